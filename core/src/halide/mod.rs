@@ -1,0 +1,1 @@
+//! Reads Halide's pipelines and writes its source text.

@@ -1,0 +1,28 @@
+//! The intermediate representation: types, expressions and statements.
+//!
+//! It names no instruction set.
+
+mod build;
+mod expr;
+mod fold;
+mod module;
+mod op;
+mod print;
+mod stmt;
+mod types;
+mod walk;
+
+pub use build::Operand;
+pub use expr::{Args, Expr, VarFilter};
+pub use module::{BufferArgument, Module};
+pub use op::{Field, Intrinsic, Op, Reduction};
+pub use stmt::{
+    Allocation, Block, Loop, LoopKind, Memory, Message, Partition, Stmt, exprs_in, map_exprs, map_stmts,
+    statements,
+};
+pub use types::{Kind, Scalar, Type};
+pub use walk::{Transformer, calls_in, substitution, visit_all, with_stack};
+
+/// An interned string: copying and comparing one takes constant time. Its hash may differ between
+/// processes, so nothing may depend on the order of a hash map keyed by names.
+pub type Name = ustr::Ustr;

@@ -1,0 +1,33 @@
+//! A whole lowered pipeline.
+
+use std::sync::Arc;
+
+use super::{Block, Name, Type};
+use crate::runtime::Buffer;
+
+/// A function from input buffers and parameters to output buffers.
+///
+/// Whoever runs it checks that the buffers have the declared types and dimensions, that the stride
+/// of dimension 0 is 1, that every offset fits an `i32`, and that the elements of a tuple have one
+/// shape. The body checks the rest. An index counts from a buffer's first element, the one at its
+/// least coordinates. No two buffers overlap.
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    pub inputs: Vec<BufferArgument>,
+    pub params: Vec<(Name, Type)>,
+    /// One per tuple element of each output.
+    pub outputs: Vec<BufferArgument>,
+    /// Constant buffers, by the name that loads use.
+    pub tables: Vec<(Name, Arc<Buffer>)>,
+    pub body: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BufferArgument {
+    /// What loads and stores call it.
+    pub buffer: Name,
+    /// What [`Op::Field`](super::Op::Field) and users call it. The elements of a tuple share this.
+    pub name: Name,
+    pub element: Type,
+    pub dimensions: usize,
+}

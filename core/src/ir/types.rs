@@ -1,0 +1,232 @@
+//! The types of values, and single values.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Number;
+
+/// How a value's bits are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Kind {
+    Int,
+    /// A bool is an unsigned integer of one bit.
+    UInt,
+    Float,
+}
+
+/// A scalar type, or a vector of `lanes` such scalars.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Type {
+    pub kind: Kind,
+    pub bits: u8,
+    pub lanes: u16,
+}
+
+impl Type {
+    pub const BOOL: Type = Type::new(Kind::UInt, 1);
+    pub const U8: Type = Type::new(Kind::UInt, 8);
+    pub const U16: Type = Type::new(Kind::UInt, 16);
+    pub const U32: Type = Type::new(Kind::UInt, 32);
+    pub const U64: Type = Type::new(Kind::UInt, 64);
+    pub const I8: Type = Type::new(Kind::Int, 8);
+    pub const I16: Type = Type::new(Kind::Int, 16);
+    pub const I32: Type = Type::new(Kind::Int, 32);
+    pub const I64: Type = Type::new(Kind::Int, 64);
+    pub const F32: Type = Type::new(Kind::Float, 32);
+    pub const F64: Type = Type::new(Kind::Float, 64);
+
+    /// Every scalar type.
+    pub const SCALARS: [Type; 11] = [
+        Type::BOOL,
+        Type::U8,
+        Type::U16,
+        Type::U32,
+        Type::U64,
+        Type::I8,
+        Type::I16,
+        Type::I32,
+        Type::I64,
+        Type::F32,
+        Type::F64,
+    ];
+
+    pub const fn new(kind: Kind, bits: u8) -> Type {
+        Type { kind, bits, lanes: 1 }
+    }
+
+    /// The scalar type that prints as `name`.
+    pub fn named(name: &str) -> Option<Type> {
+        Type::SCALARS.into_iter().find(|ty| ty.to_string() == name)
+    }
+
+    pub fn is_bool(self) -> bool {
+        self.bits == 1
+    }
+
+    pub fn is_float(self) -> bool {
+        self.kind == Kind::Float
+    }
+
+    /// Signed, unsigned or bool.
+    pub fn is_integer(self) -> bool {
+        !self.is_float()
+    }
+
+    pub fn is_signed(self) -> bool {
+        self.kind == Kind::Int
+    }
+
+    pub fn is_unsigned(self) -> bool {
+        self.kind == Kind::UInt
+    }
+
+    /// True of `i32` and `i64`, whose overflow is undefined, so that they obey ordinary algebra.
+    pub fn never_wraps(self) -> bool {
+        self.is_signed() && self.bits >= 32
+    }
+
+    pub fn is_scalar(self) -> bool {
+        self.lanes == 1
+    }
+
+    pub fn is_vector(self) -> bool {
+        self.lanes > 1
+    }
+
+    /// The type of one lane.
+    pub fn element(self) -> Type {
+        self.with_lanes(1)
+    }
+
+    pub fn with_lanes(self, lanes: u16) -> Type {
+        Type { lanes, ..self }
+    }
+
+    pub fn with_kind(self, kind: Kind) -> Type {
+        Type { kind, ..self }
+    }
+
+    pub fn with_bits(self, bits: u8) -> Type {
+        Type { bits, ..self }
+    }
+
+    /// The type with twice the bits.
+    pub fn widen(self) -> Type {
+        self.with_bits((self.bits * 2).max(8))
+    }
+
+    /// Bytes that one lane takes in memory.
+    pub fn bytes(self) -> usize {
+        usize::from(self.bits).div_ceil(8)
+    }
+
+    /// The least value of an integer type.
+    pub fn min_value(self) -> i128 {
+        if self.is_signed() { -(1 << (self.bits - 1)) } else { 0 }
+    }
+
+    /// The greatest value of an integer type.
+    pub fn max_value(self) -> i128 {
+        (1 << (self.bits - u8::from(self.is_signed()))) - 1
+    }
+
+    /// Whether this integer type has `value`.
+    pub fn holds(self, value: i128) -> bool {
+        (self.min_value()..=self.max_value()).contains(&value)
+    }
+
+    /// The value of this integer type that has the same low bits as `value`.
+    pub fn wrap(self, value: i128) -> i128 {
+        let spare = 128 - u32::from(self.bits);
+        if self.is_signed() { (value << spare) >> spare } else { value & self.max_value() }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            _ if self.is_bool() => write!(f, "bool")?,
+            Kind::Int => write!(f, "i{}", self.bits)?,
+            Kind::UInt => write!(f, "u{}", self.bits)?,
+            Kind::Float => write!(f, "f{}", self.bits)?,
+        }
+        if self.is_vector() { write!(f, "x{}", self.lanes) } else { Ok(()) }
+    }
+}
+
+impl fmt::Debug for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// The exact value of a constant, a parameter or a buffer element. Its type is known from context.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(into = "Option<Number>", from = "Option<Number>")]
+pub enum Scalar {
+    Int(i128),
+    Float(f64),
+}
+
+impl Scalar {
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Scalar::Int(value) => value as f64,
+            Scalar::Float(value) => value,
+        }
+    }
+
+    /// Floats are truncated toward zero.
+    pub fn to_i128(self) -> i128 {
+        match self {
+            Scalar::Int(value) => value,
+            Scalar::Float(value) => value as i128,
+        }
+    }
+
+    /// The bits that store this value as a `ty`, in the low end of a word.
+    pub fn to_bits(self, ty: Type) -> u64 {
+        match (ty.kind, ty.bits) {
+            (Kind::Float, 32) => u64::from((self.to_f64() as f32).to_bits()),
+            (Kind::Float, _) => self.to_f64().to_bits(),
+            _ => ty.with_kind(Kind::UInt).wrap(self.to_i128()) as u64,
+        }
+    }
+
+    /// The inverse of [`Scalar::to_bits`].
+    pub fn from_bits(bits: u64, ty: Type) -> Scalar {
+        match (ty.kind, ty.bits) {
+            (Kind::Float, 32) => Scalar::Float(f64::from(f32::from_bits(bits as u32))),
+            (Kind::Float, _) => Scalar::Float(f64::from_bits(bits)),
+            _ => Scalar::Int(ty.wrap(i128::from(bits))),
+        }
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Scalar::Int(value) => write!(f, "{value}"),
+            Scalar::Float(value) => write!(f, "{value:?}"),
+        }
+    }
+}
+
+/// JSON has no number for NaN or infinity; they become `null`, which reads back as NaN.
+impl From<Scalar> for Option<Number> {
+    fn from(value: Scalar) -> Option<Number> {
+        match value {
+            Scalar::Int(value) => Number::from_i128(value),
+            Scalar::Float(value) => Number::from_f64(value),
+        }
+    }
+}
+
+impl From<Option<Number>> for Scalar {
+    fn from(number: Option<Number>) -> Scalar {
+        match number.as_ref().and_then(Number::as_i128) {
+            Some(value) => Scalar::Int(value),
+            None => Scalar::Float(number.and_then(|number| number.as_f64()).unwrap_or(f64::NAN)),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Text to pipelines and schedules, and back.

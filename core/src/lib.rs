@@ -1,0 +1,16 @@
+//! The compiler and the search space. Internal to Loopwright: nothing here is a stable API.
+
+pub mod bounds;
+pub mod codegen;
+pub mod halide;
+pub mod interpret;
+pub mod ir;
+pub mod lang;
+pub mod lower;
+pub mod options;
+pub mod pipeline;
+pub mod runtime;
+pub mod schedule;
+pub mod simplify;
+pub mod space;
+pub mod target;

@@ -1,0 +1,1 @@
+//! From a plan to statements, by a list of passes.

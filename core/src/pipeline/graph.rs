@@ -1,0 +1,106 @@
+//! Puts Funcs in order, and answers questions about the call graph.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Func, Input, Output, Parts, Pipeline, Table};
+use crate::ir::{Expr, Name, Op, with_stack};
+
+/// Why some parts do not make a pipeline.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct PipelineError {
+    /// The Func and the stage at fault, where there is one.
+    pub stage: Option<(Name, usize)>,
+    pub message: String,
+}
+
+/// What a call refers to.
+#[derive(Clone, Copy, Debug)]
+pub enum Source<'a> {
+    Func(&'a Func),
+    Input(&'a Input),
+    Table(&'a Table),
+}
+
+impl Pipeline {
+    /// Checks `parts`, drops the Funcs that no output needs and puts producers before consumers.
+    pub fn new(mut parts: Parts) -> Result<Pipeline, PipelineError> {
+        let mut order = Order { parts: &parts, open: FxHashSet::default(), done: IndexMap::new() };
+        for output in &parts.outputs {
+            order.add(output.func)?;
+        }
+        parts.funcs = order.done;
+        Ok(Pipeline(Arc::new(parts)))
+    }
+}
+
+struct Order<'a> {
+    parts: &'a Parts,
+    open: FxHashSet<Name>,
+    done: IndexMap<Name, Arc<Func>>,
+}
+
+impl Order<'_> {
+    fn add(&mut self, name: Name) -> Result<(), PipelineError> {
+        let Some(func) = self.parts.funcs.get(&name).filter(|_| !self.done.contains_key(&name)) else {
+            return Ok(());
+        };
+        if !self.open.insert(name) {
+            let message = format!("`{name}` depends on itself through another Func");
+            return Err(PipelineError { stage: Some((name, 0)), message });
+        }
+        with_stack(|| func.callees().into_iter().try_for_each(|callee| self.add(callee)))?;
+        self.done.insert(name, func.clone());
+        Ok(())
+    }
+}
+
+impl Parts {
+    pub fn source(&self, name: Name) -> Option<Source<'_>> {
+        let func = self.funcs.get(&name).map(|func| Source::Func(func));
+        func.or_else(|| self.input(name).map(Source::Input))
+            .or_else(|| self.tables.iter().find(|table| table.name == name).map(Source::Table))
+    }
+
+    pub fn input(&self, name: Name) -> Option<&Input> {
+        self.inputs.iter().find(|input| input.name == name)
+    }
+
+    pub fn output(&self, func: Name) -> Option<&Output> {
+        self.outputs.iter().find(|output| output.func == func)
+    }
+
+    /// For each Func, input or table that is called, the other Funcs that call it, in order.
+    pub fn consumers(&self) -> FxHashMap<Name, Vec<Name>> {
+        let mut consumers: FxHashMap<Name, Vec<Name>> = FxHashMap::default();
+        for func in self.funcs.values() {
+            for callee in func.callees() {
+                consumers.entry(callee).or_default().push(func.name);
+            }
+        }
+        consumers
+    }
+
+    /// The buffer fields that requirements of the form `field == value` fix, with their values. A
+    /// value mentions no field that is itself listed.
+    pub fn pinned_fields(&self) -> IndexMap<Expr, Expr> {
+        let mut pinned: IndexMap<Expr, Expr> = IndexMap::new();
+        for condition in self.requirements.iter().flat_map(|requirement| requirement.condition.conjuncts()) {
+            let condition = condition.transform(|e| pinned.get(&e).cloned().unwrap_or(e));
+            let (Op::Eq, [a, b]) = condition.view() else { continue };
+            let pins = |(field, value): &(&Expr, &Expr)| {
+                matches!(field.op(), Op::Field(..)) && !value.reads_memory() && !value.any(|e| e == *field)
+            };
+            if let Some((field, value)) = [(a, b), (b, a)].into_iter().find(pins) {
+                for earlier in pinned.values_mut() {
+                    *earlier = earlier.transform(|e| if e == *field { value.clone() } else { e });
+                }
+                pinned.insert(field.clone(), value.clone());
+            }
+        }
+        pinned
+    }
+}

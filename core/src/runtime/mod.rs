@@ -1,0 +1,19 @@
+//! What a running pipeline needs: buffers, parallel loops, scratch memory and errors.
+
+mod buffer;
+
+pub use buffer::{Buffer, BufferError, Element, Range};
+
+use crate::ir::Scalar;
+
+/// What a pipeline runs on, in the order in which it declares its inputs and its parameters.
+#[derive(Clone, Debug, Default)]
+pub struct Arguments {
+    pub inputs: Vec<Buffer>,
+    pub params: Vec<Scalar>,
+}
+
+/// Why a pipeline refused its arguments or stopped early.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct RunError(pub String);

@@ -1,0 +1,1 @@
+//! The simplifier, its rewriter and its rules.

@@ -1,0 +1,1 @@
+//! The space of schedules that the search explores.

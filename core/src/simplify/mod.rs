@@ -1,1 +1,5 @@
 //! The simplifier, its rewriter and its rules.
+
+mod expand;
+
+pub use expand::expand;

@@ -2,6 +2,7 @@
 
 pub mod bounds;
 pub mod codegen;
+pub mod compare;
 pub mod halide;
 pub mod interpret;
 pub mod ir;

@@ -1,1 +1,109 @@
-//! The reference evaluator.
+//! The reference evaluator, which defines what a pipeline computes.
+//!
+//! It shares no constant folding, simplification, bounds inference or lowering with the compiler,
+//! so that the two are unlikely to share a mistake.
+
+mod grid;
+mod machine;
+mod program;
+mod scalar;
+#[cfg(test)]
+mod tests;
+
+use itertools::Itertools;
+
+use machine::Machine;
+pub(crate) use scalar::operate;
+
+use crate::ir::{Name, Scalar, Type};
+use crate::pipeline::Pipeline;
+use crate::runtime::{Arguments, Buffer, RunError};
+
+/// Fills `outputs`, which has one buffer per tuple element of each output, in order.
+pub fn interpret(pipeline: &Pipeline, arguments: &Arguments, outputs: &mut [Buffer]) -> Result<(), RunError> {
+    let world = World { pipeline, arguments, slots: output_slots(pipeline), outputs: &outputs.to_vec() };
+    world.check()?;
+    let mut machine = Machine::new(&world)?;
+    for (buffer, slot) in outputs.iter_mut().zip(&world.slots) {
+        for offset in 0..buffer.len() {
+            let point: grid::Point = buffer.coordinates(offset).into_iter().map(|at| at as i32).collect();
+            buffer.set(offset, machine.value(slot.func, slot.element, &point)?);
+        }
+    }
+    Ok(())
+}
+
+/// What one output buffer receives.
+struct Slot {
+    /// A position in the pipeline's Funcs.
+    func: usize,
+    element: usize,
+}
+
+fn output_slots(pipeline: &Pipeline) -> Vec<Slot> {
+    let funcs = pipeline.outputs.iter().filter_map(|output| pipeline.funcs.get_full(&output.func));
+    funcs.flat_map(|(func, _, f)| (0..f.types().len()).map(move |element| Slot { func, element })).collect()
+}
+
+/// Everything that a run is given.
+struct World<'a> {
+    pipeline: &'a Pipeline,
+    arguments: &'a Arguments,
+    slots: Vec<Slot>,
+    /// As they were before the run.
+    outputs: &'a [Buffer],
+}
+
+impl<'a> World<'a> {
+    fn param(&self, name: Name) -> Option<Scalar> {
+        let position = self.pipeline.params.iter().position(|param| param.name == name)?;
+        self.arguments.params.get(position).copied()
+    }
+
+    /// An input, a table, or one tuple element of an output.
+    fn buffer(&self, name: Name, element: usize) -> Option<&'a Buffer> {
+        let World { pipeline, arguments, .. } = *self;
+        let is_wanted = |slot: &Slot| pipeline.funcs[slot.func].name == name && slot.element == element;
+        let input = pipeline.inputs.iter().position(|input| input.name == name);
+        (input.and_then(|position| arguments.inputs.get(position)))
+            .or_else(|| pipeline.tables.iter().find(|table| table.name == name).map(|table| &*table.data))
+            .or_else(|| self.outputs.get(self.slots.iter().position(is_wanted)?))
+    }
+
+    fn check(&self) -> Result<(), RunError> {
+        let World { pipeline, arguments, .. } = *self;
+        check_count("inputs", pipeline.inputs.len(), arguments.inputs.len())?;
+        check_count("parameters", pipeline.params.len(), arguments.params.len())?;
+        check_count("output buffers", self.slots.len(), self.outputs.len())?;
+        for (input, buffer) in pipeline.inputs.iter().zip_eq(&arguments.inputs) {
+            check_buffer(input.name, input.element, input.dims.len(), buffer)?;
+        }
+        for (slot, buffer) in self.slots.iter().zip_eq(self.outputs) {
+            let func = &pipeline.funcs[slot.func];
+            check_buffer(func.name, func.types()[slot.element], func.args.len(), buffer)?;
+        }
+        for requirement in &pipeline.requirements {
+            if program::constant(self, &requirement.condition)? == Scalar::Int(0) {
+                return Err(RunError(requirement.message.clone()));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_count(what: &str, wanted: usize, given: usize) -> Result<(), RunError> {
+    if wanted == given {
+        return Ok(());
+    }
+    Err(RunError(format!("the pipeline takes {wanted} {what}, but was given {given}")))
+}
+
+fn check_buffer(name: Name, element: Type, dims: usize, buffer: &Buffer) -> Result<(), RunError> {
+    let (given_element, given_dims) = (buffer.element(), buffer.shape().len());
+    if (element, dims) == (given_element, given_dims) {
+        return Ok(());
+    }
+    Err(RunError(format!(
+        "`{name}` is {dims}-dimensional {element}, but its buffer is {given_dims}-dimensional {given_element}"
+    )))
+}

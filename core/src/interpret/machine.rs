@@ -7,6 +7,7 @@
 //! the outputs depend on are evaluated, and no regions need be inferred.
 
 use std::rc::Rc;
+use std::time::Instant;
 
 use itertools::Itertools;
 use smallvec::SmallVec;
@@ -18,10 +19,16 @@ use crate::ir::{Name, Scalar, Type, with_stack};
 use crate::pipeline::Func;
 use crate::runtime::{Buffer, RunError};
 
+/// Reading the clock costs about as much as evaluating a point.
+const POINTS_PER_LOOK_AT_CLOCK: u64 = 1024;
+
 pub(super) struct Machine<'a> {
     world: &'a World<'a>,
     /// Per Func, per stage.
     stages: Vec<Vec<Stage<'a>>>,
+    /// Evaluation fails after this.
+    deadline: Option<Instant>,
+    points: u64,
 }
 
 struct Stage<'a> {
@@ -42,7 +49,7 @@ struct StageId {
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(world: &'a World<'a>) -> Result<Machine<'a>, RunError> {
+    pub fn new(world: &'a World<'a>, deadline: Option<Instant>) -> Result<Machine<'a>, RunError> {
         let prepare = |func: &Func, stage| {
             let program = Rc::new(Program::new(world, func, stage)?);
             let values = func.types().into_iter().map(Grid::new).collect();
@@ -56,7 +63,11 @@ impl<'a> Machine<'a> {
         let stages = (world.pipeline.funcs.values())
             .map(|func| (0..func.stages.len()).map(|stage| prepare(func, stage)).collect())
             .collect::<Result<_, RunError>>()?;
-        Ok(Machine { world, stages })
+        Ok(Machine { world, stages, deadline, points: 0 })
+    }
+
+    pub fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     /// The final value of the pipeline's Func number `func`.
@@ -129,6 +140,10 @@ impl<'a> Machine<'a> {
         program: &Program,
         registers: &mut [Scalar],
     ) -> Result<(), RunError> {
+        self.points += 1;
+        if self.points.is_multiple_of(POINTS_PER_LOOK_AT_CLOCK) && self.is_late() {
+            return Err(RunError("the interpreter ran out of time".into()));
+        }
         for step in &program.steps {
             match step {
                 Step::Require(condition) if registers[*condition] == Scalar::Int(0) => return Ok(()),

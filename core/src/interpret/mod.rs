@@ -10,6 +10,8 @@ mod scalar;
 #[cfg(test)]
 mod tests;
 
+use std::time::{Duration, Instant};
+
 use itertools::Itertools;
 
 use machine::Machine;
@@ -21,16 +23,38 @@ use crate::runtime::{Arguments, Buffer, RunError};
 
 /// Fills `outputs`, which has one buffer per tuple element of each output, in order.
 pub fn interpret(pipeline: &Pipeline, arguments: &Arguments, outputs: &mut [Buffer]) -> Result<(), RunError> {
-    let world = World { pipeline, arguments, slots: output_slots(pipeline), outputs: &outputs.to_vec() };
-    world.check()?;
-    let mut machine = Machine::new(&world)?;
+    let before = outputs.to_vec();
+    let world = World::new(pipeline, arguments, &before)?;
+    let mut machine = Machine::new(&world, None)?;
     for (buffer, slot) in outputs.iter_mut().zip(&world.slots) {
-        for offset in 0..buffer.len() {
-            let point: grid::Point = buffer.coordinates(offset).into_iter().map(|at| at as i32).collect();
-            buffer.set(offset, machine.value(slot.func, slot.element, &point)?);
-        }
+        (0..buffer.len()).try_for_each(|offset| slot.fill(&mut machine, buffer, offset))?;
     }
     Ok(())
+}
+
+/// Overwrites as many elements of `outputs` as can be evaluated `within` the time: the last and
+/// the first of each, and then others scattered all over. Says whether it got to every buffer.
+pub fn interpret_some(
+    pipeline: &Pipeline,
+    arguments: &Arguments,
+    outputs: &mut [Buffer],
+    within: Duration,
+) -> Result<bool, RunError> {
+    /// A prime above every buffer's length, so that its multiples come to each offset once.
+    const STEP: usize = 2_654_435_761;
+    let before = outputs.to_vec();
+    let world = World::new(pipeline, arguments, &before)?;
+    let mut machine = Machine::new(&world, Instant::now().checked_add(within))?;
+    for count in 0..=before.iter().map(Buffer::len).max().unwrap_or(0) {
+        for (buffer, slot) in outputs.iter_mut().zip(&world.slots).filter(|(buffer, _)| !buffer.is_empty()) {
+            let offset = count.checked_sub(1).map_or(buffer.len() - 1, |count| count * STEP % buffer.len());
+            match slot.fill(&mut machine, buffer, offset) {
+                Err(_) if machine.is_late() => return Ok(count > 0),
+                other => other?,
+            }
+        }
+    }
+    Ok(true)
 }
 
 /// What one output buffer receives.
@@ -38,6 +62,14 @@ struct Slot {
     /// A position in the pipeline's Funcs.
     func: usize,
     element: usize,
+}
+
+impl Slot {
+    fn fill(&self, machine: &mut Machine, buffer: &mut Buffer, offset: usize) -> Result<(), RunError> {
+        let point: grid::Point = buffer.coordinates(offset).into_iter().map(|at| at as i32).collect();
+        buffer.set(offset, machine.value(self.func, self.element, &point)?);
+        Ok(())
+    }
 }
 
 fn output_slots(pipeline: &Pipeline) -> Vec<Slot> {
@@ -55,6 +87,16 @@ struct World<'a> {
 }
 
 impl<'a> World<'a> {
+    fn new(
+        pipeline: &'a Pipeline,
+        arguments: &'a Arguments,
+        outputs: &'a [Buffer],
+    ) -> Result<Self, RunError> {
+        let world = World { pipeline, arguments, slots: output_slots(pipeline), outputs };
+        world.check()?;
+        Ok(world)
+    }
+
     fn param(&self, name: Name) -> Option<Scalar> {
         let position = self.pipeline.params.iter().position(|param| param.name == name)?;
         self.arguments.params.get(position).copied()

@@ -162,3 +162,18 @@ fn bad_arguments_are_refused_by_name() {
     assert_eq!(run(shifted.clone(), &[1, 2], &[Range::from_zero(1)]).unwrap_err().0, "three, please");
     assert_eq!(run(shifted, &[1, 2, 3], &[Range::from_zero(2)]).unwrap(), [[2, 3]]);
 }
+
+#[test]
+fn a_time_limit_leaves_the_rest_of_the_output_alone() {
+    let pipeline = Pipeline::new(parts(vec![func("one", &["x"], vec![Expr::index(1)], vec![])])).unwrap();
+    let arguments = Arguments { inputs: vec![Buffer::from_slice(&[1], &[0]).unwrap()], params: Vec::new() };
+    let filled = |within| {
+        let mut outputs = [Buffer::new(Type::I32, &[Range::from_zero(5000)]).unwrap()];
+        assert!(interpret_some(&pipeline, &arguments, &mut outputs, within).unwrap());
+        let values: &[i32] = outputs[0].as_slice().unwrap();
+        assert_eq!((values[0], values[4999]), (1, 1));
+        values.iter().sum::<i32>()
+    };
+    assert!(filled(Duration::ZERO) < 2500);
+    assert_eq!(filled(Duration::MAX), 5000);
+}

@@ -1,5 +1,6 @@
 //! A schedule as a person writes it: chains of directives, as in Halide.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::ir::{Expr, LoopKind, Memory, Name, Partition};
@@ -190,4 +191,120 @@ pub struct Prefetch {
     pub at: Name,
     pub from: Name,
     pub offset: Expr,
+}
+
+impl Directive {
+    /// The method that it is written as, here and in Halide.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Directive::Update(_) => "update",
+            Directive::Specialize(_) => "specialize",
+            Directive::In { .. } => "in",
+            Directive::CloneIn { .. } => "clone_in",
+            Directive::Rfactor { .. } => "rfactor",
+            Directive::Split { .. } => "split",
+            Directive::Tile { .. } => "tile",
+            Directive::Fuse { .. } => "fuse",
+            Directive::Rename { .. } => "rename",
+            Directive::Reorder(_) => "reorder",
+            Directive::Mark { kind: LoopKind::Serial, .. } => "serial",
+            Directive::Mark { kind: LoopKind::Parallel, .. } => "parallel",
+            Directive::Mark { kind: LoopKind::Vectorized, .. } => "vectorize",
+            Directive::Mark { kind: LoopKind::Unrolled, .. } => "unroll",
+            Directive::Partition { policy: Partition::Auto, .. } => "partition",
+            Directive::Partition { policy: Partition::Never, .. } => "never_partition",
+            Directive::Partition { policy: Partition::Always, .. } => "always_partition",
+            Directive::Atomic { .. } => "atomic",
+            Directive::AllowRaceConditions => "allow_race_conditions",
+            Directive::ComputeWith(_) => "compute_with",
+            Directive::Prefetch(_) => "prefetch",
+            Directive::SpecializeFail(_) => "specialize_fail",
+            Directive::Compute(Level::Inline) => "compute_inline",
+            Directive::Compute(Level::Root) => "compute_root",
+            Directive::Compute(Level::At { .. }) => "compute_at",
+            Directive::Store(Level::Root) => "store_root",
+            Directive::Store(_) => "store_at",
+            Directive::HoistStorage(Level::Root) => "hoist_storage_root",
+            Directive::HoistStorage(_) => "hoist_storage",
+            Directive::StoreIn(_) => "store_in",
+            Directive::ReorderStorage(_) => "reorder_storage",
+            Directive::FoldStorage { .. } => "fold_storage",
+            Directive::AlignStorage { .. } => "align_storage",
+            Directive::BoundStorage { .. } => "bound_storage",
+            Directive::Bound { .. } => "bound",
+            Directive::BoundExtent { .. } => "bound_extent",
+            Directive::AlignBounds { .. } => "align_bounds",
+            Directive::AlignExtent { .. } => "align_extent",
+        }
+    }
+
+    /// Whether it needs a whole Func as its subject, as opposed to any stage or specialization.
+    pub fn concerns_func(&self) -> bool {
+        use Directive::*;
+        self.level().is_some()
+            || matches!(self, Update(_) | In { .. } | CloneIn { .. } | StoreIn(_) | ReorderStorage(_))
+            || matches!(self, FoldStorage { .. } | AlignStorage { .. } | BoundStorage { .. })
+            || matches!(self, Bound { .. } | BoundExtent { .. } | AlignBounds { .. } | AlignExtent { .. })
+    }
+
+    /// The level at which it computes or stores its Func.
+    pub fn level(&self) -> Option<Level> {
+        match *self {
+            Directive::Compute(level) | Directive::Store(level) | Directive::HoistStorage(level) => {
+                Some(level)
+            }
+            _ => None,
+        }
+    }
+
+    /// The Func that it adds, which is the subject of the rest of the chain.
+    pub fn new_func(&self) -> Option<Name> {
+        match *self {
+            Directive::In { name, .. }
+            | Directive::CloneIn { name, .. }
+            | Directive::Rfactor { name, .. } => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The usual name of a wrapper or a clone: `f_in_g`, `f_clone_in_g`, or `f_in` for all consumers.
+    pub fn wrapper_name(producer: Name, consumers: &[Name], is_clone: bool) -> Name {
+        let method = if is_clone { "clone_in" } else { "in" };
+        let consumers = consumers.iter().map(Name::as_str);
+        [producer.as_str(), method].into_iter().chain(consumers).join("_").into()
+    }
+
+    /// The usual name of the partial results of a stage: `f_intm`, or `f_intm1` for `f.update(1)`.
+    pub fn partial_name(func: Name, stage: usize) -> Name {
+        if stage > 1 { format!("{func}_intm{}", stage - 1) } else { format!("{func}_intm") }.into()
+    }
+}
+
+impl Tail {
+    pub const ALL: [Tail; 9] = [
+        Tail::Auto,
+        Tail::RoundUp,
+        Tail::GuardWithIf,
+        Tail::Predicate,
+        Tail::PredicateLoads,
+        Tail::PredicateStores,
+        Tail::ShiftInwards,
+        Tail::ShiftInwardsAndBlend,
+        Tail::RoundUpAndBlend,
+    ];
+
+    /// Its name in schedule text.
+    pub fn name(self) -> &'static str {
+        match self {
+            Tail::Auto => "auto",
+            Tail::RoundUp => "round_up",
+            Tail::GuardWithIf => "guard",
+            Tail::Predicate => "predicate",
+            Tail::PredicateLoads => "predicate_loads",
+            Tail::PredicateStores => "predicate_stores",
+            Tail::ShiftInwards => "shift_inwards",
+            Tail::ShiftInwardsAndBlend => "shift_inwards_and_blend",
+            Tail::RoundUpAndBlend => "round_up_and_blend",
+        }
+    }
 }

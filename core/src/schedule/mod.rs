@@ -1,7 +1,25 @@
 //! Schedules: in what order, and where, a pipeline is computed. None changes the result.
+//!
+//! A [`Schedule`] is a list of directives. [`Schedule::apply`] follows them one by one, refusing
+//! any that is wrong by itself, then checks how the Funcs' loops nest and gives a [`Plan`].
 
+mod apply;
+mod associativity;
 mod directive;
+mod error;
+mod fusion;
+mod lineage;
+mod loops;
+mod operand;
+mod placement;
 mod plan;
+mod purity;
+mod rfactor;
+mod storage;
+mod wrap;
 
+pub use associativity::{Combiner, is_order_free};
 pub use directive::{Alignment, Chain, ComputeWith, Directive, Level, OUTERMOST, Prefetch, Schedule, Tail};
+pub use error::ScheduleError;
+pub use operand::MAX_FACTOR;
 pub use plan::{Bound, Dim, FuncPlan, Plan, Role, Specialization, Split, StagePlan, StorageDim};

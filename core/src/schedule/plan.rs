@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 
-use super::{ComputeWith, Level, Prefetch, Tail};
+use super::{ComputeWith, Level, OUTERMOST, Prefetch, Tail, purity};
 use crate::ir::{Expr, LoopKind, Memory, Name, Partition};
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Func, Pipeline};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -53,7 +53,7 @@ pub struct StagePlan {
     /// How the stage's pure and reduction variables became `dims`, in order. A name is free again
     /// once a record has consumed it, so `outer` may equal `old`.
     pub splits: Vec<Split>,
-    /// The loops, innermost first, without [`OUTERMOST`](super::OUTERMOST).
+    /// The loops, innermost first, without [`OUTERMOST`].
     pub dims: Vec<Dim>,
     pub atomic: bool,
     pub allow_race_conditions: bool,
@@ -116,4 +116,104 @@ pub enum Role {
     /// No two of its iterations touch one element, so they may run in any order.
     PureRVar,
     ImpureRVar,
+}
+
+impl FuncPlan {
+    /// The plan of a Func that has been given no directive: inline, with serial loops.
+    pub fn new(func: &Func) -> FuncPlan {
+        let stages = (0..func.stages.len()).map(|stage| StagePlan::new(func, stage)).collect();
+        FuncPlan { stages, ..FuncPlan::without_stages(func) }
+    }
+
+    pub(super) fn without_stages(func: &Func) -> FuncPlan {
+        let dense = |&var| StorageDim { var, alignment: None, extent: None, fold: None };
+        FuncPlan {
+            compute: Level::Inline,
+            store: Level::Inline,
+            hoist: Level::Inline,
+            memory: Memory::Auto,
+            storage: func.args.iter().map(dense).collect(),
+            bounds: vec![Bound::default(); func.args.len()],
+            stages: Vec::new(),
+        }
+    }
+
+    /// Each of [`StagePlan::branches`] of each stage, with the stage's index.
+    pub fn branches(&self) -> impl Iterator<Item = (usize, &StagePlan)> {
+        let stages = self.stages.iter().enumerate();
+        stages.flat_map(|(index, stage)| stage.branches().into_iter().map(move |branch| (index, branch)))
+    }
+}
+
+impl StagePlan {
+    /// Serial loops over the domain, inside serial loops over the pure variables that the stage uses.
+    pub fn new(func: &Func, stage: usize) -> StagePlan {
+        let definition = &func.stages[stage];
+        let rvars = definition.domain.iter().zip(purity::roles(func.name, definition));
+        let vars = (0..func.args.len()).filter(|&dim| func.is_pure_in(stage, dim));
+        let dims = rvars
+            .map(|(rvar, role)| Dim::serial(rvar.name, role))
+            .chain(vars.map(|dim| Dim::serial(func.args[dim], Role::PureVar)));
+        StagePlan { dims: dims.collect(), ..StagePlan::default() }
+    }
+
+    /// The index in `dims` of the loop `var`.
+    pub fn position(&self, var: Name) -> Option<usize> {
+        self.dims.iter().position(|dim| dim.var == var)
+    }
+
+    /// How many of `dims` are around the body of the loop `var`, which may be [`OUTERMOST`].
+    pub fn depth(&self, var: Name) -> Option<usize> {
+        if var == OUTERMOST { Some(0) } else { Some(self.dims.len() - self.position(var)?) }
+    }
+
+    /// The plans of which one will run: those of the specializations, then this unless it fails.
+    pub fn branches(&self) -> Vec<&StagePlan> {
+        let specialized = self.specializations.iter().flat_map(|branch| branch.plan.branches());
+        specialized.chain(self.failure.is_none().then_some(self)).collect()
+    }
+
+    /// The name of the inner loop that `vectorize(var, factor)` and its like would make next.
+    pub fn inner_name(&self, var: Name) -> Name {
+        let is_taken = |name: Name| {
+            self.position(name).is_some() || self.splits.iter().any(|split| split.consumed().contains(&name))
+        };
+        let (mut name, mut count) = (Name::from(&format!("{var}.inner")), 1);
+        while is_taken(name) {
+            count += 1;
+            name = Name::from(&format!("{var}.inner{count}"));
+        }
+        name
+    }
+}
+
+impl Split {
+    /// The variables that this replaces; for a fuse, the inner one first.
+    pub fn consumed(&self) -> Vec<Name> {
+        match *self {
+            Split::Split { old, .. } | Split::Rename { old, .. } | Split::Purify { old, .. } => vec![old],
+            Split::Fuse { inner, outer, .. } => vec![inner, outer],
+        }
+    }
+
+    /// The variables that replace them; for a split, the outer one first.
+    pub fn produced(&self) -> Vec<Name> {
+        match *self {
+            Split::Split { outer, inner, .. } => vec![outer, inner],
+            Split::Rename { new, .. } | Split::Purify { new, .. } | Split::Fuse { fused: new, .. } => {
+                vec![new]
+            }
+        }
+    }
+}
+
+impl Dim {
+    pub fn serial(var: Name, role: Role) -> Dim {
+        Dim { var, kind: LoopKind::Serial, role, partition: Partition::Auto }
+    }
+
+    /// Whether its iterations run at the same time.
+    pub fn is_concurrent(&self) -> bool {
+        matches!(self.kind, LoopKind::Parallel | LoopKind::Vectorized)
+    }
 }

@@ -3,6 +3,7 @@
 pub mod bounds;
 pub mod codegen;
 pub mod compare;
+pub mod diagnostic;
 pub mod halide;
 pub mod interpret;
 pub mod ir;

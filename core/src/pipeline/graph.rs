@@ -5,8 +5,8 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Func, Input, Output, Parts, Pipeline, Table};
-use crate::ir::{Expr, Name, Op, with_stack};
+use super::{Func, Input, Output, Parts, Pipeline, Table, check};
+use crate::ir::{Expr, Name, Op, Scalar, Type, with_stack};
 
 /// Why some parts do not make a pipeline.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -25,9 +25,42 @@ pub enum Source<'a> {
     Table(&'a Table),
 }
 
+impl Source<'_> {
+    pub fn dimensions(self) -> usize {
+        match self {
+            Source::Func(func) => func.args.len(),
+            Source::Input(input) => input.dims.len(),
+            Source::Table(table) => table.data.shape().len(),
+        }
+    }
+
+    /// The names of the dimensions. A table's are `x`, `y`, `z`, `w`, `d4` and so on.
+    pub fn labels(self) -> Vec<Name> {
+        let label = |dim| "xyzw".get(dim..=dim).map_or_else(|| Name::from(&format!("d{dim}")), Name::from);
+        match self {
+            Source::Func(func) => func.args.clone(),
+            Source::Input(input) => input.dims.clone(),
+            Source::Table(_) => (0..self.dimensions()).map(label).collect(),
+        }
+    }
+
+    /// The type of each tuple element.
+    pub fn types(self) -> Vec<Type> {
+        match self {
+            Source::Func(func) => func.types(),
+            Source::Input(input) => vec![input.element],
+            Source::Table(table) => vec![table.data.element()],
+        }
+    }
+}
+
 impl Pipeline {
     /// Checks `parts`, drops the Funcs that no output needs and puts producers before consumers.
     pub fn new(mut parts: Parts) -> Result<Pipeline, PipelineError> {
+        check::check(&parts)?;
+        for param in &mut parts.params {
+            param.default = param.default.map(|value| Scalar::from_bits(value.to_bits(param.ty), param.ty));
+        }
         let mut order = Order { parts: &parts, open: FxHashSet::default(), done: IndexMap::new() };
         for output in &parts.outputs {
             order.add(output.func)?;

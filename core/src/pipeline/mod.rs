@@ -1,7 +1,11 @@
 //! The algorithm: what is computed, with nothing about the order or the place.
 
+pub mod check;
+pub mod draft;
 mod graph;
+pub mod idioms;
 mod sizes;
+pub mod typed;
 
 use std::sync::Arc;
 

@@ -1,1 +1,9 @@
-//! Reads Halide's pipelines and writes its source text.
+//! The way in from Halide, and the way back: serialized pipelines are read, and schedules and
+//! pipelines are written as C++ or Python.
+
+mod emit;
+mod import;
+mod names;
+
+pub use emit::{EmitError, Language, emit};
+pub use import::{ImportError, Imported, import};

@@ -1,0 +1,48 @@
+//! Writes a schedule, and the pipeline if asked, as source for Halide 21.
+//!
+//! `steps`, `schedule`, `algorithm` and `expr` say what is written; `syntax` and `file` say how in each
+//! language. The source depends on Halide alone.
+
+mod algorithm;
+mod expr;
+mod file;
+mod lookup;
+mod loops;
+mod schedule;
+mod scope;
+mod steps;
+mod syntax;
+
+use crate::pipeline::Pipeline;
+use crate::schedule::{Schedule, ScheduleError};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    Cpp,
+    Python,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum EmitError {
+    #[error(transparent)]
+    Illegal(#[from] ScheduleError),
+    #[error("Halide cannot express {0}")]
+    Inexpressible(String),
+}
+
+/// A C++ header or a Python module with `apply_schedule(pipeline)`, and with `define_pipeline()`
+/// too if `with_algorithm`.
+pub fn emit(
+    pipeline: &Pipeline,
+    schedule: &Schedule,
+    language: Language,
+    with_algorithm: bool,
+) -> Result<String, EmitError> {
+    let plan = schedule.apply(pipeline)?;
+    let mut steps = steps::Steps::of(pipeline, schedule, &plan)?;
+    if !with_algorithm {
+        steps.bound_outputs();
+    }
+    let algorithm = with_algorithm.then(|| algorithm::write(pipeline, language));
+    Ok(file::assemble(language, algorithm, schedule::write(pipeline, &steps, language)))
+}

@@ -1,0 +1,138 @@
+//! Reads calls: to Funcs and buffers, to math functions and to intrinsics.
+
+use super::expr::{same_type, select, tag};
+use super::flat::{Table, Union};
+use super::{ImportError, Reader, Result};
+use crate::ir::{Expr, Intrinsic, Kind, Name, Op, Scalar, Type, with_stack};
+use crate::pipeline::Requirement;
+
+/// The values of `CallType`.
+const IMAGE: u8 = 0;
+const PURE_EXTERN: u8 = 3;
+const FUNC: u8 = 4;
+const INTRINSIC: u8 = 5;
+const PURE_INTRINSIC: u8 = 6;
+
+impl Reader {
+    pub(super) fn call(&mut self, table: Table) -> Result<Expr> {
+        let (name, kind) = (table.text(0)?, table.number::<u8>(3)?);
+        let callee = match kind {
+            IMAGE => Name::from(name),
+            FUNC => {
+                let callee = self.stand_ins.get(&Name::from(name)).copied().or_else(|| self.func_named(name));
+                callee.ok_or_else(|| ImportError::damaged("a called Func is missing"))?
+            }
+            INTRINSIC | PURE_INTRINSIC => return self.intrinsic(name, table),
+            _ => {
+                let known = if kind == PURE_EXTERN { self.math(name, table)? } else { None };
+                let what = format_args!("the extern function `{}`", name.escape_debug());
+                return known.ok_or_else(|| self.unsupported(what));
+            }
+        };
+        let Ok(element) = u8::try_from(table.number::<i32>(5)?) else {
+            return Err(self.unsupported("a tuple of more than 256 values"));
+        };
+        Ok(Expr::call(callee, element.into(), self.ty(table.table(8)?)?, self.exprs(table, 1)?))
+    }
+
+    /// A function such as `sqrt_f32`, if it is one of ours.
+    fn math(&mut self, name: &str, table: Table) -> Result<Option<Expr>> {
+        let Some((function, "f16" | "f32" | "f64")) = name.rsplit_once('_') else { return Ok(None) };
+        let (ty, args) = (self.ty(table.table(8)?)?, self.exprs(table, 1)?);
+        let constant = |value| Some(Expr::constant(ty, Scalar::Float(value)));
+        Ok(match function {
+            "inf" => constant(f64::INFINITY),
+            "neg_inf" => constant(f64::NEG_INFINITY),
+            "nan" => constant(f64::NAN),
+            _ => Intrinsic::named(function).map(|function| Expr::intrinsic(function, ty, args)),
+        })
+    }
+
+    fn intrinsic(&mut self, name: &str, table: Table) -> Result<Expr> {
+        // These have operands that are not numbers, so they cannot all be read.
+        match (name, &table.unions(1)?[..]) {
+            ("return_second", &[_, value]) => {
+                self.ignore("`print`");
+                return self.node(value);
+            }
+            ("memoize_expr", &[value, ..]) => return self.node(value),
+            ("require", &[condition, value, error]) => {
+                self.require(condition, error)?;
+                return self.node(value);
+            }
+            _ => {}
+        }
+        let (ty, args) = (self.ty(table.table(8)?)?, self.exprs(table, 1)?);
+        match (name, &args[..]) {
+            ("likely_if_innermost", [value]) => Ok(value.likely()),
+            ("if_then_else", [_, a, b]) if a == b => Ok(a.clone()),
+            ("if_then_else", [condition, a, b]) => select(condition.clone(), a.clone(), b.clone()),
+            ("sorted_avg", [low, high]) => same_type(low, high).map(|()| low + (high - low) / 2),
+            ("extract_bits", [value, lowest]) => Ok(extract_bits(ty, value, lowest)),
+            ("concat_bits", [_, ..]) => concat_bits(ty, &args),
+            _ => match Intrinsic::named(name) {
+                Some(intrinsic) => Ok(Expr::intrinsic(intrinsic, ty, args)),
+                None => Err(self.unsupported(format_args!("the intrinsic `{}`", name.escape_debug()))),
+            },
+        }
+    }
+
+    /// A condition that is the same at every point becomes a requirement of the pipeline.
+    fn require(&mut self, condition: Union, error: Union) -> Result<()> {
+        let requirement = self.requirement(condition, error)?;
+        if requirement.condition.reads_memory() || !requirement.condition.var_filter().is_empty() {
+            self.ignore("a `require` whose condition varies from point to point");
+        } else if !self.hoisted.contains(&requirement) {
+            self.hoisted.push(requirement);
+        }
+        Ok(())
+    }
+
+    /// `error` is a call whose last operand holds the user's message.
+    pub(super) fn requirement(&mut self, condition: Union, (tag, error): Union) -> Result<Requirement> {
+        let condition = self.node(condition)?.transform(|e| match e.view() {
+            (Op::Intrinsic(Intrinsic::Likely), [value]) => value.clone(),
+            _ => e,
+        });
+        let mut words = Vec::new();
+        if tag == tag::CALL {
+            error.unions(1)?.last().map(|&message| collect_words(message, &mut words)).transpose()?;
+        }
+        let message = if words.is_empty() { format!("{condition} must hold") } else { words.join(" ") };
+        Ok(Requirement { condition, message })
+    }
+}
+
+fn collect_words<'a>((tag, table): Union<'a>, words: &mut Vec<&'a str>) -> Result<()> {
+    match tag {
+        tag::STRING => words.extend(table.text(0)?.split_whitespace()),
+        tag::CALL => {
+            with_stack(|| table.unions(1)?.into_iter().try_for_each(|part| collect_words(part, words)))?
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn bits_of(e: &Expr) -> Expr {
+    e.reinterpret(e.ty().with_kind(Kind::UInt))
+}
+
+/// The bits of `value` from `lowest` up, with zeros beyond either end.
+fn extract_bits(ty: Type, value: &Expr, lowest: &Expr) -> Expr {
+    let wide = bits_of(value).cast(Type::new(Kind::UInt, ty.bits.max(value.ty().bits).max(8)));
+    let amount = lowest.cast(wide.ty().with_kind(Kind::Int));
+    let shifted = Expr::intrinsic(Intrinsic::ShiftRight, wide.ty(), [wide, amount]);
+    shifted.cast(ty.with_kind(Kind::UInt)).reinterpret(ty)
+}
+
+/// The first of `pieces` is the least significant.
+fn concat_bits(ty: Type, pieces: &[Expr]) -> Result<Expr> {
+    let (word, width) = (ty.with_kind(Kind::UInt), pieces[0].ty().bits);
+    if pieces.len() * usize::from(width) != usize::from(ty.bits) {
+        return Err(ImportError::damaged("the operands of `concat_bits` do not fill its result"));
+    }
+    let placed =
+        (0..).zip(pieces).map(|(index, piece)| bits_of(piece).cast(word) << (index * i64::from(width)));
+    Ok(placed.fold(Expr::int(word, 0), |all, piece| all | piece).reinterpret(ty))
+}

@@ -1,1 +1,14 @@
+//! Finds fast CPU schedules for image and tensor pipelines, and compiles and runs them.
 
+mod api;
+mod commands;
+mod files;
+mod names;
+mod sizes;
+
+pub use api::bindings::Bindings;
+pub use api::buffer::{Buffer, Element, Outputs};
+pub use api::error::{Error, Result};
+pub use api::pipeline::Pipeline;
+#[doc(hidden)]
+pub use commands::command_line;

@@ -1,0 +1,7 @@
+//! The public types. Each wraps the inner crates' own, which are free to change.
+
+pub mod bindings;
+pub mod buffer;
+pub mod error;
+pub mod pipeline;
+mod source;

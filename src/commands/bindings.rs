@@ -1,0 +1,204 @@
+//! `--input`, `--param`, `--size` and `--output`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use itertools::Itertools;
+use loopwright_core::ir::{Expr, Field, Name, Scalar};
+use loopwright_core::pipeline::{self, Input, Sizes};
+use loopwright_core::runtime;
+
+use crate::files::{self, Destination, Format, Wanted};
+use crate::names::{self, Role};
+use crate::sizes::dimensions;
+use crate::{Bindings, Buffer, Pipeline};
+
+/// A pipeline and what it runs on.
+#[derive(Args, Debug)]
+pub struct PipelineFlags {
+    /// The pipeline: a .lw file, or a .hlpipe file from Halide 21
+    pub file: PathBuf,
+
+    /// Read an input from a PNG, JPEG, TIFF or .npy file
+    #[arg(long = "input", value_name = "[NAME=]FILE", help_heading = "Bindings")]
+    inputs: Vec<String>,
+
+    /// Set a parameter
+    #[arg(
+        long = "param",
+        value_name = "[NAME=]VALUE",
+        allow_negative_numbers = true,
+        help_heading = "Bindings"
+    )]
+    params: Vec<String>,
+
+    /// Set the extents of an output or a generated input, innermost first
+    #[arg(long = "size", value_name = "[NAME=]WxHxC", help_heading = "Bindings")]
+    sizes: Vec<String>,
+
+    /// Write an output; the extension picks the format. The elements of a tuple are NAME.0, NAME.1, ...
+    #[arg(long = "output", value_name = "[NAME=]FILE", help_heading = "Bindings")]
+    outputs: Vec<String>,
+}
+
+impl PipelineFlags {
+    /// Reads the pipeline and its inputs.
+    pub fn load(&self) -> Result<(Pipeline, Bindings)> {
+        let pipeline = Pipeline::load(&self.file)?;
+        pipeline.warnings().iter().for_each(|warning| super::warn(warning));
+        let mut bindings = Bindings::new(&pipeline);
+        let parts = &pipeline.inner;
+        for (name, value) in named("--param", &self.params, Role::Param, parts, |_| None)? {
+            bindings.scalar(&name, parse_scalar(&name, value)?)?;
+        }
+        for (name, path) in named("--input", &self.inputs, Role::Input, parts, |_| None)? {
+            let input = &parts.inputs[Role::Input.find(parts, &name)?];
+            let buffer = files::read(Path::new(path), wanted(parts, input))
+                .with_context(|| format!("cannot read the input `{name}` from `{path}`"))?;
+            bindings.input(&name, Buffer(buffer))?;
+        }
+        for (name, size) in named("--size", &self.sizes, Role::Sized, parts, |size| owner(&bindings, size))? {
+            bindings.size(&name, &parse_extents(size)?)?;
+        }
+        Ok((pipeline, bindings))
+    }
+
+    /// The `--output` files, each checked to be writable and able to hold its output.
+    pub fn output_files(&self, pipeline: &Pipeline, sizes: &Sizes) -> Result<OutputFiles> {
+        let slots = names::output_slots(&pipeline.inner).collect_vec();
+        let mut files: Vec<OutputFile> = Vec::new();
+        for (name, path) in named("--output", &self.outputs, Role::Output, &pipeline.inner, |_| None)? {
+            let slot = Role::Output.find(&pipeline.inner, &name)?;
+            let context = || format!("cannot write the output `{name}` to `{path}`");
+            let format = Format::of(Path::new(path)).with_context(context)?;
+            format.check(slots[slot].element, &sizes.buffers[&slots[slot].func]).with_context(context)?;
+            let destination = Destination::new(Path::new(path))?;
+            if let Some(other) = files.iter().find(|other| other.destination.is_same_file(&destination)) {
+                bail!(
+                    "`{}` and `{name}` would both go to `{path}`\n  help: give each its own file",
+                    other.name
+                );
+            }
+            files.push(OutputFile { name, slot, format, destination });
+        }
+        Ok(OutputFiles(files))
+    }
+}
+
+/// Where the outputs that the user asked for go.
+pub struct OutputFiles(Vec<OutputFile>);
+
+struct OutputFile {
+    name: String,
+    slot: usize,
+    format: Format,
+    destination: Destination,
+}
+
+impl OutputFiles {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each output's name and path.
+    pub fn paths(&self) -> impl Iterator<Item = (&str, &Path)> {
+        self.0.iter().map(|file| (file.name.as_str(), file.destination.path()))
+    }
+
+    /// The contents of each file, for [`files::write_all`]. `buffers` are all of the pipeline's.
+    pub fn encode(&self, buffers: &[runtime::Buffer]) -> Result<Vec<(&Destination, Vec<u8>)>> {
+        let encode = |file: &OutputFile| {
+            file.format.encode(&buffers[file.slot]).with_context(|| format!("cannot encode `{}`", file.name))
+        };
+        self.0.iter().map(|file| Ok((&file.destination, encode(file)?))).collect()
+    }
+
+    pub fn write(&self, buffers: &[runtime::Buffer]) -> Result<()> {
+        files::write_all(&self.encode(buffers)?)
+    }
+}
+
+/// Splits each `[NAME=]VALUE` of one flag. `guess` may pick among several names for a bare value.
+fn named<'a>(
+    flag: &str,
+    texts: &'a [String],
+    role: Role,
+    pipeline: &pipeline::Pipeline,
+    guess: impl Fn(&str) -> Option<Name>,
+) -> Result<Vec<(String, &'a str)>> {
+    let names = role.names(pipeline);
+    let mut pairs: Vec<(String, &str)> = Vec::new();
+    for text in texts {
+        let (name, value) = match (split_name(text, &names), &names[..]) {
+            (Some((name, value)), _) => (names[role.find(pipeline, name)?].clone(), value),
+            (None, []) => bail!("the pipeline has no {}\n  help: leave out `{flag} {text}`", role.noun()),
+            (None, [only]) => (only.clone(), text.as_str()),
+            (None, [first, ..]) => match guess(text) {
+                Some(name) => (name.to_string(), text.as_str()),
+                None => bail!(
+                    "`{flag} {text}` could be for any of {}\n  help: name one, as in `{flag} {first}={text}`",
+                    names::list(&names)
+                ),
+            },
+        };
+        ensure!(
+            pairs.iter().all(|pair| pair.0 != name),
+            "`{flag}` is given twice for `{name}`\n  help: keep one"
+        );
+        pairs.push((name, value));
+    }
+    Ok(pairs)
+}
+
+/// Names and paths may both hold `=`. The longest known name wins; failing that, what stands before
+/// the first `=` is a name unless it has a `/`.
+fn split_name<'a>(text: &'a str, names: &[String]) -> Option<(&'a str, &'a str)> {
+    let mut splits = text.rmatch_indices('=').map(|(at, _)| (&text[..at], &text[at + 1..]));
+    let known = splits.find(|(name, _)| names.iter().any(|known| known == name));
+    known.or_else(|| text.split_once('=').filter(|(name, _)| !name.contains('/')))
+}
+
+/// What a bare `--size` is for: the outputs with as many dimensions if they all declare one size,
+/// or else the one generated input with as many.
+fn owner(bindings: &Bindings, size: &str) -> Option<Name> {
+    let pipeline = &bindings.pipeline;
+    let fits = |name: &Name| dimensions(pipeline, *name) == size.split(['x', 'X']).count();
+    let inputs = pipeline.inputs.iter().map(|input| input.name).filter(|&name| !bindings.has_buffer(name));
+    match pipeline.outputs.iter().filter(|output| fits(&output.func)).collect_vec()[..] {
+        [] => match (&inputs.filter(fits).collect_vec()[..], &pipeline.outputs[..]) {
+            ([input], _) => Some(*input),
+            // Nothing fits, and the error about this output will say so.
+            ([], [output]) => Some(output.func),
+            _ => None,
+        },
+        [first, ref others @ ..] => {
+            let follows =
+                |other: &&pipeline::Output| other.extents.is_some() && other.extents == first.extents;
+            others.iter().all(follows).then_some(first.func)
+        }
+    }
+}
+
+fn parse_extents(size: &str) -> Result<Vec<usize>> {
+    let extents = size.split(['x', 'X']).filter(|_| !size.is_empty()).map(str::parse).try_collect().ok();
+    extents.with_context(|| {
+        format!("`{size}` is not a size\n  help: join whole numbers with `x`, as in 640x480x3")
+    })
+}
+
+fn parse_scalar(name: &str, value: &str) -> Result<Scalar> {
+    let truth = value.to_ascii_lowercase().parse::<bool>().map(|truth| Scalar::Int(truth.into())).ok();
+    let number = value.parse().map(Scalar::Int).or_else(|_| value.parse().map(Scalar::Float)).ok();
+    truth.or(number).with_context(|| {
+        format!("`{value}` is no value for the parameter `{name}`\n  help: give an integer, a decimal, true or false")
+    })
+}
+
+fn wanted(pipeline: &pipeline::Pipeline, input: &Input) -> Wanted {
+    let pinned =
+        pipeline.pinned_fields().get(&Expr::field(input.name, Field::Extent, 2)).and_then(Expr::as_int);
+    let estimated = input.estimate.as_ref().and_then(|shape| shape.get(2)).map(|range| range.extent);
+    let channels = pinned.map(|extent| extent as i32).or(estimated);
+    Wanted { element: input.element, dimensions: input.dims.len(), channels }
+}

@@ -1,8 +1,14 @@
 //! What a running pipeline needs: buffers, parallel loops, scratch memory and errors.
 
+pub(crate) mod abi;
 mod buffer;
+mod kernel;
+mod parallel;
+mod scratch;
 
 pub use buffer::{Buffer, BufferError, Element, Range};
+pub use kernel::Kernel;
+pub(crate) use kernel::{Interface, Word};
 
 use crate::ir::Scalar;
 

@@ -1,0 +1,200 @@
+//! Loads, by the shape of their index. None reads before its first element or past its last.
+
+use itertools::Itertools;
+
+use super::builder::{Address, Value, built};
+use super::emitter::Emitter;
+use super::lanes::Mask;
+use crate::ir::{Expr, Name, Op, Type, with_stack};
+
+/// Up to this stride, dense accesses and a shuffle beat an access per lane.
+pub const MAX_SHUFFLED_STRIDE: i64 = 8;
+
+/// How deep a nest of `min`, `max` and offsets may be and still count as a clamp.
+const MAX_CLAMP_DEPTH: u32 = 8;
+
+/// An ascending ramp, of which the lanes below `first` or above `last` are replaced by those.
+struct Clamped {
+    base: Expr,
+    stride: i64,
+    first: Expr,
+    last: Expr,
+}
+
+impl<'ctx> Emitter<'_, 'ctx> {
+    pub fn load(&mut self, buffer: Name, ty: Type, index: &Expr) -> Value<'ctx> {
+        let mask = self.mask(ty.lanes);
+        self.load_at(buffer, ty.element(), &Expr::index(0), index, mask)
+    }
+
+    /// Loads at a scalar `offset` plus `index`.
+    fn load_at(
+        &mut self,
+        buffer: Name,
+        element: Type,
+        offset: &Expr,
+        index: &Expr,
+        mask: Mask<'ctx>,
+    ) -> Value<'ctx> {
+        let (b, ty) = (self.b, element.with_lanes(index.lanes()));
+        if ty.is_scalar() {
+            return b.load(self.address(buffer, element, &(offset + index)), ty);
+        }
+        let (index, peeled) = self.peel(index);
+        let offset = offset + peeled;
+        let shaped = match index.view() {
+            (Op::Broadcast, [scalar]) => {
+                Some(b.splat(self.load_at(buffer, element, &offset, scalar, None), ty.lanes))
+            }
+            (Op::Ramp, [base, stride]) => {
+                let first = self.address(buffer, element, &(&offset + base));
+                Some(self.load_ramp(first, ty, stride, mask))
+            }
+            (op @ (Op::Concat | Op::Interleave), parts) if mask.is_none() => {
+                let load = |part| with_stack(|| self.load_at(buffer, element, &offset, part, None));
+                let parts = parts.iter().map(load).collect_vec();
+                Some(if op == Op::Concat { b.concat(&parts) } else { b.interleave(&parts) })
+            }
+            (Op::Div, [ramp, divisor]) if mask.is_none() => {
+                self.load_upsampled(buffer, ty, &offset, ramp, divisor)
+            }
+            _ => self
+                .clamped(&index, MAX_CLAMP_DEPTH)
+                .map(|it| self.load_clamped(buffer, ty, &offset, &it, mask)),
+        };
+        shaped.unwrap_or_else(|| {
+            let (base, offsets) = (self.address(buffer, element, &offset), self.value(&index));
+            self.gather(base, offsets, ty, mask)
+        })
+    }
+
+    fn load_ramp(&mut self, first: Address<'ctx>, ty: Type, stride: &Expr, mask: Mask<'ctx>) -> Value<'ctx> {
+        let (b, lanes) = (self.b, i64::from(ty.lanes));
+        let is_short =
+            |stride: &i64| stride.abs() <= MAX_SHUFFLED_STRIDE && stride.abs() * lanes <= u16::MAX.into();
+        match stride.as_i64().filter(is_short) {
+            Some(1) => self.load_dense(first, ty, mask),
+            Some(stride) if stride < 0 => {
+                let last = b.advance_by(first, ty, stride * (lanes - 1));
+                b.reverse(self.load_ramp(last, ty, &Expr::index(-stride), mask.map(|mask| b.reverse(mask))))
+            }
+            Some(stride @ 2..) if mask.is_none() && stride <= lanes => self.load_strided(first, ty, stride),
+            Some(stride @ 2..) if self.has_masks(ty) => {
+                let spread = self.spread_mask(mask, ty.lanes, stride);
+                b.slice(
+                    self.load_dense(first, ty.with_lanes(spread.ty.lanes), Some(spread)),
+                    0,
+                    stride,
+                    ty.lanes,
+                )
+            }
+            _ => {
+                let offsets = self.value(&Expr::index(0).ramp(stride, ty.lanes));
+                self.gather(first, offsets, ty, mask)
+            }
+        }
+    }
+
+    /// Loads `stride` whole vectors, of which the last is moved back to end at the last element.
+    fn load_strided(&mut self, first: Address<'ctx>, ty: Type, stride: i64) -> Value<'ctx> {
+        let (b, lanes) = (self.b, i64::from(ty.lanes));
+        let (last_start, overlap) = ((stride - 1) * lanes, stride - 1);
+        let moved = |position: i64| if position >= last_start { overlap } else { 0 };
+        let starts = (0..stride).map(|part| part * lanes);
+        let parts =
+            starts.map(|start| b.load(b.advance_by(first, ty, start - moved(start)), ty)).collect_vec();
+        b.shuffle_all(&parts, (0..lanes).map(|lane| (lane * stride + moved(lane * stride)) as usize))
+    }
+
+    /// The mask of a dense access that touches what a strided one with `mask` does.
+    pub fn spread_mask(&self, mask: Mask<'ctx>, lanes: u16, stride: i64) -> Value<'ctx> {
+        let (b, ty) = (self.b, Type::BOOL.with_lanes(lanes * stride as u16));
+        let wanted = b.by_lane(ty, |lane| (lane % stride == 0).into());
+        let repeat = |mask| b.shuffle(mask, (0..ty.lanes.into()).map(|lane| lane / stride as usize));
+        mask.map_or(wanted, |mask| b.and(repeat(mask), wanted))
+    }
+
+    /// Loads at `ramp / divisor`, where each element fills a run of lanes.
+    fn load_upsampled(
+        &mut self,
+        buffer: Name,
+        ty: Type,
+        offset: &Expr,
+        ramp: &Expr,
+        divisor: &Expr,
+    ) -> Option<Value<'ctx>> {
+        let (b, lanes, run) = (self.b, i64::from(ty.lanes), divisor.as_i64().filter(|&run| run > 1)?);
+        let base = match self.resolve(ramp).view() {
+            (Op::Ramp, [base, stride]) if stride.as_i64() == Some(1) => base.clone(),
+            _ => return None,
+        };
+        let repeated = |this: &mut Self, start: Expr, phase: i64| {
+            let address = this.address(buffer, ty, &(offset + start));
+            let dense = b.load(address, ty.with_lanes(((phase + lanes - 1) / run + 1) as u16));
+            b.shuffle(dense, (0..lanes).map(|lane| ((phase + lane) / run) as usize))
+        };
+        let sum = self.sum(&base);
+        if sum.terms.iter().all(|(_, factor)| factor % run == 0) {
+            return Some(repeated(self, &base / run, sum.constant.rem_euclid(run)));
+        }
+        if lanes % run != 0 && lanes > run {
+            return None;
+        }
+        // Whatever the phase, a lane has the element that it would have at phase zero, or the next.
+        let (early, late) =
+            (repeated(self, &base / run, 0), repeated(self, (&base + (run.min(lanes) - 1)) / run, 0));
+        let phase = b.splat(self.value(&(&base % run)), ty.lanes);
+        Some(b.select(b.compare(Op::Lt, phase, b.by_lane(phase.ty, |lane| run - lane % run)), early, late))
+    }
+
+    fn clamped(&self, index: &Expr, depth: u32) -> Option<Clamped> {
+        match self.resolve(index).view() {
+            (Op::Ramp, [base, stride]) => {
+                let stride = stride.as_i64().filter(|stride| (1..=MAX_SHUFFLED_STRIDE).contains(stride))?;
+                let last = base + stride * i64::from(index.lanes() - 1);
+                Some(Clamped { base: base.clone(), stride, first: base.clone(), last })
+            }
+            (op @ (Op::Min | Op::Max | Op::Add | Op::Sub), [a, b]) if depth > 0 => {
+                let swapped = || self.uniform(a).filter(|_| op != Op::Sub).map(|scalar| (b, scalar));
+                let (vector, scalar) = self.uniform(b).map(|scalar| (a, scalar)).or_else(swapped)?;
+                let Clamped { base, stride, first, last } = self.clamped(vector, depth - 1)?;
+                let base = if matches!(op, Op::Add | Op::Sub) { base.binary(op, &scalar) } else { base };
+                Some(Clamped {
+                    base,
+                    stride,
+                    first: first.binary(op, &scalar),
+                    last: last.binary(op, &scalar),
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// A masked load of the lanes that are inside, and the two edges for the rest.
+    fn load_clamped(
+        &mut self,
+        buffer: Name,
+        ty: Type,
+        offset: &Expr,
+        index: &Clamped,
+        mask: Mask<'ctx>,
+    ) -> Value<'ctx> {
+        let (b, ramp) = (self.b, index.base.ramp(index.stride, ty.lanes));
+        let [below, above] = [ramp.lt(&index.first), ramp.gt(&index.last)].map(|e| self.value(&e));
+        let [low, high] = [(&index.first, below), (&index.last, above)].map(|(edge, users)| {
+            let mut address = self.address(buffer, ty, &(offset + edge));
+            if let Some(mask) = mask {
+                // An edge that no lane needs may not exist.
+                let needed = b.reduce("or", b.and(mask, users)).raw.into_int_value();
+                let pointer = b.llvm.build_select(needed, address.pointer, self.slot(0, ty).pointer, "");
+                address.pointer = built(pointer).into_pointer_value();
+            }
+            b.splat(b.load(address, ty.element()), ty.lanes)
+        });
+        let inside = b.and(b.not(below), b.not(above));
+        let first = self.address(buffer, ty, &(offset + &index.base));
+        let wanted = mask.map_or(inside, |mask| b.and(mask, inside));
+        let middle = self.load_ramp(first, ty, &Expr::index(index.stride), Some(wanted));
+        b.select(below, low, b.select(above, high, middle))
+    }
+}

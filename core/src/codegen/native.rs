@@ -1,0 +1,138 @@
+//! Instructions of one target that LLVM does not find reliably from generic IR.
+
+use itertools::Itertools;
+
+use super::builder::{Raw, Value, built};
+use super::emitter::Emitter;
+use crate::ir::{Expr, Intrinsic, Op, Reduction, Type};
+use crate::target::Isa;
+
+/// The names of an x86 instruction at 128, 256 and 512 bits, after `llvm.x86.`.
+type X86 = [&'static str; 3];
+
+const PAVGB: X86 = ["sse2.pavg.b", "avx2.pavg.b", "avx512.pavg.b.512"];
+const PAVGW: X86 = ["sse2.pavg.w", "avx2.pavg.w", "avx512.pavg.w.512"];
+const PMULHW: X86 = ["sse2.pmulh.w", "avx2.pmulh.w", "avx512.pmulh.w.512"];
+const PMULHUW: X86 = ["sse2.pmulhu.w", "avx2.pmulhu.w", "avx512.pmulhu.w.512"];
+const PMULHRSW: X86 = ["ssse3.pmul.hr.sw.128", "avx2.pmul.hr.sw", "avx512.pmul.hr.sw.512"];
+const PMADDWD: X86 = ["sse2.pmadd.wd", "avx2.pmadd.wd", "avx512.pmaddw.d.512"];
+const VPDPBUSD: X86 = ["avx512.vpdpbusd.128", "avx512.vpdpbusd.256", "avx512.vpdpbusd.512"];
+
+impl<'ctx> Emitter<'_, 'ctx> {
+    /// The value of `e`, if the target has a special instruction for it.
+    pub fn native(&mut self, e: &Expr) -> Option<Value<'ctx>> {
+        match self.target().isa {
+            Isa::Avx2 | Isa::Avx512 if e.ty().is_integer() => self.x86(e),
+            _ => None,
+        }
+    }
+
+    fn x86(&mut self, e: &Expr) -> Option<Value<'ctx>> {
+        use Intrinsic::*;
+        let (b, ty) = (self.b, e.ty());
+        Some(match (e.view(), ty.element()) {
+            ((Op::Reduce(Reduction::Add), _), Type::I32 | Type::U32) => {
+                self.dot_product(e, &Expr::int(ty, 0))?
+            }
+            _ if ty.is_scalar() => return None,
+            ((Op::Add, [x, y]), Type::I32 | Type::U32) => {
+                self.dot_product(y, x).or_else(|| self.dot_product(x, y))?
+            }
+            ((Op::Intrinsic(RoundingHalvingAdd), args), Type::U8) => self.apply(PAVGB, ty, args),
+            ((Op::Intrinsic(RoundingHalvingAdd), args), Type::U16) => self.apply(PAVGW, ty, args),
+            ((Op::Intrinsic(MulShiftRight), [_, _, shift]), Type::I16 | Type::U16) => {
+                let extra = shift.as_i64().filter(|shift| (16..32).contains(shift))? - 16;
+                let high = self.apply(if ty.is_signed() { PMULHW } else { PMULHUW }, ty, &e.args()[..2]);
+                b.shift_right(high, b.int(ty, extra))
+            }
+            ((Op::Intrinsic(RoundingMulShiftRight), [x, y, shift]), Type::I16)
+                if shift.as_int() == Some(15) =>
+            {
+                let product = self.apply(PMULHRSW, ty, &e.args()[..2]);
+                if [x, y].iter().any(|factor| factor.as_int().is_some_and(|value| value != ty.min_value())) {
+                    return Some(product);
+                }
+                // The instruction gives the least value only when it overflows.
+                let overflowed = b.compare(Op::Eq, product, b.int(ty, i16::MIN.into()));
+                b.select(overflowed, b.int(ty, i16::MAX.into()), product)
+            }
+            _ => return None,
+        })
+    }
+
+    /// `start + sum`, if `sum` adds up runs of narrow products.
+    fn dot_product(&mut self, sum: &Expr, start: &Expr) -> Option<Value<'ctx>> {
+        let (Op::Reduce(Reduction::Add), [products]) = sum.view() else { return None };
+        let (ty, run) = (sum.ty(), products.lanes() / sum.lanes());
+        let [x, y] = factors(products)?;
+        let bytes = |x, y| Some([narrow(x, Type::U8)?, narrow(y, Type::I8)?]);
+        let has_vnni = self.target().has("avx512vnni");
+        let (instruction, step, args) = match bytes(&x, &y).or_else(|| bytes(&y, &x)) {
+            Some([x, y]) if has_vnni && run % 4 == 0 => {
+                let first = if run == 4 { start.clone() } else { Expr::int(ty.with_lanes(x.lanes() / 4), 0) };
+                (VPDPBUSD, 4, vec![first, x, y])
+            }
+            _ if run % 2 == 0 => (PMADDWD, 2, vec![narrow(&x, Type::I16)?, narrow(&y, Type::I16)?]),
+            _ => return None,
+        };
+        let partial = self.apply(instruction, ty.with_lanes(products.lanes() / step), &args);
+        if (step, run) == (4, 4) {
+            return Some(partial);
+        }
+        let (b, run) = (self.b, run / step);
+        let parts = match ty.lanes {
+            1 if run > 1 => vec![b.reduce("add", partial)],
+            lanes => (0..run).map(|first| b.slice(partial, first.into(), run.into(), lanes)).collect(),
+        };
+        Some(parts.into_iter().fold(self.value(start), |total, part| b.add(total, part)))
+    }
+
+    /// Applies an instruction register by register. Its operands have as many bits as its result.
+    fn apply(&mut self, instruction: X86, ty: Type, args: &[Expr]) -> Value<'ctx> {
+        let (b, args) = (self.b, self.values(args));
+        let bytes = ty.bytes() * usize::from(ty.lanes);
+        let width = bytes.next_power_of_two().clamp(16, self.target().vector_bytes());
+        let function = b.intrinsic(&format!("llvm.x86.{}", instruction[width.ilog2() as usize - 4]), &[]);
+        let register = |position: usize| {
+            let operand = |(arg, param): (&Value<'ctx>, Raw<'ctx>)| {
+                let lanes = width / arg.ty.bytes();
+                let piece = b.window(*arg, position * lanes, lanes as u16);
+                built(b.llvm.build_bit_cast(piece.raw, param.get_type(), ""))
+            };
+            let raw =
+                b.call(function, &args.iter().zip(function.get_param_iter()).map(operand).collect_vec());
+            Value { raw, ty: ty.with_lanes((width / ty.bytes()) as u16) }
+        };
+        b.window(b.concat(&(0..bytes.div_ceil(width)).map(register).collect_vec()), 0, ty.lanes)
+    }
+}
+
+/// Two expressions whose exact product is `e`, modulo its width. A plain value is itself times one.
+fn factors(e: &Expr) -> Option<[Expr; 2]> {
+    match e.view() {
+        (Op::Mul | Op::Intrinsic(Intrinsic::WideningMul), [x, y]) => Some([x.clone(), y.clone()]),
+        (Op::Cast, [inner]) if holds_all(e.ty(), inner.ty()) => match inner.view() {
+            (Op::Intrinsic(Intrinsic::WideningMul), [x, y]) => Some([x.clone(), y.clone()]),
+            _ => Some([inner.clone(), Expr::int(e.ty(), 1)]),
+        },
+        _ => None,
+    }
+}
+
+/// `e` with lanes of the type `element`, if those certainly hold its values.
+fn narrow(e: &Expr, element: Type) -> Option<Expr> {
+    if let Some(value) = e.as_int() {
+        return element.holds(value).then(|| Expr::int(element.with_lanes(e.lanes()), value));
+    }
+    match e.view() {
+        _ if holds_all(element, e.ty()) => Some(e.cast(element)),
+        (Op::Cast, [inner]) if holds_all(e.ty(), inner.ty()) => narrow(inner, element),
+        (Op::Broadcast, [scalar]) => Some(narrow(scalar, element)?.broadcast(e.lanes())),
+        _ => None,
+    }
+}
+
+/// Whether the integer type `wide` has every value of `ty`.
+fn holds_all(wide: Type, ty: Type) -> bool {
+    ty.is_integer() && wide.holds(ty.min_value()) && wide.holds(ty.max_value())
+}

@@ -1,0 +1,241 @@
+//! Statements: loops, branches, allocations and checks.
+
+use inkwell::attributes::AttributeLoc;
+use inkwell::values::PointerValue;
+
+use super::builder::{Raw, Value, built};
+use super::emitter::{Emitter, Key, label};
+use crate::ir::{Allocation, Expr, Loop, LoopKind, Memory, Message, Name, Op, Stmt, Type, statements};
+use crate::runtime::abi;
+
+/// The largest allocation that goes on the stack unasked.
+const AUTO_STACK_BYTES: usize = 64 << 10;
+/// What one function may put on the stack, other than register tiles.
+const STACK_BUDGET: usize = 1 << 20;
+/// Allocations up to this size may be register tiles, so they never go to the heap unasked.
+const TILE_BYTES: usize = 2 << 10;
+
+/// An allocation that has not been freed yet.
+struct Live<'ctx> {
+    buffer: Name,
+    pointer: PointerValue<'ctx>,
+    on_stack: bool,
+}
+
+impl<'ctx> Emitter<'_, 'ctx> {
+    pub fn block(&mut self, block: &[Stmt]) {
+        self.scoped(|this| {
+            let mut live = Vec::new();
+            block.iter().for_each(|stmt| this.stmt(stmt, &mut live));
+            live.iter().rev().for_each(|allocation| this.free(allocation));
+        });
+    }
+
+    fn stmt(&mut self, stmt: &Stmt, live: &mut Vec<Live<'ctx>>) {
+        match stmt {
+            Stmt::Let { name, value: definition } => {
+                let value = self.value(definition);
+                self.bind(*name, value, Some(definition.clone()).filter(|e| !e.reads_memory()));
+            }
+            Stmt::For(l) => self.for_loop(l),
+            Stmt::If { condition, then, .. } if condition.ty().is_vector() => self.masked(condition, then),
+            Stmt::If { condition, then, otherwise } => {
+                let (b, condition) = (self.b, self.condition(condition));
+                if otherwise.is_empty() {
+                    b.when(condition, || self.block(then));
+                } else {
+                    b.fork(condition, |holds| self.block(if holds { then } else { otherwise }));
+                }
+            }
+            Stmt::Store { buffer, index, value, atomic } => {
+                if *atomic {
+                    self.atomic_store(*buffer, index, value);
+                } else {
+                    self.store(*buffer, index, value);
+                }
+                self.clobber(*buffer);
+            }
+            Stmt::Allocate(allocation) => live.push(self.allocate(allocation)),
+            Stmt::Free { buffer } => {
+                live.extract_if(.., |it| it.buffer == *buffer).for_each(|it| self.free(&it))
+            }
+            Stmt::Assert { condition, message } => self.assert(condition, message),
+            Stmt::Prefetch { buffer, index } => self.prefetch(*buffer, index),
+            Stmt::Produce { body, .. } => self.block(body),
+            Stmt::Provide { func, .. } => self.unit.reject(format!("a store to `{func}` by coordinates")),
+        }
+    }
+
+    /// A value to branch on. Memory may be uninitialised, and branching on that is undefined in LLVM.
+    fn condition(&mut self, condition: &Expr) -> Value<'ctx> {
+        let value = self.value(condition);
+        if condition.reads_memory() { self.b.freeze(value) } else { value }
+    }
+
+    fn masked(&mut self, condition: &Expr, body: &[Stmt]) {
+        let (b, own) = (self.b, self.condition(condition));
+        let mask = self.mask(condition.lanes()).map_or(own, |outer| b.and(outer, own));
+        // A variable, so that a task can capture it. No name in a module has a space.
+        let name = Name::from(&format!("mask {}", self.masks.len()));
+        self.scoped(|this| {
+            this.bind(name, mask, None);
+            this.masks.push(Expr::typed_var(name, mask.ty));
+            b.when(b.reduce("or", mask), || this.block(body));
+            this.masks.pop();
+        });
+    }
+
+    fn for_loop(&mut self, l: &Loop) {
+        let b = self.b;
+        let [begin, extent] = [&l.min, &l.extent].map(|e| b.cast(self.value(e), Type::I64));
+        let end = b.add(begin, extent);
+        // The second iteration sees the stores of the first.
+        for stmt in statements(&l.body) {
+            if let Stmt::Store { buffer, .. } = stmt {
+                self.clobber(*buffer);
+            }
+        }
+        let mut run = || match l.kind {
+            LoopKind::Parallel => self.parallel_loop(l, begin, end),
+            _ => self.iterate(l, begin, end),
+        };
+        match l.extent.as_i64() {
+            Some(1..) => run(),
+            _ => b.when(b.compare(Op::Lt, b.int(Type::I64, 0), extent), run),
+        }
+    }
+
+    /// Runs the body of `l` over a range that is not empty. The counter has 64 bits, as addresses do.
+    fn iterate(&mut self, l: &Loop, begin: Value<'ctx>, end: Value<'ctx>) {
+        let b = self.b;
+        self.loop_depth += 1;
+        b.repeat(&label(l.var), begin, end, |counter| {
+            self.scoped(|this| {
+                this.bind(l.var, b.cast(counter, Type::I32), None);
+                this.remember(Key::Value(Expr::var(l.var).cast(Type::I64)), counter.raw);
+                this.block(&l.body);
+            });
+        });
+        self.loop_depth -= 1;
+    }
+
+    fn parallel_loop(&mut self, l: &Loop, begin: Value<'ctx>, end: Value<'ctx>) {
+        let (b, resume) = (self.b, self.b.here());
+        let mut task = Emitter::new(b, self.options, self.unit, &format!("task.{}", label(l.var)), None);
+        task.masks = self.masks.clone();
+        let [first, limit] = [2, 3].map(|position| Value { raw: task.param(position), ty: Type::I64 });
+        task.iterate(l, first, limit);
+        let function = task.function.as_global_value().as_pointer_value();
+        let (captures, bytes) = task.finish();
+
+        b.enter(resume);
+        let closure = self.alloca(bytes, "closure");
+        self.scoped(|this| {
+            for (key, offset) in captures {
+                let address = b.advance_by(closure.into(), Type::U8, offset as i64);
+                match key {
+                    Key::Value(e) => b.store(address, this.value(&e)),
+                    Key::Buffer(name) | Key::Element(name, _) => {
+                        b.store_raw(address, this.base(name).pointer.into(), 8);
+                    }
+                }
+            }
+        });
+        let args = [self.param(0), function.into(), closure.into(), begin.raw, end.raw];
+        let raw = b.call(b.external(abi::PARALLEL_FOR, Some(b.ty(Type::U8)), &args, &[]), &args);
+        b.expect(b.cast(Value { raw, ty: Type::U8 }, Type::BOOL), self.failure);
+    }
+
+    fn allocate(&mut self, allocation: &Allocation) -> Live<'ctx> {
+        let buffer = allocation.buffer;
+        let stack_bytes = self.stack_size(allocation);
+        let pointer = match stack_bytes {
+            Some(bytes) => {
+                let pointer = self.alloca(bytes, &label(buffer));
+                self.mark_lifetime("llvm.lifetime.start", pointer);
+                pointer
+            }
+            None => self.allocate_on_heap(allocation),
+        };
+        self.remember(Key::Buffer(buffer), pointer.into());
+        self.unit.elements.insert(buffer, allocation.element);
+        Live { buffer, pointer, on_stack: stack_bytes.is_some() }
+    }
+
+    /// The bytes that `allocation` takes, if it belongs on the stack.
+    fn stack_size(&self, allocation: &Allocation) -> Option<usize> {
+        let elements = usize::try_from(i32::try_from(allocation.constant_size()?).ok()?).ok()?;
+        // Gathers read whole words.
+        let bytes = (elements * allocation.element.bytes()).next_multiple_of(4);
+        let room = STACK_BUDGET.saturating_sub(self.stack_bytes).max(TILE_BYTES);
+        match allocation.memory {
+            Memory::Heap => None,
+            Memory::Auto => (bytes <= room.min(AUTO_STACK_BYTES)).then_some(bytes),
+            Memory::Stack | Memory::Register => (bytes <= room).then_some(bytes),
+        }
+    }
+
+    fn allocate_on_heap(&mut self, allocation: &Allocation) -> PointerValue<'ctx> {
+        let b = self.b;
+        // The product saturates just past the limit, so that it cannot overflow.
+        let extents = allocation.extents.iter().map(|extent| extent.cast(Type::I64));
+        let elements = extents.reduce(|product, extent| product.min(1 << 31) * extent);
+        let elements = self.value(&elements.unwrap_or_else(|| Expr::int(Type::I64, 1)));
+        let name = self.unit.message([allocation.buffer.to_string()].into());
+        let [name, element_bytes] =
+            [name, allocation.element.bytes() as i64].map(|n| b.int(Type::U32, n).raw);
+        let args = [self.param(0), name, elements.raw, element_bytes];
+        let function = b.external(abi::ALLOCATE, Some(b.pointer_type()), &args, &[]);
+        function.add_attribute(AttributeLoc::Return, b.attribute("noalias"));
+        let pointer = b.call(function, &args).into_pointer_value();
+        let raw = built(b.llvm.build_is_not_null(pointer, "")).into();
+        b.expect(Value { raw, ty: Type::BOOL }, self.failure);
+        pointer
+    }
+
+    fn free(&self, allocation: &Live<'ctx>) {
+        if allocation.on_stack {
+            self.mark_lifetime("llvm.lifetime.end", allocation.pointer);
+        } else {
+            self.call_runtime(abi::FREE, &[allocation.pointer.into()], &[]);
+        }
+    }
+
+    fn mark_lifetime(&self, marker: &str, pointer: PointerValue<'ctx>) {
+        self.b.perform(self.b.intrinsic(marker, &[self.b.pointer_type()]), &[pointer.into()]);
+    }
+
+    fn call_runtime(&self, name: &str, args: &[Raw<'ctx>], attributes: &[&str]) {
+        self.b.perform(self.b.external(name, None, args, attributes), args);
+    }
+
+    fn assert(&mut self, condition: &Expr, message: &Message) {
+        let (b, mut holds) = (self.b, self.condition(condition));
+        if condition.ty().is_vector() {
+            let on = self.mask(condition.lanes());
+            holds = b.reduce("and", on.map_or(holds, |on| b.select(on, holds, b.int(holds.ty, 1))));
+        }
+        let report = b.context.append_basic_block(self.function, "error");
+        b.expect(holds, report);
+        let resume = b.here();
+
+        b.enter(report);
+        let values: Vec<_> = self.scoped(|this| message.values.iter().map(|e| this.value(e)).collect());
+        let slot = self.slot(0, Type::I64.with_lanes(values.len() as u16));
+        for (value, position) in values.into_iter().zip(0..) {
+            b.store(b.advance_by(slot, Type::I64, position), b.cast(b.window(value, 0, 1), Type::I64));
+        }
+        let number = b.int(Type::U32, self.unit.message(message.pieces.clone()));
+        self.call_runtime(abi::ERROR, &[self.param(0), number.raw, slot.pointer.into()], &["cold"]);
+        b.jump(self.failure);
+        b.enter(resume);
+    }
+
+    fn prefetch(&mut self, buffer: Name, index: &Expr) {
+        let (b, element) = (self.b, self.unit.elements.get(&buffer).copied().unwrap_or(Type::U8));
+        let index = if index.ty().is_vector() { index.slice(0, 1, 1) } else { index.clone() };
+        let pointer = self.address(buffer, element, &index).pointer.into();
+        let [read, keep_close, data] = [0, 3, 1].map(|flag| b.int(Type::I32, flag).raw);
+        b.perform(b.intrinsic("llvm.prefetch", &[b.pointer_type()]), &[pointer, read, keep_close, data]);
+    }
+}

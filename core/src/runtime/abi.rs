@@ -1,0 +1,125 @@
+//! The C interface between generated code and the runtime.
+//!
+//! Generated functions return whether they succeeded. One that fails has reported why, and
+//! leaves its scratch memory for its caller in the runtime to release.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::{Arc, OnceLock};
+
+use itertools::Itertools;
+
+use super::parallel::Team;
+use super::scratch;
+
+pub const PARALLEL_FOR: &str = "loopwright_parallel_for";
+pub const ALLOCATE: &str = "loopwright_allocate";
+pub const FREE: &str = "loopwright_free";
+pub const ERROR: &str = "loopwright_error";
+
+/// A pipeline. It takes the words that [`Interface::words`](super::Interface::words) lists.
+pub type Entry = unsafe extern "C" fn(run: &Run, words: *const u64) -> bool;
+
+/// The iterations `begin..end` of a parallel loop.
+type Task = unsafe extern "C" fn(run: &Run, closure: *const c_void, begin: i64, end: i64) -> bool;
+
+/// The state of one run, which generated code hands back without looking inside.
+pub struct Run<'a> {
+    pub(super) messages: &'a [Arc<[String]>],
+    pub(super) threads: usize,
+    /// The first error that any thread met.
+    pub(super) error: OnceLock<String>,
+}
+
+impl Run<'_> {
+    fn fail(&self, message: String) {
+        self.error.get_or_init(|| message);
+    }
+}
+
+/// What a task reads from the function around it.
+struct Closure(*const c_void);
+
+// SAFETY: tasks only read the closure.
+unsafe impl Sync for Closure {}
+
+unsafe extern "C" fn parallel_for(
+    run: &Run,
+    task: Task,
+    closure: *const c_void,
+    begin: i64,
+    end: i64,
+) -> bool {
+    let closure = &Closure(closure);
+    // SAFETY: the generated caller built this closure for this task, and waits here until it is done.
+    let body = |begin, end| scratch::scope(|| unsafe { task(run, closure.0, begin, end) });
+    if run.threads <= 1 || end - begin <= 1 {
+        return body(begin, end);
+    }
+    match Team::of(run.threads) {
+        Ok(team) => team.run(begin..end, &body),
+        Err(error) => {
+            run.fail(format!("cannot start {} threads: {error}", run.threads));
+            false
+        }
+    }
+}
+
+/// Null on failure. `name` is the number of a message that holds the name of the buffer.
+extern "C" fn allocate(run: &Run, name: u32, elements: u64, element_bytes: u32) -> *mut u8 {
+    let name = || &run.messages[name as usize][0];
+    if elements > i32::MAX as u64 {
+        run.fail(format!(
+            "`{}` needs more than {} elements of scratch memory; compute it in smaller pieces",
+            name(),
+            i32::MAX
+        ));
+        return null_mut();
+    }
+    let bytes = elements as usize * element_bytes as usize;
+    scratch::allocate(bytes).unwrap_or_else(|| {
+        run.fail(format!("out of memory: `{}` needs {bytes} bytes; compute it in smaller pieces", name()));
+        null_mut()
+    })
+}
+
+extern "C" fn free(block: *mut u8) {
+    scratch::free(block);
+}
+
+unsafe extern "C" fn error(run: &Run, message: u32, values: *const i64) {
+    let pieces = &run.messages[message as usize];
+    // SAFETY: generated code passes one value for each gap between the pieces.
+    let values = unsafe { std::slice::from_raw_parts(values, pieces.len() - 1) };
+    run.fail(pieces.iter().cloned().interleave(values.iter().map(i64::to_string)).collect());
+}
+
+/// The `libm` crate's functions under their C names. The interpreter calls the same code.
+macro_rules! math_symbols {
+    ($($single:ident $double:ident ($($arg:ident),+)),* $(,)?) => {
+        [$(math_symbols!(@one $single f32 $($arg)+), math_symbols!(@one $double f64 $($arg)+)),*]
+    };
+    (@one $name:ident $ty:ident $($arg:ident)+) => {{
+        extern "C" fn function($($arg: $ty),+) -> $ty {
+            libm::$name($($arg),+)
+        }
+        (stringify!($name), function as *const ())
+    }};
+}
+
+/// Every function that generated code may call, with its address.
+pub fn symbols() -> impl Iterator<Item = (&'static str, *const ())> {
+    let services = [
+        (PARALLEL_FOR, parallel_for as *const ()),
+        (ALLOCATE, allocate as *const ()),
+        (FREE, free as *const ()),
+        (ERROR, error as *const ()),
+    ];
+    services.into_iter().chain(math_symbols! {
+        expf exp(x), logf log(x), powf pow(x, y),
+        sinf sin(x), cosf cos(x), tanf tan(x),
+        asinf asin(x), acosf acos(x), atanf atan(x), atan2f atan2(y, x),
+        sinhf sinh(x), coshf cosh(x), tanhf tanh(x),
+        asinhf asinh(x), acoshf acosh(x), atanhf atanh(x),
+    })
+}

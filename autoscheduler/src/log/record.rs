@@ -1,0 +1,131 @@
+//! The lines of a log. Their fields are a stored format, which `docs/tuning.md` describes.
+
+use anyhow::{Result, anyhow};
+use loopwright_core::lang;
+use loopwright_core::pipeline::{Pipeline, Sizes};
+use loopwright_core::target::Target;
+use serde::{Deserialize, Serialize};
+
+use crate::measure::fastest;
+
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Record {
+    Machine(Machine),
+    Pipeline(Workload),
+    Trial(Trial),
+    /// A kind that was added after this release.
+    #[serde(other)]
+    Unknown,
+}
+
+/// What code was made for and ran on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    pub id: String,
+    /// The processor that ran the code, which may be newer than the target's.
+    pub host: String,
+    /// Loopwright's version.
+    pub compiler: String,
+    pub strict_float: bool,
+    #[serde(flatten)]
+    pub target: Target,
+}
+
+impl Machine {
+    /// This machine, running code for `target`.
+    pub fn new(target: &Target, strict_float: bool) -> Machine {
+        let (host, compiler) = (Target::host().cpu, env!("CARGO_PKG_VERSION").to_owned());
+        let id = content_id(&(&host, &compiler, strict_float, target));
+        Machine { id, host, compiler, strict_float, target: target.clone() }
+    }
+}
+
+/// A pipeline at given sizes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workload {
+    pub id: String,
+    /// For people only.
+    pub name: String,
+    pub source: String,
+    #[serde(flatten)]
+    pub sizes: Sizes,
+}
+
+impl Workload {
+    pub fn new(name: &str, pipeline: &Pipeline, sizes: &Sizes) -> Workload {
+        let (source, mut sizes) = (lang::print(pipeline), sizes.clone());
+        sizes.buffers.sort_by(|a, _, b, _| a.as_str().cmp(b));
+        sizes.params.sort_by(|a, _, b, _| a.as_str().cmp(b));
+        Workload { id: content_id(&(&source, &sizes)), name: name.to_owned(), source, sizes }
+    }
+
+    pub fn pipeline(&self) -> Result<Pipeline> {
+        let program =
+            lang::parse(&self.source).map_err(|error| anyhow!(error.render(&self.name, &self.source)))?;
+        Ok(program.pipeline)
+    }
+}
+
+/// One attempt to compile, check and time a schedule.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub machine: String,
+    pub pipeline: String,
+    pub schedule: String,
+    /// What proposed the schedule.
+    pub origin: String,
+    /// Seeded the search, and the inputs that were generated.
+    pub seed: u64,
+    pub predicted_seconds: Option<f64>,
+    /// When the trial ended, in seconds since 1970.
+    pub timestamp: f64,
+    #[serde(flatten)]
+    pub measurement: Measurement,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub outcome: Outcome,
+    pub compile_seconds: Option<f64>,
+    /// Each run after the warm-up. Empty unless the outcome is `Ok`.
+    pub seconds: Vec<f64>,
+    /// What went wrong.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+impl Measurement {
+    pub fn best_seconds(&self) -> Option<f64> {
+        fastest(&self.seconds).filter(|&seconds| self.outcome == Outcome::Ok && seconds > 0.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Ok,
+    /// Compiling or running took too long.
+    Timeout,
+    /// The compiler refused the schedule, or the code refused its arguments.
+    Error,
+    Crash,
+    /// The output differs from the plain schedule's.
+    Wrong,
+}
+
+impl Outcome {
+    /// Whether this is a bug in Loopwright, given that the search proposes only legal schedules.
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Outcome::Ok | Outcome::Timeout)
+    }
+}
+
+/// The 64-bit FNV-1a hash of the JSON. Unlike the standard hashers, it is the same in every release.
+fn content_id(content: &impl Serialize) -> String {
+    let json = serde_json::to_vec(content).expect("records have only strings for keys");
+    let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    format!("{:016x}", json.iter().fold(0xcbf2_9ce4_8422_2325, step))
+}

@@ -1,0 +1,146 @@
+//! Times compiled pipelines.
+
+use std::fs::File;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use loopwright_core::runtime::{Arguments, Buffer, Kernel, RunError};
+use serde::{Deserialize, Serialize};
+
+/// A run this many times slower than the one to beat is not worth repeating.
+const FAR_BEHIND: f64 = 2.0;
+
+/// How long to go on timing.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Effort {
+    /// Runs are repeated until this much time has passed,
+    pub budget: Duration,
+    /// but at least this often, unless they are far behind `to_beat`,
+    pub min_runs: usize,
+    /// and at most this often.
+    pub max_runs: usize,
+    /// The seconds that the best rival takes.
+    pub to_beat: Option<f64>,
+}
+
+impl Effort {
+    pub fn within(budget: Duration) -> Effort {
+        Effort { budget, min_runs: 3, max_runs: 10_000, to_beat: None }
+    }
+
+    pub fn is_far_behind(&self, seconds: f64) -> bool {
+        self.to_beat.is_some_and(|rival| seconds > FAR_BEHIND * rival)
+    }
+}
+
+/// Runs `kernel` once to warm up, then returns the seconds that each further run took.
+pub fn time_kernel(
+    kernel: &Kernel,
+    arguments: &Arguments,
+    outputs: &mut [Buffer],
+    effort: Effort,
+) -> Result<Vec<f64>, RunError> {
+    kernel.run(arguments, outputs)?;
+    repeat(effort, || time_once(kernel, arguments, outputs))
+}
+
+pub fn time_once(kernel: &Kernel, arguments: &Arguments, outputs: &mut [Buffer]) -> Result<f64, RunError> {
+    let start = Instant::now();
+    kernel.run(arguments, outputs)?;
+    Ok(start.elapsed().as_secs_f64())
+}
+
+/// Collects the seconds that `run` reports, at least once, for as long as `effort` says.
+pub fn repeat<E>(effort: Effort, mut run: impl FnMut() -> Result<f64, E>) -> Result<Vec<f64>, E> {
+    let (mut seconds, mut best, mut spent) = (Vec::new(), f64::INFINITY, 0.0);
+    loop {
+        let latest = run()?;
+        seconds.push(latest);
+        (best, spent) = (best.min(latest), spent + latest);
+        let is_spent = spent >= effort.budget.as_secs_f64();
+        // One slow run may be the machine's fault, so a loser gets a second if there is time.
+        let is_enough = match effort.is_far_behind(best) {
+            true => is_spent || seconds.len() >= 2,
+            false => is_spent && seconds.len() >= effort.min_runs,
+        };
+        if is_enough || seconds.len() >= effort.max_runs {
+            return Ok(seconds);
+        }
+    }
+}
+
+/// The figure that stands for some raw timings: noise only ever adds.
+pub fn fastest(seconds: &[f64]) -> Option<f64> {
+    seconds.iter().copied().reduce(f64::min)
+}
+
+/// A time by which to be done.
+#[derive(Clone, Copy, Debug)]
+pub struct Deadline(Option<Instant>);
+
+impl Deadline {
+    pub const NEVER: Deadline = Deadline(None);
+
+    pub fn after(duration: Duration) -> Deadline {
+        Deadline(Instant::now().checked_add(duration))
+    }
+
+    pub fn earlier_by(self, duration: Duration) -> Deadline {
+        self.left().map_or(self, |left| Deadline::after(left.saturating_sub(duration)))
+    }
+
+    /// None if there is no end to it.
+    pub fn left(self) -> Option<Duration> {
+        self.0.map(|end| end.saturating_duration_since(Instant::now()))
+    }
+
+    pub fn has_passed(self) -> bool {
+        self.left() == Some(Duration::ZERO)
+    }
+}
+
+/// This process's turn to use the machine, which lasts until it is dropped.
+///
+/// Every Loopwright process on the machine takes turns through one file. Timing has the machine
+/// to itself, while any number may compile or train together.
+pub struct Turn {
+    _locked: File,
+}
+
+impl Turn {
+    pub fn to_time() -> Result<Turn> {
+        Turn::take(File::lock)
+    }
+
+    pub fn to_compute() -> Result<Turn> {
+        Turn::take(File::lock_shared)
+    }
+
+    fn take(lock: fn(&File) -> std::io::Result<()>) -> Result<Turn> {
+        let path = std::env::temp_dir().join("loopwright-timing.lock");
+        // Another user's file can be locked, but not opened for writing.
+        let file = File::open(&path).or_else(|_| File::create(&path));
+        let locked = file.and_then(|file| lock(&file).map(|()| Turn { _locked: file }));
+        locked.with_context(|| format!("cannot lock {}", path.display()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn runs(each: f64, to_beat: Option<f64>) -> usize {
+        let effort = Effort { max_runs: 50, to_beat, ..Effort::within(Duration::from_secs(1)) };
+        repeat(effort, || Ok::<_, ()>(each)).unwrap().len()
+    }
+
+    #[test]
+    fn runs_fill_the_budget_between_the_least_and_the_most() {
+        assert_eq!([runs(0.125, None), runs(5.0, None), runs(0.001, None)], [8, 3, 50]);
+    }
+
+    #[test]
+    fn a_loser_stops_early() {
+        assert_eq!([runs(0.125, Some(0.1)), runs(0.125, Some(0.01)), runs(5.0, Some(0.01))], [8, 2, 1]);
+    }
+}

@@ -13,10 +13,12 @@ use crate::ir::{Expr, Name, Op, Type};
 /// How many nodes of one index are taken apart. The rest are computed as they are.
 const FUEL: u32 = 100;
 
-/// A constant plus multiples of `i64` expressions.
+/// Multiples of `i64` expressions.
+pub type Terms = Vec<(Expr, i64)>;
+
 #[derive(Default, PartialEq)]
 pub struct Sum {
-    pub terms: Vec<(Expr, i64)>,
+    pub terms: Terms,
     pub constant: i64,
 }
 

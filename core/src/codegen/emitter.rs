@@ -14,8 +14,10 @@ use inkwell::values::{BasicValue, FunctionValue, PointerValue};
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::address::Terms;
 use super::builder::{Address, Builder, Raw, Value, built, stored};
-use super::{CodegenError, ENTRY, feature_string};
+use super::machine::feature_string;
+use super::{CodegenError, ENTRY};
 use crate::ir::{Expr, Module, Name, Op, Type, with_stack};
 use crate::options::Options;
 use crate::runtime::{Interface, Word};
@@ -167,6 +169,8 @@ pub struct Emitter<'a, 'ctx> {
     pub loop_depth: usize,
     /// Variables that hold the masks of the vector `If`s around here, outermost first.
     pub masks: Vec<Expr>,
+    /// The least and greatest constant offsets that strided loads near here add to these terms.
+    pub touched: FxHashMap<(Name, Terms), (i64, i64)>,
     pub stack_bytes: usize,
     /// Stack slots for brief use, by their role and size.
     slots: FxHashMap<(usize, usize), PointerValue<'ctx>>,
@@ -207,6 +211,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             bindings: FxHashMap::default(),
             loop_depth: 0,
             masks: Vec::new(),
+            touched: FxHashMap::default(),
             stack_bytes: 0,
             slots: FxHashMap::default(),
         }

@@ -1,4 +1,4 @@
-//! Loads an object file into this process with LLVM's ORC, which inkwell does not wrap.
+//! Loads object files into this process with LLVM's ORC, which inkwell does not wrap.
 
 use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
@@ -32,22 +32,24 @@ impl Drop for Code {
     }
 }
 
-/// Links `object` against the runtime, and finds the pipeline called `entry` in it.
-pub fn load(object: &[u8], entry: &str) -> Result<(Code, Entry), CodegenError> {
+/// Links `objects` against each other and the runtime, and finds the pipeline called `entry`.
+pub fn load(objects: &[Vec<u8>], entry: &str) -> Result<(Code, Entry), CodegenError> {
     let mut jit = null_mut();
     // SAFETY: a null builder asks for the defaults.
     check(unsafe { LLVMOrcCreateLLJIT(&mut jit, null_mut()) })?;
     let code = Code(jit);
     let mut symbols: Vec<_> = abi::symbols().map(|(name, address)| symbol(&code, name, address)).collect();
     let mut address = 0;
-    // SAFETY: the JIT is live, and takes over the symbols' names, their unit and the copy of the
-    // object. The emitter gave `entry` the signature of an `Entry`.
+    // SAFETY: the JIT is live, and takes over the symbols' names, their unit and the copies of the
+    // objects. The emitter gave `entry` the signature of an `Entry`.
     unsafe {
         let library = LLVMOrcLLJITGetMainJITDylib(jit);
         check(LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(symbols.as_mut_ptr(), symbols.len())))?;
-        let copy =
-            LLVMCreateMemoryBufferWithMemoryRangeCopy(object.as_ptr().cast(), object.len(), c"".as_ptr());
-        check(LLVMOrcLLJITAddObjectFile(jit, library, copy))?;
+        for object in objects {
+            let copy =
+                LLVMCreateMemoryBufferWithMemoryRangeCopy(object.as_ptr().cast(), object.len(), c"".as_ptr());
+            check(LLVMOrcLLJITAddObjectFile(jit, library, copy))?;
+        }
         check(LLVMOrcLLJITLookup(jit, &mut address, c_name(entry).as_ptr()))?;
         Ok((code, std::mem::transmute::<usize, Entry>(address as usize)))
     }

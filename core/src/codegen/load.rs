@@ -1,11 +1,12 @@
-//! Loads, by the shape of their index. None reads before its first element or past its last.
+//! Loads, by the shape of their index. None reads outside the span of elements that are needed.
 
 use itertools::Itertools;
 
+use super::address::{Sum, Terms};
 use super::builder::{Address, Value, built};
 use super::emitter::Emitter;
 use super::lanes::Mask;
-use crate::ir::{Expr, Name, Op, Type, with_stack};
+use crate::ir::{Expr, Name, Op, Stmt, Type, visit_all, with_stack};
 
 /// Up to this stride, dense accesses and a shuffle beat an access per lane.
 pub const MAX_SHUFFLED_STRIDE: i64 = 8;
@@ -19,6 +20,13 @@ struct Clamped {
     stride: i64,
     first: Expr,
     last: Expr,
+}
+
+/// How many elements are known to exist on each side of those that a load needs.
+#[derive(Clone, Copy, Default)]
+struct Margins {
+    before: i64,
+    after: i64,
 }
 
 impl<'ctx> Emitter<'_, 'ctx> {
@@ -47,8 +55,10 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 Some(b.splat(self.load_at(buffer, element, &offset, scalar, None), ty.lanes))
             }
             (Op::Ramp, [base, stride]) => {
-                let first = self.address(buffer, element, &(&offset + base));
-                Some(self.load_ramp(first, ty, stride, mask))
+                let start = &offset + base;
+                let (first, margins) =
+                    (self.address(buffer, element, &start), self.margins(buffer, &start, &index));
+                Some(self.load_ramp(first, ty, stride, mask, margins))
             }
             (op @ (Op::Concat | Op::Interleave), parts) if mask.is_none() => {
                 let load = |part| with_stack(|| self.load_at(buffer, element, &offset, part, None));
@@ -68,7 +78,14 @@ impl<'ctx> Emitter<'_, 'ctx> {
         })
     }
 
-    fn load_ramp(&mut self, first: Address<'ctx>, ty: Type, stride: &Expr, mask: Mask<'ctx>) -> Value<'ctx> {
+    fn load_ramp(
+        &mut self,
+        first: Address<'ctx>,
+        ty: Type,
+        stride: &Expr,
+        mask: Mask<'ctx>,
+        margins: Margins,
+    ) -> Value<'ctx> {
         let (b, lanes) = (self.b, i64::from(ty.lanes));
         let is_short =
             |stride: &i64| stride.abs() <= MAX_SHUFFLED_STRIDE && stride.abs() * lanes <= u16::MAX.into();
@@ -76,9 +93,17 @@ impl<'ctx> Emitter<'_, 'ctx> {
             Some(1) => self.load_dense(first, ty, mask),
             Some(stride) if stride < 0 => {
                 let last = b.advance_by(first, ty, stride * (lanes - 1));
-                b.reverse(self.load_ramp(last, ty, &Expr::index(-stride), mask.map(|mask| b.reverse(mask))))
+                b.reverse(self.load_ramp(
+                    last,
+                    ty,
+                    &Expr::index(-stride),
+                    mask.map(|mask| b.reverse(mask)),
+                    margins,
+                ))
             }
-            Some(stride @ 2..) if mask.is_none() && stride <= lanes => self.load_strided(first, ty, stride),
+            Some(stride @ 2..) if mask.is_none() && stride <= lanes => {
+                self.load_strided(first, ty, stride, margins)
+            }
             Some(stride @ 2..) if self.has_masks(ty) => {
                 let spread = self.spread_mask(mask, ty.lanes, stride);
                 b.slice(
@@ -95,15 +120,49 @@ impl<'ctx> Emitter<'_, 'ctx> {
         }
     }
 
-    /// Loads `stride` whole vectors, of which the last is moved back to end at the last element.
-    fn load_strided(&mut self, first: Address<'ctx>, ty: Type, stride: i64) -> Value<'ctx> {
-        let (b, lanes) = (self.b, i64::from(ty.lanes));
-        let (last_start, overlap) = ((stride - 1) * lanes, stride - 1);
+    /// Loads `stride` whole vectors, of which the last is moved back until it is within the margin.
+    /// Loads of the other phases of the same elements make the same vectors, which LLVM then shares.
+    fn load_strided(&mut self, first: Address<'ctx>, ty: Type, stride: i64, margins: Margins) -> Value<'ctx> {
+        let (b, lanes, phase) = (self.b, i64::from(ty.lanes), margins.before % stride);
+        let (last_start, overlap) = ((stride - 1) * lanes, (stride - 1 - phase - margins.after).max(0));
         let moved = |position: i64| if position >= last_start { overlap } else { 0 };
-        let starts = (0..stride).map(|part| part * lanes);
-        let parts =
-            starts.map(|start| b.load(b.advance_by(first, ty, start - moved(start)), ty)).collect_vec();
-        b.shuffle_all(&parts, (0..lanes).map(|lane| (lane * stride + moved(lane * stride)) as usize))
+        let starts = (0..stride).map(|part| part * lanes).map(|start| start - moved(start) - phase);
+        let parts = starts.map(|start| b.load(b.advance_by(first, ty, start), ty)).collect_vec();
+        let positions = (0..lanes).map(|lane| phase + lane * stride);
+        b.shuffle_all(&parts, positions.map(|position| (position + moved(position)) as usize))
+    }
+
+    /// Notes which elements the strided loads of `stmts` touch. All of those statements must run.
+    pub fn survey_loads(&mut self, stmts: &[Stmt]) {
+        self.touched.clear();
+        if !self.masks.is_empty() {
+            return;
+        }
+        visit_all(stmts.iter().flat_map(Stmt::exprs), |e| {
+            if let (Op::Load(buffer), [index]) = e.view()
+                && let (Op::Ramp, [base, _]) = index.view()
+                && let Some((terms, least, most)) = self.footprint(base, index)
+            {
+                let range = self.touched.entry((buffer, terms)).or_insert((least, most));
+                *range = (range.0.min(least), range.1.max(most));
+            }
+            e.reads_memory()
+        });
+    }
+
+    /// The variable part of a strided `ramp` from `start`, and the least and greatest offsets from that.
+    fn footprint(&self, start: &Expr, ramp: &Expr) -> Option<(Terms, i64, i64)> {
+        let stride = ramp.args()[1].as_i64().filter(|stride| stride.abs() > 1 && !start.reads_memory())?;
+        let (Sum { terms, constant }, span) = (self.sum(start), stride * i64::from(ramp.lanes() - 1));
+        Some((terms, constant + span.min(0), constant + span.max(0)))
+    }
+
+    fn margins(&self, buffer: Name, start: &Expr, ramp: &Expr) -> Margins {
+        let margins = self.footprint(start, ramp).and_then(|(terms, least, most)| {
+            let &(low, high) = self.touched.get(&(buffer, terms))?;
+            Some(Margins { before: (least - low).max(0), after: (high - most).max(0) })
+        });
+        margins.unwrap_or_default()
     }
 
     /// The mask of a dense access that touches what a strided one with `mask` does.
@@ -194,7 +253,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let inside = b.and(b.not(below), b.not(above));
         let first = self.address(buffer, ty, &(offset + &index.base));
         let wanted = mask.map_or(inside, |mask| b.and(mask, inside));
-        let middle = self.load_ramp(first, ty, &Expr::index(index.stride), Some(wanted));
+        let middle = self.load_ramp(first, ty, &Expr::index(index.stride), Some(wanted), Margins::default());
         b.select(below, low, b.select(above, high, middle))
     }
 }

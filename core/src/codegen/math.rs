@@ -3,7 +3,7 @@
 //! The common `f32` ones are polynomials in line, the same for scalars and vectors. The others,
 //! and all under strict floats, are calls to the C function of the same name, lane by lane.
 
-use std::f64::consts::{LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_PI, LN_2, LOG2_E, PI};
 
 use inkwell::values::InstructionOpcode as Opcode;
 use itertools::Itertools;
@@ -26,6 +26,14 @@ const LOG: &[f64] = &[
     0.0873483634,
 ];
 
+/// `(sin(r) / r - 1) / r²` in powers of `r²`, for `|r|` up to 1.6.
+const SIN: &[f64] = &[-0.166666584, 0.00833303444, -1.98071587e-04, 2.60017071e-06];
+/// `(tanh(x) / x - 1) / x²` in powers of `x²`, for `|x|` up to [`TANH_LIMIT`].
+const TANH: &[f64] = &[-0.333332839, 0.133314913, -0.0537434979, 0.0206505868, -0.00571704451];
+const TANH_LIMIT: f64 = 0.625;
+/// Past this, an angle cannot be reduced accurately in `f32`.
+const ANGLE_LIMIT: f64 = 1e5;
+
 /// The leading bits of ln 2: few enough that multiplying by an exponent is exact.
 const LN_2_HEAD: f64 = 355.0 / 512.0;
 const MANTISSA_BITS: i64 = 23;
@@ -41,6 +49,16 @@ impl<'ctx> Emitter<'_, 'ctx> {
             (Exp, &[x]) if in_line => self.b.exp(x),
             (Log, &[x]) if in_line => self.b.log(x),
             (Pow, &[x, y]) if in_line => self.b.pow(x, y),
+            (Tanh, &[x]) if in_line => self.b.tanh(x),
+            (Sin | Cos, &[x]) if in_line => {
+                let b = self.b;
+                let is_huge =
+                    b.freeze(b.compare(Op::Lt, b.float(x.ty, ANGLE_LIMIT), b.lanewise("llvm.fabs", args)));
+                let near = b.sine(x, intrinsic == Cos);
+                b.choose(b.reduce("or", is_huge), |any| {
+                    if any { b.select(is_huge, self.call_library(intrinsic, args), near) } else { near }
+                })
+            }
             (Exp | Log | Pow | Sin | Cos | Tan | Asin | Acos | Atan | Atan2, _)
             | (Sinh | Cosh | Tanh | Asinh | Acosh | Atanh, _) => self.call_library(intrinsic, args),
             _ => return None,
@@ -100,6 +118,38 @@ impl<'ctx> Builder<'_, 'ctx> {
         let result = self.select(self.compare(Op::Lt, x, number(f64::INFINITY)), result, x);
         let result = self.select(self.compare(Op::Lt, x, number(0.0)), number(f64::NAN), result);
         self.select(self.compare(Op::Eq, x, number(0.0)), number(f64::NEG_INFINITY), result)
+    }
+
+    /// `x + x³ p(x²)`.
+    fn odd_polynomial(&self, x: Value<'ctx>, coefficients: &[f64]) -> Value<'ctx> {
+        let square = self.mul(x, x);
+        self.mul_add(self.mul(self.polynomial(square, coefficients), square), x, x)
+    }
+
+    /// `±sin(r)`, where `x = kπ + r`, or for a cosine `x = (k - ½)π + r`.
+    fn sine(&self, x: Value<'ctx>, is_cosine: bool) -> Value<'ctx> {
+        let (number, ints) = (|value| self.float(x.ty, value), x.ty.with_kind(Kind::Int));
+        let phase = number(if is_cosine { 0.5 } else { 0.0 });
+        let k = self.lanewise("llvm.roundeven", &[self.mul_add(x, number(FRAC_1_PI), phase)]);
+        let turns = self.sub(phase, k);
+        // π as the sum of three floats. The sine of the nearest `f64` is what that lacks.
+        let head = f64::from(PI as f32);
+        let middle = f64::from((PI - head) as f32);
+        let parts = [head, middle, PI - head - middle + libm::sin(PI)];
+        let r = parts.into_iter().fold(x, |r, part| self.lanewise("llvm.fma", &[turns, number(part), r]));
+        let sign = self.shift_left(self.cast(k, ints), 31);
+        self.reinterpret(
+            self.binary(Opcode::Xor, self.reinterpret(self.odd_polynomial(r, SIN), ints), sign),
+            x.ty,
+        )
+    }
+
+    fn tanh(&self, x: Value<'ctx>) -> Value<'ctx> {
+        let (number, size) = (|value| self.float(x.ty, value), self.lanewise("llvm.fabs", &[x]));
+        let gap =
+            self.binary(Opcode::FDiv, number(2.0), self.add(self.exp(self.add(size, size)), number(1.0)));
+        let far = self.lanewise("llvm.copysign", &[self.sub(number(1.0), gap), x]);
+        self.select(self.compare(Op::Lt, size, number(TANH_LIMIT)), self.odd_polynomial(x, TANH), far)
     }
 
     /// `exp(y log |x|)`, whose error in ulps grows with that product, and the sign for negative `x`.

@@ -13,38 +13,29 @@ mod expr;
 mod lanes;
 mod link;
 mod load;
+mod machine;
 mod math;
 mod native;
 mod plain;
 mod shuffle;
+mod split;
 mod stmt;
 mod store;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use inkwell::OptimizationLevel;
 use inkwell::context::Context;
 use inkwell::module::Module as LlvmModule;
-use inkwell::passes::PassBuilderOptions;
-use inkwell::targets::{
-    CodeModel, FileType, InitializationConfig, RelocMode, Target as LlvmTarget, TargetMachine, TargetTriple,
-};
-use itertools::Itertools;
+use inkwell::targets::FileType;
+
+use builder::Builder;
+use machine::Machine;
 
 use crate::ir::Module;
 use crate::options::Options;
 use crate::runtime::{Interface, Kernel};
-use crate::target::{Isa, Target};
-
-/// LLVM's passes. Lowering has unrolled and vectorized already, and the emitter shares values, so
-/// these only put register tiles and accumulators into registers, hoist, and tidy up.
-const PASSES: &str = "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,\
-                      loop-mssa(licm<allowspeculation>),early-cse)";
-/// How hard LLVM's back end tries.
-const LEVEL: OptimizationLevel = OptimizationLevel::Default;
 
 /// The symbol of the generated pipeline.
 const ENTRY: &str = "pipeline";
@@ -65,123 +56,73 @@ impl CodegenError {
     }
 }
 
-/// Compiles `module` into this process.
+/// Compiles `module` into this process, on up to as many threads as it will run on.
 pub fn jit(module: &Module, options: &Options) -> Result<Kernel, CodegenError> {
-    check_runnable(&options.target)?;
-    let context = Context::create();
-    let mut compilation = Compilation::new(&context, module, options)?;
-    let object = compilation.write(FileType::Object)?;
-    let (code, entry) = timed(&mut compilation.timings, "link", || link::load(&object, ENTRY))?;
-    // SAFETY: the object was generated together with this interface, and `code` owns its memory.
-    let mut kernel =
-        unsafe { Kernel::new(compilation.interface, entry, Box::new(code), options.target.threads) };
-    kernel.timings = compilation.timings;
+    machine::check_runnable(&options.target)?;
+    let mut stopwatch = Stopwatch::start();
+    let (context, machine) = (Context::create(), Machine::new(&options.target)?);
+    let (llvm, interface) = translate(&context, &machine, module, options)?;
+    stopwatch.lap("llvm-ir");
+    let objects = split::compile(&llvm, &machine, &options.target, || stopwatch.lap("llvm-passes"))?;
+    stopwatch.lap("machine-code");
+    let (code, entry) = link::load(&objects, ENTRY)?;
+    stopwatch.lap("link");
+    // SAFETY: the objects were generated together with this interface, and `code` owns their memory.
+    let mut kernel = unsafe { Kernel::new(interface, entry, Box::new(code), options.target.threads) };
+    kernel.timings = stopwatch.laps;
     Ok(kernel)
 }
 
 /// The text of LLVM's IR, after its passes.
 pub fn llvm_ir(module: &Module, options: &Options) -> Result<String, CodegenError> {
-    Ok(Compilation::new(&Context::create(), module, options)?.llvm.to_string())
+    with_optimized(module, options, |_, llvm| Ok(llvm.to_string()))
 }
 
 pub fn assembly(module: &Module, options: &Options) -> Result<String, CodegenError> {
-    let text = Compilation::new(&Context::create(), module, options)?.write(FileType::Assembly)?;
+    let text = with_optimized(module, options, |machine, llvm| machine.write(llvm, FileType::Assembly))?;
     Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
-/// The bytes of a relocatable object file.
+/// The bytes of one relocatable object file.
 pub fn object(module: &Module, options: &Options) -> Result<Vec<u8>, CodegenError> {
-    Compilation::new(&Context::create(), module, options)?.write(FileType::Object)
+    with_optimized(module, options, |machine, llvm| machine.write(llvm, FileType::Object))
 }
 
-type Timings = Vec<(&'static str, Duration)>;
-
-/// An optimized LLVM module.
-struct Compilation<'ctx> {
-    llvm: LlvmModule<'ctx>,
-    machine: TargetMachine,
-    interface: Interface,
-    timings: Timings,
-}
-
-impl<'ctx> Compilation<'ctx> {
-    fn new(context: &'ctx Context, module: &Module, options: &Options) -> Result<Self, CodegenError> {
-        let mut timings = Timings::new();
-        let llvm = context.create_module("loopwright");
-        let (machine, interface) = timed(&mut timings, "llvm-ir", || {
-            let machine = machine(&options.target)?;
-            llvm.set_triple(&machine.get_triple());
-            llvm.set_data_layout(&machine.get_target_data().get_data_layout());
-            let interface = emitter::emit(&builder::Builder::new(context, &llvm), module, options)?;
-            llvm.verify().map_err(CodegenError::llvm)?;
-            Ok((machine, interface))
-        })?;
-        timed(&mut timings, "llvm-passes", || {
-            llvm.run_passes(PASSES, &machine, PassBuilderOptions::create()).map_err(CodegenError::llvm)
-        })?;
-        Ok(Compilation { llvm, machine, interface, timings })
-    }
-
-    fn write(&mut self, kind: FileType) -> Result<Vec<u8>, CodegenError> {
-        timed(&mut self.timings, "machine-code", || {
-            let buffer = self.machine.write_to_memory_buffer(&self.llvm, kind).map_err(CodegenError::llvm)?;
-            Ok(buffer.as_slice().to_vec())
-        })
-    }
-}
-
-fn timed<T>(
-    timings: &mut Timings,
-    step: &'static str,
-    work: impl FnOnce() -> Result<T, CodegenError>,
+fn with_optimized<T>(
+    module: &Module,
+    options: &Options,
+    finish: impl FnOnce(&Machine, &LlvmModule) -> Result<T, CodegenError>,
 ) -> Result<T, CodegenError> {
-    let start = Instant::now();
-    let result = work();
-    timings.push((step, start.elapsed()));
-    result
+    let (context, machine) = (Context::create(), Machine::new(&options.target)?);
+    let (llvm, _) = translate(&context, &machine, module, options)?;
+    machine.optimize(&llvm)?;
+    finish(&machine, &llvm)
 }
 
-fn is_host_architecture(target: &Target) -> bool {
-    (target.isa == Isa::Aarch64) == cfg!(target_arch = "aarch64")
+fn translate<'ctx>(
+    context: &'ctx Context,
+    machine: &Machine,
+    module: &Module,
+    options: &Options,
+) -> Result<(LlvmModule<'ctx>, Interface), CodegenError> {
+    let llvm = machine.empty_module(context);
+    let interface = emitter::emit(&Builder::new(context, &llvm), module, options)?;
+    llvm.verify().map_err(CodegenError::llvm)?;
+    Ok((llvm, interface))
 }
 
-fn check_runnable(target: &Target) -> Result<(), CodegenError> {
-    let host = Target::host();
-    let baseline: &[&str] = match target.isa {
-        Isa::Avx2 => &["avx2", "fma"],
-        Isa::Avx512 => &["avx512bw", "avx512dq", "avx512vl"],
-        Isa::Aarch64 => &[],
-    };
-    let mut needed = baseline.iter().copied().chain(target.features.iter().map(String::as_str));
-    let same_processor = target.cpu == host.cpu && target.features == host.features;
-    if same_processor || is_host_architecture(target) && needed.all(|feature| host.has(feature)) {
-        Ok(())
-    } else {
-        Err(CodegenError::ForeignTarget(target.cpu.clone()))
+struct Stopwatch {
+    lap_start: Instant,
+    laps: Vec<(&'static str, Duration)>,
+}
+
+impl Stopwatch {
+    fn start() -> Stopwatch {
+        Stopwatch { lap_start: Instant::now(), laps: Vec::new() }
     }
-}
 
-/// The target's features in LLVM's notation.
-fn feature_string(target: &Target) -> String {
-    // A virtual machine may hide instructions that the processor's name implies.
-    let hidden = (target.isa == Isa::Avx2).then(|| "-avx512f".to_string());
-    target.features.iter().map(|feature| format!("+{feature}")).chain(hidden).join(",")
-}
-
-fn machine(target: &Target) -> Result<TargetMachine, CodegenError> {
-    static INITIALIZE: Once = Once::new();
-    INITIALIZE.call_once(|| {
-        LlvmTarget::initialize_x86(&InitializationConfig::default());
-        LlvmTarget::initialize_aarch64(&InitializationConfig::default());
-    });
-    let triple = match target.isa {
-        _ if is_host_architecture(target) => TargetMachine::get_default_triple(),
-        Isa::Avx2 | Isa::Avx512 => TargetTriple::create("x86_64-unknown-linux-gnu"),
-        Isa::Aarch64 => TargetTriple::create("aarch64-unknown-linux-gnu"),
-    };
-    let features = feature_string(target);
-    LlvmTarget::from_triple(&triple)
-        .map_err(CodegenError::llvm)?
-        .create_target_machine(&triple, &target.cpu, &features, LEVEL, RelocMode::PIC, CodeModel::Small)
-        .ok_or_else(|| CodegenError::Llvm(format!("it has no back end for {}", target.cpu)))
+    fn lap(&mut self, step: &'static str) {
+        let start = std::mem::replace(&mut self.lap_start, Instant::now());
+        self.laps.push((step, self.lap_start - start));
+    }
 }

@@ -35,9 +35,10 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 self.dot_product(e, &Expr::int(ty, 0))?
             }
             _ if ty.is_scalar() => return None,
-            ((Op::Add, [x, y]), Type::I32 | Type::U32) => {
-                self.dot_product(y, x).or_else(|| self.dot_product(x, y))?
-            }
+            ((Op::Add, [x, y]), Type::I32 | Type::U32) => self
+                .dot_product(y, x)
+                .or_else(|| self.dot_product(x, y))
+                .or_else(|| self.two_products(x, y))?,
             ((Op::Intrinsic(RoundingHalvingAdd), args), Type::U8) => self.apply(PAVGB, ty, args),
             ((Op::Intrinsic(RoundingHalvingAdd), args), Type::U16) => self.apply(PAVGW, ty, args),
             ((Op::Intrinsic(MulShiftRight), [_, _, shift]), Type::I16 | Type::U16) => {
@@ -85,6 +86,22 @@ impl<'ctx> Emitter<'_, 'ctx> {
             lanes => (0..run).map(|first| b.slice(partial, first.into(), run.into(), lanes)).collect(),
         };
         Some(parts.into_iter().fold(self.value(start), |total, part| b.add(total, part)))
+    }
+
+    /// `x + y`, if `y` is a product of 16-bit values and `x` is one or ends in one.
+    fn two_products(&mut self, x: &Expr, y: &Expr) -> Option<Value<'ctx>> {
+        let words = |e: &Expr| {
+            let [a, b] = factors(e).filter(|[_, b]| b.as_int() != Some(1))?;
+            Some([narrow(&a, Type::I16)?, narrow(&b, Type::I16)?])
+        };
+        let (start, x) = match x.view() {
+            (Op::Add, [start, last]) => (Some(start), last),
+            _ => (None, x),
+        };
+        let ([a, b], [c, d]) = (words(x)?, words(y)?);
+        let pair =
+            self.apply(PMADDWD, x.ty(), &[[a, c], [b, d]].map(|pair| Expr::join(Op::Interleave, &pair)));
+        Some(start.map_or(pair, |start| self.b.add(self.value(start), pair)))
     }
 
     /// Applies an instruction register by register. Its operands have as many bits as its result.

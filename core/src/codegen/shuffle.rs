@@ -109,6 +109,9 @@ impl<'ctx> Builder<'_, 'ctx> {
 
     /// Combines all lanes with LLVM's integer reduction called `operator`.
     pub fn reduce(&self, operator: &str, vector: Value<'ctx>) -> Value<'ctx> {
+        if vector.ty.is_scalar() {
+            return vector;
+        }
         Value {
             ty: vector.ty.element(),
             ..self.lanewise(&format!("llvm.vector.reduce.{operator}"), &[vector])

@@ -26,7 +26,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
     pub fn block(&mut self, block: &[Stmt]) {
         self.scoped(|this| {
             let mut live = Vec::new();
-            block.iter().for_each(|stmt| this.stmt(stmt, &mut live));
+            let is_store = |stmt: &Stmt| matches!(stmt, Stmt::Store { .. });
+            for run in block.chunk_by(|a, b| is_store(a) && is_store(b)) {
+                this.survey_loads(if is_store(&run[0]) { run } else { &[] });
+                run.iter().for_each(|stmt| this.stmt(stmt, &mut live));
+            }
             live.iter().rev().for_each(|allocation| this.free(allocation));
         });
     }

@@ -129,3 +129,37 @@ fn accesses_touch_their_own_elements_alone() {
         check(target, element.with_lanes(lanes), true);
     }
 }
+
+#[test]
+fn phases_of_strided_loads_stay_within_their_span() {
+    let cases = [
+        (2, vec![0, 1]),
+        (2, vec![-1, 0, 1, 2, 3]),
+        (3, vec![0, 1, 2]),
+        (4, vec![1, 2]),
+        (-3, vec![0, 1, 5]),
+    ];
+    let mut source = zeros(Type::U16, 2 * PAGE);
+    let window = window(&source);
+    window.clone().for_each(|offset| source.set(offset, Scalar::Int(offset as i128)));
+    let mut arguments = Arguments { inputs: vec![source], params: Vec::new() };
+    for (stride, phases) in cases {
+        let load = |phase: i64| Expr::load("source".into(), Type::U16, (param("p") + phase).ramp(stride, 16));
+        let body = phases
+            .iter()
+            .zip(0..)
+            .map(|(&phase, row)| store("out", dense(Expr::index(16 * row), 16), load(phase)));
+        let module = module(&[("source".into(), Type::U16)], &[("out".into(), Type::U16)], body.collect());
+        let kernel = jit(&module, &Options::default()).unwrap();
+        let indices =
+            phases.iter().flat_map(|phase| (0..16).map(move |lane| phase + lane * stride)).collect_vec();
+        let (least, most) = indices.iter().minmax().into_option().unwrap();
+        for p in [window.start as i64 - least, window.end as i64 - 1 - most] {
+            let mut outputs = [zeros(Type::U16, indices.len())];
+            arguments.params = ints([p, 0]);
+            fenced(&arguments.inputs[0], || kernel.run(&arguments, &mut outputs)).unwrap();
+            let expected = indices.iter().map(|index| (p + index) as u16).collect_vec();
+            assert_eq!(outputs[0].as_slice::<u16>().unwrap(), expected, "stride {stride}, phases {phases:?}");
+        }
+    }
+}

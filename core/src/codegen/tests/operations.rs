@@ -205,6 +205,8 @@ fn dot_products_are_exact() {
                 let wide = a.ty().widen().with_kind(left.kind.min(right.kind));
                 products.push(call(WideningMul, wide, &[&a, &b]).cast(Type::I32));
             }
+            let other = operand(3, Type::I16.with_lanes(lanes * run)).cast(Type::I32) * -77;
+            cases.extend(products.iter().flat_map(|it| [it + &other, it + it + &other]));
             cases.extend(products.iter().map(|products| &start + products.reduce(Reduction::Add, lanes)));
         }
         check(&cases.into_iter().unique().collect_vec());
@@ -240,7 +242,12 @@ fn within_ulps(ulps: f64) -> impl Fn(f64, f64) -> bool {
 fn polynomials_are_accurate() {
     for ty in widths(Type::F32) {
         let [a, b] = [0, 1].map(|position| operand(position, ty));
-        check_with(&[Exp, Log].map(|it| call(it, ty, &[&a])), false, floats, within_ulps(2.0));
+        check_with(
+            &[Exp, Log, Sin, Cos, Tanh].map(|it| call(it, ty, &[&a])),
+            false,
+            floats,
+            within_ulps(2.0),
+        );
         let exponents = [2.0, 3.0, -1.0, 0.0, 0.45].map(|it| Expr::constant(ty, Scalar::Float(it)));
         let base = call(Round, ty, &[&a]).clamp(-20.0, 20.0);
         check_with(&exponents.map(|y| call(Pow, ty, &[&base, &y])), false, floats, within_ulps(12.0));

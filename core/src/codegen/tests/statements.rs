@@ -191,3 +191,15 @@ fn unbound_names_are_reported() {
         matches!(jit(&module, &Options::default()), Err(CodegenError::Malformed(what)) if what.contains("`lost`"))
     );
 }
+
+#[test]
+fn large_modules_link_from_several_objects() {
+    let stage = |number: i64| {
+        let start = load("out", Expr::var("x")) + load("squares", Expr::var("x"));
+        let value = (0..200).fold(start, |value, step| (value ^ step) + number);
+        for_loop("x", LoopKind::Parallel, param("p"), vec![store("out", Expr::var("x"), value)])
+    };
+    let expected = (0..5)
+        .map(|x| (0..4).fold(0, |old, number| (0..200).fold(old + x * x, |v, step| (v ^ step) + number)));
+    assert_eq!(run((0..4).map(stage).collect(), 5, [5, 0]).unwrap(), expected.collect_vec());
+}

@@ -10,6 +10,7 @@ mod op;
 mod print;
 mod stmt;
 mod types;
+mod typing;
 mod walk;
 
 pub use build::Operand;
@@ -21,6 +22,7 @@ pub use stmt::{
     statements,
 };
 pub use types::{Kind, Scalar, Type};
+pub use typing::Need;
 pub use walk::{Transformer, calls_in, substitution, visit_all, with_stack};
 
 /// An interned string: copying and comparing one takes constant time. Its hash may differ between

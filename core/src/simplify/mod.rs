@@ -1,5 +1,9 @@
 //! The simplifier, its rewriter and its rules.
 
 mod expand;
+mod lift;
+pub mod rewrite;
+pub mod rules;
 
 pub use expand::expand;
+pub use lift::{Lifter, lift};

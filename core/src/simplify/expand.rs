@@ -204,7 +204,12 @@ fn mul_shift_right(a: &Expr, b: &Expr, by: &Expr, round: bool) -> Expr {
         return if round { shifted.plus(&last_bit()) } else { shifted }.saturated();
     }
     let product = Expr::intrinsic(Intrinsic::WideningMul, ty.widen(), [a.clone(), b.clone()]);
-    let right = if round { Intrinsic::RoundingShiftRight } else { Intrinsic::ShiftRight };
+    let (right, product) = match by.as_i64() {
+        _ if !round => (Intrinsic::ShiftRight, product),
+        // The product has room for so small a half.
+        Some(by) if (1..=ty.bits.into()).contains(&by) => (Intrinsic::ShiftRight, product + (1 << (by - 1))),
+        _ => (Intrinsic::RoundingShiftRight, product),
+    };
     let by = by.as_int().map_or_else(|| widened(by), |value| Expr::int(by.ty().widen(), value));
     Expr::intrinsic(Intrinsic::SaturatingCast, ty, [shift(right, &product, &by)])
 }
@@ -246,5 +251,77 @@ impl Int128 {
         let ty = self.high.ty();
         let low = self.low.cast(ty);
         self.high.equals(&low >> 63 >> 1).select(low, (&self.high >> 63 >> 1) ^ greatest(ty))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+    use rand::{Rng, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+    use crate::simplify::testing::{Point, Undefined};
+
+    fn expand_fully(e: &Expr) -> Expr {
+        e.transform(|node| expand(&node).map_or(node, |plainer| expand_fully(&plainer)))
+    }
+
+    /// Each intrinsic that has an expansion, on variables of every type that it accepts.
+    fn compound_nodes() -> Vec<Expr> {
+        let mut nodes = Vec::new();
+        for (&intrinsic, count) in Intrinsic::ALL.iter().cartesian_product(1..=3) {
+            let op = Op::Intrinsic(intrinsic);
+            for types in std::iter::repeat_n(Type::SCALARS, count).multi_cartesian_product() {
+                let results = match op.result_type(&types) {
+                    Ok(ty) => vec![ty],
+                    Err(_) if intrinsic == Intrinsic::SaturatingCast && count == 1 => Type::SCALARS.to_vec(),
+                    Err(_) => continue,
+                };
+                for (ty, lanes) in results.into_iter().cartesian_product([1, 3]) {
+                    let variable =
+                        |(&ty, name): (&Type, &str)| Expr::typed_var(name.into(), ty.with_lanes(lanes));
+                    nodes.push(Expr::new(
+                        op,
+                        ty.with_lanes(lanes),
+                        types.iter().zip(["a", "b", "c"]).map(variable),
+                    ));
+                }
+            }
+        }
+        nodes.retain(|node| expand(node).is_some());
+        nodes
+    }
+
+    #[test]
+    fn expansions_are_well_typed_and_agree_with_the_interpreter() {
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        let nodes = compound_nodes();
+        assert_eq!(nodes.iter().map(Expr::op).unique().count(), 25);
+        for node in nodes {
+            let (general, mut compared) = (expand_fully(&node), 0);
+            for _ in 0..if node.ty().is_scalar() { 300 } else { 10 } {
+                let point = Point::random(&node, &mut rng);
+                let Ok(expected) = point.evaluate(&node) else { continue };
+                // A constant amount or weight takes another path.
+                let last = &node.args()[node.args().len() - 1..];
+                let plain = if node.ty().is_scalar() && rng.random_ratio(1, 8) {
+                    expand_fully(&point.fix(&node, last))
+                } else {
+                    general.clone()
+                };
+                assert!(
+                    plain.ty() == node.ty() && !plain.any(|e| e.check_node().is_err()),
+                    "{node} gave {plain}"
+                );
+                assert_eq!(
+                    point.evaluate(&plain),
+                    Ok::<_, Undefined>(expected),
+                    "{node} as {plain} at {point:?}"
+                );
+                compared += 1;
+            }
+            assert!(compared > 0 || node.ty().is_vector(), "{node} was never defined");
+        }
     }
 }

@@ -1,15 +1,21 @@
 //! The rewriter: named rules, written as algebra. `docs/rewriter.md` has their syntax.
 //!
 //! Ensures: a replacement is well typed, and has the type of what it replaces.
-//! Ignores: whether a rule is true, and whether rewriting stops. `check` serves the tests of both.
+//! Ignores: whether a rule is true, and whether rewriting stops.
 
 mod build;
 mod dispatch;
+#[cfg(test)]
+pub(super) mod fuzz;
 mod guard;
+mod instance;
 mod matching;
+mod obligation;
 mod parse;
 mod table;
 mod term;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 

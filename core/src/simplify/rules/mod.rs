@@ -1,5 +1,8 @@
 //! The tables of rules. `docs/rewriter.md` says how to read them, and how they are checked.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::LazyLock;
 
 use super::rewrite::RuleSet;

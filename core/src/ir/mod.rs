@@ -11,6 +11,7 @@ mod print;
 mod stmt;
 mod types;
 mod typing;
+mod verify;
 mod walk;
 
 pub use build::Operand;
@@ -23,6 +24,7 @@ pub use stmt::{
 };
 pub use types::{Kind, Scalar, Type};
 pub use typing::Need;
+pub use verify::{Entity, Fault, verify, verify_lowered};
 pub use walk::{Transformer, calls_in, substitution, visit_all, with_stack};
 
 /// An interned string: copying and comparing one takes constant time. Its hash may differ between

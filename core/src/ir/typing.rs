@@ -107,12 +107,13 @@ fn intrinsic_type(intrinsic: Intrinsic, operands: &[Type]) -> Result<Type, Need>
             Ok(signed_if(widened(first)?, last.is_signed()))
         }
         WidenRightAdd | WidenRightSub | WidenRightMul => {
-            need(first == widened(last)?, "a left operand twice as wide as the right one").and(Ok(first))
+            need(first == widened(last)?, "a left operand twice as wide as the right one")?;
+            integers.and(Ok(first))
         }
-        MulShiftRight | RoundingMulShiftRight => need(last.is_unsigned(), "an unsigned amount")
-            .and(integers)
-            .and(one_width)
-            .and(common(&operands[..2])),
+        MulShiftRight | RoundingMulShiftRight => {
+            need(last.is_unsigned() && last.lanes == first.lanes, "an unsigned amount per lane")?;
+            integers.and(common(&operands[..2]))
+        }
         Likely | PromiseClamped | UnsafePromiseClamped => common(operands),
         SaturatingCast | Undef => Err("a stated type"),
         IsNan | IsInf | IsFinite | StrictEq | StrictLt | StrictLe => floats.and(common(operands)).map(bools),

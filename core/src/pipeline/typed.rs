@@ -309,7 +309,7 @@ pub fn strict_float(e: &Expr) -> Expr {
 
 /// Any intrinsic but [`saturating_cast`] and [`undef`], which take a type.
 pub fn intrinsic(which: Intrinsic, args: &[Number]) -> Checked<Expr> {
-    let wanted = arity(which);
+    let wanted = *Op::Intrinsic(which).arity().start();
     if args.len() != wanted && !(which == Intrinsic::Mux && args.len() > wanted) {
         refuse!("`{}` takes {}, not {}", which.name(), counted(wanted, "argument"), args.len());
     }
@@ -326,18 +326,6 @@ pub fn intrinsic(which: Intrinsic, args: &[Number]) -> Checked<Expr> {
         [a, b] => binary_intrinsic(which, a, b).map(|(ty, args)| Expr::intrinsic(which, ty, args)),
         [a, b, c] => ternary_intrinsic(which, a, b, c).map(|args| Expr::intrinsic(which, args[0].ty(), args)),
         _ => refuse!("`{}` needs a type", which.name()),
-    }
-}
-
-fn arity(which: Intrinsic) -> usize {
-    use Intrinsic::*;
-    match which {
-        Undef => 0,
-        BitNot | Popcount | CountLeadingZeros | CountTrailingZeros | Abs | SaturatingCast | Likely | Sqrt
-        | Exp | Log | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh
-        | Floor | Ceil | Round | Trunc | IsNan | IsInf | IsFinite | FastInverse | FastInverseSqrt => 1,
-        Lerp | MulShiftRight | RoundingMulShiftRight | PromiseClamped | UnsafePromiseClamped => 3,
-        _ => 2,
     }
 }
 

@@ -197,6 +197,8 @@ fn integer_weight(weight: &Expr, to: Type) -> Expr {
 
 fn mul_shift_right(a: &Expr, b: &Expr, by: &Expr, round: bool) -> Expr {
     let ty = a.ty();
+    let amount = Type::new(Kind::UInt, ty.widen().bits.min(64)).with_lanes(ty.lanes);
+    let by = &by.as_int().map_or_else(|| by.cast(amount), |value| Expr::int(amount, value));
     if ty.bits == 64 {
         let product = Int128::product(a, b);
         let shifted = product.shifted_right(by);
@@ -210,8 +212,7 @@ fn mul_shift_right(a: &Expr, b: &Expr, by: &Expr, round: bool) -> Expr {
         Some(by) if (1..=ty.bits.into()).contains(&by) => (Intrinsic::ShiftRight, product + (1 << (by - 1))),
         _ => (Intrinsic::RoundingShiftRight, product),
     };
-    let by = by.as_int().map_or_else(|| widened(by), |value| Expr::int(by.ty().widen(), value));
-    Expr::intrinsic(Intrinsic::SaturatingCast, ty, [shift(right, &product, &by)])
+    Expr::intrinsic(Intrinsic::SaturatingCast, ty, [shift(right, &product, by)])
 }
 
 /// The double width that 64-bit types lack. `low` is unsigned, and `high` has the signedness.

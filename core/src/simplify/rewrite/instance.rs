@@ -161,7 +161,8 @@ impl<'a, R: Rng> Sampler<'a, R> {
 
     fn operand_types(&mut self, op: Op, count: usize, ty: Type) -> Option<Vec<Type>> {
         if !op.is_lanewise() {
-            return Some(vec![ty.with_lanes(ty.lanes / count as u16); count]);
+            let lanes = ty.lanes / count as u16;
+            return (lanes > 0).then(|| vec![ty.with_lanes(lanes); count]);
         }
         let signatures = self.signatures.entry((op, count, ty.element())).or_insert_with(|| {
             // Operands after the third have its type.

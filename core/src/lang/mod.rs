@@ -6,6 +6,8 @@ pub mod lexer;
 mod parser;
 mod print;
 pub mod syntax;
+#[cfg(test)]
+mod tests;
 
 pub use lexer::quote;
 pub use print::{print, print_expr};

@@ -51,7 +51,7 @@ impl Cursor {
 
     fn statement(&mut self) -> Parsed<Statement> {
         let start = self.span().start;
-        let declares = self.peek_ahead(1).name().is_some();
+        let declares = matches!(self.peek_ahead(1), Token::Word(_) | Token::Quoted(_));
         let kind = match () {
             () if declares && self.eat("input") => self.input()?,
             () if declares && self.eat("param") => self.param()?,

@@ -289,3 +289,73 @@ pub(super) fn coordinates(callee: Name, dimensions: usize, args: &[Expr]) -> Che
         None => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::ir::{Field, Intrinsic};
+    use crate::pipeline::Pipeline;
+
+    /// Checks that `damage` to a good pipeline, whose only Func has an update, is refused with `message`.
+    #[track_caller]
+    fn refused(message: &str, damage: impl FnOnce(&mut Parts)) {
+        let source = "input a: u8[x]  param p: u8  output f(x) = x  f(x) += r over r in 0..4";
+        let mut parts = (*crate::lang::parse(source).unwrap().pipeline).clone();
+        damage(&mut parts);
+        let error = Pipeline::new(parts).unwrap_err();
+        assert!(error.message.contains(message), "{error}");
+    }
+
+    fn stage(parts: &mut Parts, stage: usize) -> &mut Definition {
+        &mut Arc::make_mut(&mut parts.funcs[0]).stages[stage]
+    }
+
+    #[test]
+    fn malformed_expressions() {
+        let (x, a, p) = (Expr::var("x"), Name::from("a"), Name::from("p"));
+        let byte = Expr::param(p, Type::U8);
+        let cases = [
+            ("no Func, input or table `g`", Expr::call("g".into(), 0, Type::I32, [])),
+            ("takes 1 coordinate", Expr::call(a, 0, Type::I32, [])),
+            ("is u8, not i32", Expr::call(a, 0, Type::I32, [byte.clone()])),
+            ("used as i32", Expr::call(a, 0, Type::I32, [x.clone()])),
+            ("no value number 1", Expr::call(a, 1, Type::I32, [x.clone()])),
+            ("`y` is not defined", Expr::var("y")),
+            ("no parameter `a`", Expr::param(a, Type::I32)),
+            ("cannot give i32", Expr::param(p, Type::I32)),
+            ("no dimension 1", Expr::field(a, Field::Min, 1)),
+            ("Add of (i32, u8) cannot give i32", Expr::new(Op::Add, Type::I32, [x.clone(), byte])),
+            ("1 operand", Expr::new(Op::Add, Type::I32, [x.clone()])),
+            ("takes 3 arguments", Expr::intrinsic(Intrinsic::Lerp, Type::I32, [])),
+            ("i32x4 is not a type", x.broadcast(4).slice(0, 1, 1)),
+            ("not an operation", Expr::load(a, Type::I32, x)),
+        ];
+        for (message, value) in cases {
+            refused(message, |parts| stage(parts, 1).values[0] = value);
+        }
+    }
+
+    #[test]
+    fn malformed_definitions() {
+        refused("cannot use the Func", |parts| stage(parts, 0).values = stage(parts, 1).values.clone());
+        refused("no reduction domain", |parts| stage(parts, 0).domain = stage(parts, 1).domain.clone());
+        refused("takes 1 coordinate", |parts| stage(parts, 1).site.clear());
+        refused("the Func is (i32)", |parts| stage(parts, 1).values.clear());
+        refused("depends on `x`", |parts| stage(parts, 1).domain[0].extent = Expr::var("x"));
+        refused("two variables", |parts| stage(parts, 1).domain[0].name = "x".into());
+        refused("must be bool", |parts| stage(parts, 1).predicate = Some(Expr::index(1)));
+    }
+
+    #[test]
+    fn malformed_declarations() {
+        refused("two things are named `a`", |parts| parts.params[0].name = "a".into());
+        refused("does not fit", |parts| parts.params[0].default = Some(Scalar::Int(256)));
+        refused("has no definition", |parts| Arc::make_mut(&mut parts.funcs[0]).stages.clear());
+        refused("the limit is 16", |parts| parts.inputs[0].dims = vec!["x".into(); 17]);
+        refused("its estimate has 0", |parts| parts.outputs[0].estimate = Some(Vec::new()));
+        refused("no output", |parts| parts.outputs.clear());
+        refused("not a Func", |parts| parts.outputs[0].func = "a".into());
+    }
+}

@@ -1,5 +1,6 @@
 //! The algorithm: what is computed, with nothing about the order or the place.
 
+pub mod builder;
 pub mod check;
 pub mod draft;
 mod graph;

@@ -106,11 +106,15 @@ fn represents(wide: Type, narrow: Type) -> bool {
     }
 }
 
-/// Gives literals the type of the first typed operand.
-fn typed(operands: &[&Number]) -> Checked<Vec<Expr>> {
+/// The type that literals take among `operands`: that of the first typed one.
+fn common_type(operands: &[&Number]) -> Type {
     let is_float = |operand: &&Number| matches!(operand, Number::Literal(Scalar::Float(_)));
     let fallback = if operands.iter().any(is_float) { Type::F32 } else { Type::I32 };
-    let ty = operands.iter().find_map(|operand| operand.ty()).unwrap_or(fallback);
+    operands.iter().find_map(|operand| operand.ty()).unwrap_or(fallback)
+}
+
+fn typed(operands: &[&Number]) -> Checked<Vec<Expr>> {
+    let ty = common_type(operands);
     operands.iter().map(|operand| operand.beside(ty)).collect()
 }
 
@@ -258,7 +262,7 @@ pub fn clamp(a: &Number, low: &Number, high: &Number) -> Checked<Expr> {
 }
 
 fn bounded(a: &Number, low: &Number, high: &Number) -> Checked<[Expr; 3]> {
-    let a = a.beside(low.ty().or(high.ty()).unwrap_or(Type::I32))?;
+    let a = a.beside(common_type(&[a, low, high]))?;
     let bound = |bound: &Number| bound.lossless(a.ty(), "a bound of this value");
     Ok([a.clone(), bound(low)?, bound(high)?])
 }

@@ -70,6 +70,12 @@ fn type_argument(term: &Term) -> Checked<Type> {
     term.as_identifier().map_or_else(|| refuse!("expected a type such as `f32`"), named_type).at(&term.span)
 }
 
+/// `values`, joined by `op` from the left.
+fn combine<'a>(name: Name, op: Op, values: &[Number]) -> Checked<Value<'a>> {
+    let Some((first, rest)) = values.split_first() else { refuse!("`{name}` needs at least one value") };
+    rest.iter().try_fold(first.clone(), |all, next| typed::binary(op, &all, next)).map(Value::Number)
+}
+
 impl<'a> Elaborator<'a> {
     pub(super) fn builtin(&mut self, name: Name, args: &'a [Term]) -> Checked<Value<'a>> {
         Ok(match BUILTINS[name.as_str()] {
@@ -80,7 +86,7 @@ impl<'a> Elaborator<'a> {
                 typed::undef(type_argument(&exactly::<1>(name, args)?[0])?).into()
             }
             Builtin::Intrinsic(which) => typed::intrinsic(which, &self.spliced_numbers(args)?)?.into(),
-            Builtin::Extreme(op) => self.combine(name, op, args)?,
+            Builtin::Extreme(op) => combine(name, op, &self.spliced_numbers(args)?)?,
             Builtin::Reduce(reducer) => self.reduction(name, reducer, args)?,
             Builtin::Select => self.select(args)?,
             Builtin::Clamp => {
@@ -110,25 +116,20 @@ impl<'a> Elaborator<'a> {
         self.spliced(args)?.iter().map(Value::number).collect()
     }
 
-    /// All values of `args`, joined by `op` from the left.
-    fn combine(&mut self, name: Name, op: Op, args: &'a [Term]) -> Checked<Value<'a>> {
-        let values = self.spliced_numbers(args)?;
-        let Some((first, rest)) = values.split_first() else { refuse!("`{name}` needs at least one value") };
-        rest.iter().try_fold(first.clone(), |all, next| typed::binary(op, &all, next)).map(Value::Number)
-    }
-
     fn reduction(&mut self, name: Name, reducer: Reducer, args: &'a [Term]) -> Checked<Value<'a>> {
         let has_index = matches!(reducer, Reducer::Argmin | Reducer::Argmax);
         match args {
-            [Term { kind: TermKind::Domain(domain), .. }, body] => self.reduce(reducer, domain, body),
-            [Term { kind: TermKind::List(_) | TermKind::Comprehension(..) | TermKind::Path(_), .. }]
-                if !has_index =>
-            {
-                self.combine(name, reducer.op(), args)
+            [Term { kind: TermKind::Domain(domain), .. }, body] => return self.reduce(reducer, domain, body),
+            [only] if !has_index => {
+                if let list @ Value::List(_) = self.value(only)? {
+                    self.spend(list.items().len())?;
+                    return combine(name, reducer.op(), &list.numbers()?);
+                }
             }
-            _ => Err(Diagnostic::error(format!("`{name}` takes a domain and a value"))
-                .help(format!("write it as in `{name}(k in 0..8, f(k))`"))),
+            _ => {}
         }
+        Err(Diagnostic::error(format!("`{name}` takes a domain and a value"))
+            .help(format!("write it as in `{name}(k in 0..8, f(k))`")))
     }
 
     fn reduce(&mut self, reducer: Reducer, domain: &'a syntax::Domain, body: &'a Term) -> Checked<Value<'a>> {

@@ -5,12 +5,14 @@ mod elaborate;
 pub mod lexer;
 mod parser;
 mod print;
+mod schedule;
 pub mod syntax;
 #[cfg(test)]
 mod tests;
 
 pub use lexer::quote;
 pub use print::{print, print_expr};
+pub use schedule::{ChainSpans, ScheduleText, parse_schedule};
 
 use crate::diagnostic::Diagnostic;
 use crate::ir::Expr;
@@ -21,16 +23,16 @@ use cursor::Cursor;
 #[derive(Clone, Debug)]
 pub struct Program {
     pub pipeline: Pipeline,
+    /// From its `schedule { }` block.
+    pub schedule: Option<ScheduleText>,
 }
 
 /// Reads a `.lw` file.
 pub fn parse(source: &str) -> Result<Program, Diagnostic> {
     let (statements, schedule) = Cursor::new(source)?.file()?;
     let pipeline = elaborate::pipeline(&statements, source.len())?;
-    if let Some(block) = schedule {
-        return Err(Diagnostic::error("`schedule` blocks are not supported").at(block.span()));
-    }
-    Ok(Program { pipeline })
+    let schedule = schedule.map(|block| ScheduleText::read(block, &pipeline)).transpose()?;
+    Ok(Program { pipeline, schedule })
 }
 
 impl Cursor {

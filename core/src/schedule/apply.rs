@@ -33,11 +33,20 @@ impl Schedule {
     /// `pipeline` with the Funcs that this schedule's wrappers, clones and `rfactor`s add. It does
     /// not matter whether, or where, the schedule computes them.
     pub fn derive(&self, pipeline: &Pipeline) -> Result<Pipeline, ScheduleError> {
-        Ok(Draft::of(self, pipeline, false)?.finish(pipeline)?.0.pipeline)
+        Ok(self.unsettled(pipeline, false)?.0.pipeline)
+    }
+
+    /// The plan with its levels as they were given: not yet filled in, and not yet checked.
+    pub(super) fn unsettled(
+        &self,
+        pipeline: &Pipeline,
+        strict: bool,
+    ) -> Result<(Plan, History<'_>), ScheduleError> {
+        Draft::of(self, pipeline, strict)?.finish(pipeline)
     }
 
     fn plan(&self, pipeline: &Pipeline, strict: bool) -> Result<Plan, ScheduleError> {
-        let (mut plan, history) = Draft::of(self, pipeline, strict)?.finish(pipeline)?;
+        let (mut plan, history) = self.unsettled(pipeline, strict)?;
         placement::settle(&mut plan, &history)?;
         Ok(plan)
     }
@@ -250,7 +259,7 @@ impl<'a> Draft<'a> {
             }
             (wrap::clone(&*self.func(producer)?, name), self.plans[&producer].clone())
         } else {
-            let func = wrap::wrapper(self.source(producer)?, name);
+            let func = wrap::wrapper(producer, self.source(producer)?, name);
             let plan = FuncPlan::new(&func);
             (func, plan)
         };

@@ -193,6 +193,20 @@ pub struct Prefetch {
     pub offset: Expr,
 }
 
+impl Chain {
+    /// The chain that gives `directives` to a stage of `func`, unless there are none.
+    pub fn of_stage(
+        func: Name,
+        stage: usize,
+        directives: impl IntoIterator<Item = Directive>,
+    ) -> Option<Chain> {
+        let mut directives = directives.into_iter().peekable();
+        directives.peek()?;
+        let update = stage.checked_sub(1).map(Directive::Update);
+        Some(Chain { func, directives: update.into_iter().chain(directives).collect() })
+    }
+}
+
 impl Directive {
     /// The method that it is written as, here and in Halide.
     pub fn name(&self) -> &'static str {
@@ -264,6 +278,14 @@ impl Directive {
             | Directive::CloneIn { name, .. }
             | Directive::Rfactor { name, .. } => Some(name),
             _ => None,
+        }
+    }
+
+    /// The Func and the stage that the next directive applies to, given those of this one.
+    pub fn subject_after(&self, (func, stage): (Name, usize)) -> (Name, usize) {
+        match *self {
+            Directive::Update(index) => (func, index.saturating_add(1)),
+            _ => self.new_func().map_or((func, stage), |name| (name, 0)),
         }
     }
 

@@ -5,21 +5,31 @@
 
 mod apply;
 mod associativity;
+mod builder;
 mod directive;
 mod error;
 mod fusion;
+mod json;
 mod lineage;
 mod loops;
 mod operand;
 mod placement;
+mod plain;
 mod plan;
 mod purity;
+mod random;
+mod reach;
 mod rfactor;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod wrap;
 
 pub use associativity::{Combiner, is_order_free};
+pub use builder::{Amount, ChainBuilder, Factor, ScheduleBuilder, StageName};
 pub use directive::{Alignment, Chain, ComputeWith, Directive, Level, OUTERMOST, Prefetch, Schedule, Tail};
 pub use error::ScheduleError;
 pub use operand::MAX_FACTOR;
+pub use plain::plain;
 pub use plan::{Bound, Dim, FuncPlan, Plan, Role, Specialization, Split, StagePlan, StorageDim};
+pub use random::random;

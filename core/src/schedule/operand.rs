@@ -1,8 +1,8 @@
 //! Checks the expressions in directives, which must be known before any loop runs.
 
 use super::error::{Checked, Refusal};
-use crate::ir::{Expr, Op, Type};
-use crate::pipeline::Parts;
+use crate::ir::{Expr, Type};
+use crate::pipeline::{Parts, check};
 
 /// The largest constant factor, extent or alignment. It also limits the product of the factors by
 /// which one variable is split, so that rounding up to it cannot overflow an `i32`.
@@ -31,32 +31,6 @@ pub(super) fn folded(e: &Expr) -> Expr {
 
 /// Refuses `e` unless it is a `ty` made of constants, parameters and buffer fields.
 pub(super) fn uniform(parts: &Parts, what: &str, e: &Expr, ty: Type) -> Checked {
-    if e.ty() != ty {
-        return Err(Refusal::new(format!("the {what} must have type {ty}, and `{e}` has type {}", e.ty())));
-    }
-    let mut stranger = None;
-    e.visit(|e| {
-        if !is_known(parts, e) {
-            stranger.get_or_insert_with(|| e.clone());
-        }
-        stranger.is_none()
-    });
-    match stranger {
-        None => Ok(()),
-        Some(e) => Err(Refusal::new(format!("the {what} cannot depend on `{e}`"))
-            .note("it may use constants, parameters, and the sizes of inputs and outputs")),
-    }
-}
-
-fn is_known(parts: &Parts, e: &Expr) -> bool {
-    match e.op() {
-        Op::Var(_) | Op::Call(..) | Op::Load(_) => false,
-        Op::Param(name) => parts.params.iter().any(|param| param.name == name && param.ty == e.ty()),
-        Op::Field(buffer, _, dim) => {
-            let input = parts.input(buffer).map(|input| input.dims.len());
-            let output = || parts.output(buffer).map(|_| parts.funcs[&buffer].args.len());
-            input.or_else(output).is_some_and(|dims| usize::from(dim) < dims)
-        }
-        _ => !e.has_undef(),
-    }
+    let checked = check::uniform(e, ty, &format!("the {what}")).and_then(|()| check::expressions(parts, [e]));
+    checked.map_err(|fault| Refusal::new(fault.message))
 }

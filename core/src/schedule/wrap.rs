@@ -78,18 +78,11 @@ fn keys(producer: Name, consumers: &[Name]) -> impl Iterator<Item = (Name, Optio
     consumers.iter().copied().map(Some).chain(global).map(move |consumer| (producer, consumer))
 }
 
-/// A Func called `name` that equals `source`.
-pub(super) fn wrapper(source: Source, name: Name) -> Func {
-    let (callee, args, types) = match source {
-        Source::Func(func) => (func.name, func.args.clone(), func.types()),
-        Source::Input(input) => (input.name, input.dims.clone(), vec![input.element]),
-        Source::Table(table) => {
-            let args = (0..table.data.shape().len()).map(|dim| format!("_{dim}").into());
-            (table.name, args.collect(), vec![table.data.element()])
-        }
-    };
+/// A Func called `name` that equals `callee`, which is `source`.
+pub(super) fn wrapper(callee: Name, source: Source, name: Name) -> Func {
+    let args = source.labels();
     let call = |(element, ty)| Expr::call(callee, element, ty, args.iter().copied().map(Expr::var));
-    let values = types.into_iter().enumerate().map(call).collect();
+    let values = source.types().into_iter().enumerate().map(call).collect();
     Func::pure(name, args, values)
 }
 

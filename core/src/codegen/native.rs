@@ -1,5 +1,6 @@
 //! Instructions of one target that LLVM does not find reliably from generic IR.
 
+use inkwell::values::FunctionValue;
 use itertools::Itertools;
 
 use super::builder::{Raw, Value, built};
@@ -22,9 +23,38 @@ impl<'ctx> Emitter<'_, 'ctx> {
     /// The value of `e`, if the target has a special instruction for it.
     pub fn native(&mut self, e: &Expr) -> Option<Value<'ctx>> {
         match self.target().isa {
-            Isa::Avx2 | Isa::Avx512 if e.ty().is_integer() => self.x86(e),
-            _ => None,
+            Isa::Avx2 | Isa::Avx512 => self.x86(e),
+            Isa::Aarch64 => self.neon(e),
         }
+    }
+
+    fn neon(&mut self, e: &Expr) -> Option<Value<'ctx>> {
+        let (b, ty) = (self.b, e.ty());
+        let register = |ty: Type| b.ty(ty.with_lanes(128 / u16::from(ty.bits)));
+        let (name, overloads, args) = match (e.view(), ty.element()) {
+            _ if ty.is_scalar() => return None,
+            (
+                (
+                    Op::Intrinsic(it @ (Intrinsic::MulShiftRight | Intrinsic::RoundingMulShiftRight)),
+                    [x, y, shift],
+                ),
+                Type::I16 | Type::I32,
+            ) if shift.as_int() == Some((ty.bits - 1).into()) => {
+                let name = if it == Intrinsic::MulShiftRight { "sqdmulh" } else { "sqrdmulh" };
+                (name, vec![register(ty)], vec![x.clone(), y.clone()])
+            }
+            ((Op::Reduce(Reduction::Add), [products]), Type::I32 | Type::U32)
+                if products.lanes() == 4 * ty.lanes && self.target().has("dotprod") =>
+            {
+                let [x, y] = factors(products)?;
+                let both =
+                    |name, byte| Some((name, vec![Expr::int(ty, 0), narrow(&x, byte)?, narrow(&y, byte)?]));
+                let (name, args) = both("udot", Type::U8).or_else(|| both("sdot", Type::I8))?;
+                (name, vec![register(ty), register(Type::U8)], args)
+            }
+            _ => return None,
+        };
+        Some(self.by_register(b.intrinsic(&format!("llvm.aarch64.neon.{name}"), &overloads), 16, ty, &args))
     }
 
     fn x86(&mut self, e: &Expr) -> Option<Value<'ctx>> {
@@ -104,12 +134,24 @@ impl<'ctx> Emitter<'_, 'ctx> {
         Some(start.map_or(pair, |start| self.b.add(self.value(start), pair)))
     }
 
-    /// Applies an instruction register by register. Its operands have as many bits as its result.
+    /// Applies the narrowest form of `instruction` that covers `ty`, or else the widest.
     fn apply(&mut self, instruction: X86, ty: Type, args: &[Expr]) -> Value<'ctx> {
-        let (b, args) = (self.b, self.values(args));
-        let bytes = ty.bytes() * usize::from(ty.lanes);
-        let width = bytes.next_power_of_two().clamp(16, self.target().vector_bytes());
-        let function = b.intrinsic(&format!("llvm.x86.{}", instruction[width.ilog2() as usize - 4]), &[]);
+        let width =
+            (ty.bytes() * usize::from(ty.lanes)).next_power_of_two().clamp(16, self.target().vector_bytes());
+        let function =
+            self.b.intrinsic(&format!("llvm.x86.{}", instruction[width.ilog2() as usize - 4]), &[]);
+        self.by_register(function, width, ty, args)
+    }
+
+    /// Calls `function` on each `width` bytes of `args`, which have as many bytes as the result.
+    fn by_register(
+        &mut self,
+        function: FunctionValue<'ctx>,
+        width: usize,
+        ty: Type,
+        args: &[Expr],
+    ) -> Value<'ctx> {
+        let (b, args, bytes) = (self.b, self.values(args), ty.bytes() * usize::from(ty.lanes));
         let register = |position: usize| {
             let operand = |(arg, param): (&Value<'ctx>, Raw<'ctx>)| {
                 let lanes = width / arg.ty.bytes();

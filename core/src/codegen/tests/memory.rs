@@ -60,7 +60,7 @@ fn shapes(lanes: u16) -> Vec<Expr> {
         (ramp(1).clamp(-2, n) / 2),
         (ramp(1) - n / 2).max(Expr::index(n / 2).broadcast(lanes) - ramp(1)),
     ]);
-    if lanes % 2 == 0 {
+    if lanes.is_multiple_of(2) {
         let halves = [dense(p.clone(), lanes / 2), (&p + 2).ramp(2, lanes / 2)];
         shapes.extend([Op::Concat, Op::Interleave].map(|op| Expr::join(op, &halves)));
     }

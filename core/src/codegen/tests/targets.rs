@@ -63,7 +63,7 @@ fn narrow_arithmetic_has_its_own_instructions() {
         (binary(SaturatingSub, Type::I16), "vpsubsw", "sqsub"),
         (binary(Absd, Type::U8), "vpmaxub", "uabd"),
         (scaled(MulShiftRight, Type::U16, 16), "vpmulhuw", "umull"),
-        (scaled(RoundingMulShiftRight, Type::I16, 15), "vpmulhrsw", "smull"),
+        (scaled(RoundingMulShiftRight, Type::I16, 15), "vpmulhrsw", "sqrdmulh"),
         ((products.reduce(Reduction::Add, 16), Type::I16), "vpmaddwd", "smull"),
         ((Expr::intrinsic(SaturatingCast, Type::U8.with_lanes(32), [a.clone()]), Type::I16), "us", "sqxtun"),
         ((&a / 3, Type::I16), "vpmulh", "mull"),
@@ -102,4 +102,17 @@ fn register_tiles_leave_no_memory() {
         module(&[("a".into(), Type::F32), ("b".into(), Type::F32)], &[("out".into(), Type::F32)], body);
     let ir = llvm_ir(&module, &Options::default()).unwrap();
     assert!(!ir.contains("alloca") && ir.contains("phi <16 x float>"), "{ir}");
+}
+
+#[test]
+fn byte_dot_products_use_the_extensions() {
+    let [a, b] = operands(Type::U8.with_lanes(64));
+    let cases =
+        [(Isa::Avx512, "avx512vnni", b.cast(Type::I8), "vpdpbusd"), (Isa::Aarch64, "dotprod", b, "udot")];
+    for (isa, feature, b, instruction) in cases {
+        let sums = (a.cast(Type::I32) * b.cast(Type::I32)).reduce(Reduction::Add, 16);
+        let target = Target { features: vec![feature.into()], ..Target::generic(isa) };
+        let text = assembly(&storing(sums, Type::U8), &options(&target, false)).unwrap();
+        assert!(text.contains(instruction), "{text}");
+    }
 }

@@ -164,17 +164,17 @@ impl<'ctx> Emitter<'_, 'ctx> {
         body: impl FnOnce(Value<'ctx>, &[Value<'ctx>]),
     ) {
         let b = self.b;
-        let vectors = operands.iter().copied().chain(mask).collect_vec();
-        let slots = vectors.iter().zip(1..).map(|(vector, role)| self.slot(role, vector.ty)).collect_vec();
-        vectors.iter().zip(&slots).for_each(|(&vector, &slot)| b.store(slot, vector));
-        b.repeat("lane", b.int(Type::I64, 0), b.int(Type::I64, vectors[0].ty.lanes.into()), |lane| {
-            let read =
-                |(vector, &slot): (&Value, _)| b.load(b.advance(slot, vector.ty, lane), vector.ty.element());
-            let scalars = vectors.iter().zip(&slots).map(read).collect_vec();
-            match scalars.get(operands.len()) {
-                Some(&on) => b.when(on, || body(lane, &scalars)),
-                None => body(lane, &scalars),
-            }
+        let lanes = operands.iter().chain(&mask).next().map_or(1, |vector| vector.ty.lanes);
+        let slots = operands.iter().zip(1..).map(|(vector, role)| self.slot(role, vector.ty)).collect_vec();
+        operands.iter().zip(&slots).for_each(|(&vector, &slot)| b.store(slot, vector));
+        let bits = mask.map(|mask| b.pack(mask));
+        b.repeat("lane", b.int(Type::I64, 0), b.int(Type::I64, lanes.into()), |lane| {
+            b.when(bits.map_or(b.int(Type::BOOL, 1), |bits| b.bit(bits, lane)), || {
+                let read = |(vector, &slot): (&Value, _)| {
+                    b.load(b.advance(slot, vector.ty, lane), vector.ty.element())
+                };
+                body(lane, &operands.iter().zip(&slots).map(read).collect_vec());
+            });
         });
     }
 

@@ -17,6 +17,7 @@ const PMULHW: X86 = ["sse2.pmulh.w", "avx2.pmulh.w", "avx512.pmulh.w.512"];
 const PMULHUW: X86 = ["sse2.pmulhu.w", "avx2.pmulhu.w", "avx512.pmulhu.w.512"];
 const PMULHRSW: X86 = ["ssse3.pmul.hr.sw.128", "avx2.pmul.hr.sw", "avx512.pmul.hr.sw.512"];
 const PMADDWD: X86 = ["sse2.pmadd.wd", "avx2.pmadd.wd", "avx512.pmaddw.d.512"];
+const MAXPS: X86 = ["sse.max.ps", "avx.max.ps.256", "avx512.max.ps.512"];
 const VPDPBUSD: X86 = ["avx512.vpdpbusd.128", "avx512.vpdpbusd.256", "avx512.vpdpbusd.512"];
 
 impl<'ctx> Emitter<'_, 'ctx> {
@@ -69,6 +70,16 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 .dot_product(y, x)
                 .or_else(|| self.dot_product(x, y))
                 .or_else(|| self.two_products(x, y))?,
+            // Without masks, LLVM would compare with zero and `and`.
+            ((Op::Max, args @ [_, bound]), Type::F32)
+                if self.target().isa == Isa::Avx2 && bound.as_const().is_some() =>
+            {
+                self.apply(MAXPS, ty, args)
+            }
+            ((Op::Intrinsic(RoundingShiftRight), [x, shift]), Type::I16) => {
+                let shift = shift.as_int().filter(|shift| (1..16).contains(shift))?;
+                self.apply(PMULHRSW, ty, &[x.clone(), Expr::int(ty, 1 << (15 - shift))])
+            }
             ((Op::Intrinsic(RoundingHalvingAdd), args), Type::U8) => self.apply(PAVGB, ty, args),
             ((Op::Intrinsic(RoundingHalvingAdd), args), Type::U16) => self.apply(PAVGW, ty, args),
             ((Op::Intrinsic(MulShiftRight), [_, _, shift]), Type::I16 | Type::U16) => {

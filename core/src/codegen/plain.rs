@@ -75,11 +75,22 @@ fn divide(a: &Expr, b: &Expr) -> Expr {
         return quotient(a, b);
     }
     // Complementing a negative numerator before and after makes the quotient round down.
-    let floored = quotient(&(unsigned(a) ^ sign_mask(a)), &magnitude(b)) ^ sign_mask(a);
+    let floored = half_range_quotient(&(unsigned(a) ^ sign_mask(a)), &magnitude(b)) ^ sign_mask(a);
     match b.as_int() {
         Some(1..) => floored.cast(a.ty()),
         _ => b.equals(0).select(Expr::int(a.ty(), 0), with_sign(floored, b)),
     }
+}
+
+/// The quotient of an unsigned `a` whose top bit is clear. LLVM cannot see that, and would correct
+/// its 16-bit multiply with three more instructions.
+fn half_range_quotient(a: &Expr, b: &Expr) -> Expr {
+    let Some(divisor) = b.as_int().filter(|&divisor| divisor > 2 && a.ty().bits == 16) else {
+        return quotient(a, b);
+    };
+    let shift = 16 + (divisor - 1).ilog2();
+    let [factor, shift] = [(1 << shift) / divisor + 1, shift.into()].map(|value| Expr::int(a.ty(), value));
+    Expr::intrinsic(Intrinsic::MulShiftRight, a.ty(), [a.clone(), factor, shift])
 }
 
 fn remainder(a: &Expr, b: &Expr, quotient: Expr) -> Expr {

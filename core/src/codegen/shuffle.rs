@@ -1,7 +1,9 @@
 //! Moving lanes about. A value of one lane is a scalar, in operands and in results.
 
+use std::num::NonZero;
+
 use inkwell::types::VectorType;
-use inkwell::values::VectorValue;
+use inkwell::values::{IntValue, VectorValue};
 use itertools::Itertools;
 
 use super::builder::{Builder, Value, built};
@@ -105,6 +107,24 @@ impl<'ctx> Builder<'_, 'ctx> {
 
     pub fn reverse(&self, value: Value<'ctx>) -> Value<'ctx> {
         self.shuffle(value, (0..value.ty.lanes.into()).rev())
+    }
+
+    /// An integer with one bit for each lane of `mask`.
+    pub fn pack(&self, mask: Value<'ctx>) -> IntValue<'ctx> {
+        let width =
+            NonZero::new(mask.ty.lanes.into()).and_then(|bits| self.context.custom_width_int_type(bits).ok());
+        built(self.llvm.build_bit_cast(mask.raw, width.expect("a vector has lanes"), "")).into_int_value()
+    }
+
+    /// One lane of a packed mask.
+    pub fn bit(&self, bits: IntValue<'ctx>, lane: Value<'ctx>) -> Value<'ctx> {
+        let amount =
+            built(self.llvm.build_int_cast_sign_flag(lane.raw.into_int_value(), bits.get_type(), false, ""));
+        let shifted = built(self.llvm.build_right_shift(bits, amount, false, ""));
+        Value {
+            raw: built(self.llvm.build_int_truncate(shifted, self.context.bool_type(), "")).into(),
+            ty: Type::BOOL,
+        }
     }
 
     /// Combines all lanes with LLVM's integer reduction called `operator`.

@@ -147,7 +147,7 @@ fn float_cases(ty: Type) -> Vec<Expr> {
     let flags = Type::BOOL.with_lanes(ty.lanes);
     cases.extend([IsNan, IsInf, IsFinite].map(|it| call(it, flags, &[&a])));
     cases.extend([StrictEq, StrictLt, StrictLe].map(|it| call(it, flags, &[&a, &b])));
-    cases.extend([&a * &b + &a, &a / 3.0, a.reinterpret(ty.with_kind(Kind::Int))]);
+    cases.extend([a.max(0.0), &a * &b + &a, &a / 3.0, a.reinterpret(ty.with_kind(Kind::Int))]);
     cases
 }
 
@@ -254,4 +254,12 @@ fn polynomials_are_accurate() {
         let moderate = |ty, seed| random_buffer(ty, 2 * LENGTH, seed);
         check_with(&[call(Pow, ty, &[&base, &b.clamp(-99.0, 99.0)])], false, moderate, within_ulps(150.0));
     }
+}
+
+#[test]
+fn every_word_divides_exactly() {
+    let a = operand(0, Type::I16.with_lanes(32));
+    let every_value =
+        |_, _| Buffer::from_slice(&[1 << 17], &(0..1 << 17).map(|i| i as i16).collect_vec()).unwrap();
+    check_with(&[7, -8, 1025, 32_767].map(|divisor| &a / divisor), true, every_value, |a, b| a == b);
 }

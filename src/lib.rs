@@ -1,6 +1,7 @@
 //! Finds fast CPU schedules for image and tensor pipelines, and compiles and runs them.
 
 mod api;
+pub mod build;
 mod commands;
 mod files;
 mod names;
@@ -8,7 +9,10 @@ mod sizes;
 
 pub use api::bindings::Bindings;
 pub use api::buffer::{Buffer, Element, Outputs};
+pub use api::compiler::{Compiler, Emit};
 pub use api::error::{Error, Result};
 pub use api::pipeline::Pipeline;
+pub use api::schedule::Schedule;
+pub use api::target::Target;
 #[doc(hidden)]
 pub use commands::command_line;

@@ -2,6 +2,9 @@
 
 pub mod bindings;
 pub mod buffer;
+pub mod compiler;
 pub mod error;
 pub mod pipeline;
+pub mod schedule;
 mod source;
+pub mod target;

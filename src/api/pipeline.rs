@@ -6,18 +6,26 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use loopwright_core::interpret::interpret;
-use loopwright_core::lang;
-use loopwright_core::{halide, pipeline};
+use loopwright_core::lang::{self, ScheduleText};
+use loopwright_core::{halide, pipeline, schedule};
 
 use super::source::{Source, read_bytes};
-use crate::{Bindings, Error, Outputs, Result};
+use crate::build::Builder;
+use crate::{Bindings, Error, Outputs, Result, Schedule};
 
 /// An algorithm: what is computed, with nothing about the order or the place. It is immutable and
 /// cheap to clone, and it prints as `.lw` text.
 #[derive(Clone)]
 pub struct Pipeline {
     pub(crate) inner: pipeline::Pipeline,
+    /// Checked only when asked for, so that a mistake in it stops no one who brings another.
+    own_schedule: Option<Arc<OwnSchedule>>,
     warnings: Arc<[String]>,
+}
+
+enum OwnSchedule {
+    Written(ScheduleText, Source),
+    Imported(schedule::Schedule),
 }
 
 impl Pipeline {
@@ -35,6 +43,23 @@ impl Pipeline {
         Pipeline::from_source(Source::inline(text))
     }
 
+    /// Finishes a pipeline that was written in Rust, or reports all that is wrong with it.
+    pub fn build(builder: Builder) -> Result<Pipeline> {
+        builder.build().map(Pipeline::bare).map_err(Error::new)
+    }
+
+    /// The schedule that came in the same file, if one did. An illegal one is an error.
+    pub fn schedule(&self) -> Result<Option<Schedule>> {
+        match self.own_schedule.as_deref() {
+            None => Ok(None),
+            Some(OwnSchedule::Written(text, source)) => Schedule::checked(text, source, self).map(Some),
+            Some(OwnSchedule::Imported(schedule)) => {
+                schedule.apply(&self.inner).context("the imported schedule is illegal").map_err(Error)?;
+                Ok(Some(Schedule(schedule.clone())))
+            }
+        }
+    }
+
     /// What reading the file ignored, such as Halide directives that cannot change a result.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
@@ -46,19 +71,21 @@ impl Pipeline {
         bindings.run(|arguments, outputs| interpret(&self.inner, arguments, outputs)).map_err(Error)
     }
 
-    pub(crate) fn bare(inner: pipeline::Pipeline) -> Pipeline {
-        Pipeline { inner, warnings: Arc::default() }
+    fn bare(inner: pipeline::Pipeline) -> Pipeline {
+        Pipeline { inner, own_schedule: None, warnings: Arc::default() }
     }
 
     fn from_source(source: Source) -> Result<Pipeline> {
         let program = lang::parse(&source.text).map_err(|diagnostic| source.error(&diagnostic))?;
-        Ok(Pipeline::bare(program.pipeline))
+        let own_schedule = program.schedule.map(|text| Arc::new(OwnSchedule::Written(text, source)));
+        Ok(Pipeline { own_schedule, ..Pipeline::bare(program.pipeline) })
     }
 
     fn import(path: &Path) -> anyhow::Result<Pipeline> {
         let imported = halide::import(&read_bytes(path)?)
             .with_context(|| format!("cannot import `{}`", path.display()))?;
-        Ok(Pipeline { inner: imported.pipeline, warnings: imported.warnings.into() })
+        let own_schedule = imported.schedule.map(|schedule| Arc::new(OwnSchedule::Imported(schedule)));
+        Ok(Pipeline { inner: imported.pipeline, own_schedule, warnings: imported.warnings.into() })
     }
 }
 

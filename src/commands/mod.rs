@@ -1,6 +1,8 @@
 //! The command line: one file per command, and the flags that they share.
 
 mod bindings;
+mod emit;
+mod flags;
 mod run;
 
 use std::io::{self, ErrorKind, Write};
@@ -14,6 +16,7 @@ use clap::Parser;
 #[command(name = "loopwright", version, after_help = EXAMPLE)]
 enum Command {
     Run(run::Run),
+    Emit(emit::Emission),
 }
 
 const EXAMPLE: &str = "Example:
@@ -23,6 +26,7 @@ const EXAMPLE: &str = "Example:
 pub fn command_line() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(command) => command.execute(),
+        Command::Emit(command) => command.execute(),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     if let Some(usage) = error.downcast_ref::<clap::Error>() {

@@ -31,6 +31,10 @@ impl Destination {
         self.file.is_some() && self.file == other.file
     }
 
+    pub fn write(&self, contents: impl Into<Vec<u8>>) -> Result<()> {
+        write_all(&[(self, contents.into())])
+    }
+
     /// Writes `contents` under a temporary name, unless this is a device or a pipe.
     fn stage(&self, contents: &[u8]) -> Result<Option<(NamedTempFile, &Path)>> {
         let Some(file) = &self.file else {

@@ -99,6 +99,7 @@ pub enum Partition {
 /// Where scratch memory comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Memory {
     #[default]
     Auto,

@@ -133,6 +133,7 @@ pub enum Directive {
 /// What a split does where its factor does not divide the extent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Tail {
     /// Halide's choice for the loop. It does not occur in a [`Plan`](super::Plan).
     #[default]
@@ -178,6 +179,7 @@ pub struct ComputeWith {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Alignment {
     Start,
     End,

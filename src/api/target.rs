@@ -1,0 +1,37 @@
+//! Machines that code is made for.
+
+use loopwright_core::target::{self, Isa};
+
+/// An instruction set, its caches and a number of threads, which starts as the cores that this
+/// process may use.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target(pub(crate) target::Target);
+
+impl Target {
+    /// This machine.
+    pub fn host() -> Target {
+        Target(target::Target::host())
+    }
+
+    /// A typical x86-64 processor with AVX2 and FMA.
+    pub fn avx2() -> Target {
+        Target(target::Target::generic(Isa::Avx2))
+    }
+
+    /// A typical x86-64 processor with AVX-512.
+    pub fn avx512() -> Target {
+        Target(target::Target::generic(Isa::Avx512))
+    }
+
+    /// A typical 64-bit Arm server processor.
+    pub fn aarch64() -> Target {
+        Target(target::Target::generic(Isa::Aarch64))
+    }
+
+    /// Sets the threads to schedule for and to run on. Zero counts as one.
+    #[must_use]
+    pub fn with_threads(mut self, threads: usize) -> Target {
+        self.0.threads = threads.max(1);
+        self
+    }
+}

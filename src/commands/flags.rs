@@ -1,0 +1,107 @@
+//! Flags that several commands share.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum, value_parser};
+use serde::Serialize;
+
+use crate::{Bindings, Compiler, Pipeline, Schedule, Target};
+
+/// The machine that code is for.
+#[derive(Args, Debug)]
+pub struct TargetFlags {
+    /// The instruction set
+    #[arg(long, value_enum, default_value = "host", help_heading = "Target")]
+    target: TargetName,
+
+    /// Threads to schedule for and to run on [default: the cores that this process may use]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024), help_heading = "Target")]
+    threads: Option<u16>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum TargetName {
+    Host,
+    Avx2,
+    Avx512,
+    Aarch64,
+}
+
+impl TargetFlags {
+    pub fn target(&self) -> Target {
+        let target = match self.target {
+            TargetName::Host => Target::host(),
+            TargetName::Avx2 => Target::avx2(),
+            TargetName::Avx512 => Target::avx512(),
+            TargetName::Aarch64 => Target::aarch64(),
+        };
+        match self.threads {
+            Some(threads) => target.with_threads(threads.into()),
+            None => target,
+        }
+    }
+}
+
+/// How code is compiled.
+#[derive(Args, Debug)]
+pub struct CompileFlags {
+    #[command(flatten)]
+    pub target: TargetFlags,
+
+    /// Round every float operation as written, so that results match the interpreter bit for bit
+    #[arg(long, help_heading = "Target")]
+    strict_float: bool,
+}
+
+impl CompileFlags {
+    pub fn compiler(&self) -> Compiler {
+        Compiler::new(self.target.target()).with_strict_float(self.strict_float)
+    }
+}
+
+/// The cost model and the source of randomness.
+#[derive(Args, Debug)]
+pub struct ModelFlags {
+    /// Seeds the search and generated inputs
+    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Search")]
+    pub seed: u64,
+}
+
+/// Where a command's schedule comes from.
+#[derive(Args, Debug)]
+pub struct ScheduleFlags {
+    /// The schedule [default: the pipeline's own, or else the plain one]
+    #[arg(long, value_name = "FILE")]
+    schedule: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub model: ModelFlags,
+}
+
+impl ScheduleFlags {
+    pub fn schedule(&self, pipeline: &Pipeline, _: &Bindings, compile: &CompileFlags) -> Result<Schedule> {
+        if let Some(path) = &self.schedule {
+            return Ok(Schedule::load(path, pipeline)?);
+        }
+        Ok(match pipeline.schedule()? {
+            Some(own) => own,
+            None => Schedule::plain(pipeline, &compile.target.target()),
+        })
+    }
+}
+
+/// The form of a command's result.
+#[derive(Args, Debug)]
+pub struct ReportFlags {
+    /// Print the result as one JSON object, and nothing else
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl ReportFlags {
+    /// Prints `fields` for programs, or else `text` for people.
+    pub fn print(&self, fields: &impl Serialize, text: &str) -> Result<()> {
+        if self.json { super::print(&(serde_json::to_string(fields)? + "\n")) } else { super::print(text) }
+    }
+}

@@ -3,6 +3,7 @@
 pub mod bounds;
 pub mod codegen;
 pub mod compare;
+mod compile;
 pub mod diagnostic;
 pub mod halide;
 pub mod interpret;
@@ -16,3 +17,5 @@ pub mod schedule;
 pub mod simplify;
 pub mod space;
 pub mod target;
+
+pub use compile::{CompileError, compile};

@@ -181,6 +181,13 @@ impl Expr {
         Expr::intrinsic(Intrinsic::Likely, self.ty(), [self.clone()])
     }
 
+    /// This index, which the compiler knows to lie within the given bounds wherever it places it.
+    pub fn promise(&self, min: Option<Expr>, max: Option<Expr>) -> Expr {
+        let min = min.unwrap_or_else(|| Expr::index(i32::MIN.into()));
+        let max = max.unwrap_or_else(|| Expr::index(i32::MAX.into()));
+        Expr::intrinsic(Intrinsic::PromiseClamped, self.ty(), [self.clone(), min, max])
+    }
+
     /// This scalar in `lanes` lanes. An expression that has as many already stays as it is.
     pub fn broadcast(&self, lanes: u16) -> Expr {
         if self.lanes() == lanes {

@@ -4,11 +4,11 @@
 //! DAG that may stand for an exponentially larger tree. Walk it with the helpers in `walk`, or
 //! keep a memo.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use hashbrown::HashTable;
-use rustc_hash::FxHasher;
+use rustc_hash::{FxBuildHasher, FxHasher};
 use smallvec::SmallVec;
 
 use super::{Intrinsic, Name, Op, Scalar, Type, with_stack};
@@ -167,6 +167,7 @@ impl Node {
         let mut node = Node { op, ty, args: Args::new(), hash, vars: 0, size: 1, depth: 1, flags: 0 };
         match op {
             Op::Var(name) => node.vars = VarFilter::of(name).0,
+            Op::Param(_) | Op::Field(..) => node.vars = VarFilter::ARGUMENTS.0,
             Op::Call(..) | Op::Load(_) => node.flags = READS,
             Op::Intrinsic(Intrinsic::Likely) => node.flags = LIKELY | HINT,
             Op::Intrinsic(Intrinsic::Undef) => node.flags = UNDEF,
@@ -229,8 +230,11 @@ impl Hash for Expr {
 pub struct VarFilter(u64);
 
 impl VarFilter {
+    /// Stands for every parameter and buffer field.
+    const ARGUMENTS: VarFilter = VarFilter(1 << 63);
+
     pub fn of(name: Name) -> VarFilter {
-        VarFilter(1 << (name.precomputed_hash() >> 58))
+        VarFilter(1 << (FxBuildHasher.hash_one(name.as_str()) % 63))
     }
 
     pub fn union(self, other: VarFilter) -> VarFilter {
@@ -242,8 +246,9 @@ impl VarFilter {
         self.0 & other.0 != 0
     }
 
+    /// Whether there is no variable. There may be parameters and fields.
     pub fn is_empty(self) -> bool {
-        self.0 == 0
+        self.0 & !VarFilter::ARGUMENTS.0 == 0
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Args, Expr, Name, Op, VarFilter};
+use super::{Args, Expr, Intrinsic, Name, Op, VarFilter};
 
 /// Runs one level of a recursion, on a new stack segment if the current one is nearly full.
 pub fn with_stack<T>(level: impl FnOnce() -> T) -> T {
@@ -104,6 +104,13 @@ pub fn substitution(values: &FxHashMap<Name, Expr>) -> impl FnMut(&Expr) -> Expr
         move |e| e.var_filter().may_meet(filter),
         |e| e.as_var().and_then(|name| values.get(&name).cloned()).unwrap_or(e),
     );
+    move |e| transformer.apply(e)
+}
+
+/// A function that takes every `hint` out of an expression, and remembers its work between calls.
+pub fn without(hint: Intrinsic) -> impl FnMut(&Expr) -> Expr {
+    let unwrap = move |e: Expr| if e.op() == Op::Intrinsic(hint) { e.args()[0].clone() } else { e };
+    let mut transformer = Transformer::new(Expr::has_hint, unwrap);
     move |e| transformer.apply(e)
 }
 

@@ -1,1 +1,139 @@
 //! From a plan to statements, by a list of passes.
+//!
+//! Until `hoist`, the only variables are loop counters and the temporaries of tuple updates: bounds
+//! and indices are shared expressions over them, so no pass has to look through a name.
+
+mod algorithm;
+mod arguments;
+mod flatten;
+mod hoist;
+mod interleave;
+mod nest;
+mod partition;
+mod state;
+mod storage;
+mod unroll;
+mod vectorize;
+
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+
+use self::state::Lowering;
+use crate::bounds::BoundsError;
+use crate::ir::{self, Module, Name};
+use crate::options::Options;
+use crate::schedule::Plan;
+
+struct Pass {
+    name: &'static str,
+    run: fn(&mut Lowering) -> Result<(), LowerError>,
+}
+
+const LOWERING: &[Pass] = &[
+    Pass { name: "inline", run: algorithm::inline },
+    // After inlining, which decides whose values are read from memory.
+    Pass { name: "bound-indices", run: algorithm::bound_indices },
+    Pass { name: "build-loops", run: nest::build },
+    Pass { name: "place-storage", run: storage::place },
+    // Promises have served by now; without them, the simplifier can cancel more.
+    Pass { name: "flatten", run: flatten::flatten },
+    Pass { name: "simplify-scalars", run: state::simplify },
+    // Before unrolling, which leaves more statements to widen.
+    Pass { name: "vectorize", run: vectorize::vectorize },
+    Pass { name: "unroll", run: unroll::unroll },
+    Pass { name: "simplify-vectors", run: state::simplify },
+    // After both, to see which guards and clamps are left and how many lanes they cover.
+    Pass { name: "partition", run: partition::partition },
+    Pass { name: "simplify-partitions", run: state::simplify },
+    // After partitioning, which takes the guards from between the stores.
+    Pass { name: "interleave", run: interleave::interleave },
+    Pass { name: "lift", run: state::lift },
+    // After the last simplification, which takes the requirements as true.
+    Pass { name: "check-arguments", run: arguments::check },
+    Pass { name: "hoist", run: hoist::hoist },
+];
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum LowerError {
+    #[error(transparent)]
+    Bounds(#[from] BoundsError),
+    #[error(
+        "cannot {verb} the loop `{var}` of `{func}`: its extent has no constant bound; split it first, or give a factor"
+    )]
+    UnboundedLoop { verb: &'static str, func: Name, var: Name },
+    #[error(
+        "cannot {verb} the loop `{var}` of `{func}`: it may run {extent} times, and the limit is {limit}"
+    )]
+    LongLoop { verb: &'static str, func: Name, var: Name, extent: i64, limit: i64 },
+    #[error("{cause} makes more than {limit} {what}; {remedy}")]
+    TooLarge { cause: String, what: &'static str, limit: usize, remedy: &'static str },
+    #[error("the pass `{pass}` left faulty code: {faults}")]
+    Faulty { pass: String, faults: String },
+}
+
+type CustomPass = Box<dyn Fn(&mut Module) + Send + Sync>;
+
+/// The built-in passes, and then a user's own.
+#[derive(Default)]
+pub struct Passes {
+    custom: Vec<(String, CustomPass)>,
+}
+
+impl Passes {
+    /// Adds a pass at the end, in place of any added before under that name.
+    pub fn add(&mut self, name: impl Into<String>, pass: impl Fn(&mut Module) + Send + Sync + 'static) {
+        let name = name.into();
+        self.remove(&name);
+        self.custom.push((name, Box::new(pass)));
+    }
+
+    /// Removes an added pass, and says whether there was one.
+    pub fn remove(&mut self, name: &str) -> bool {
+        self.custom.extract_if(.., |(known, _)| known == name).count() > 0
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        LOWERING
+            .iter()
+            .map(|pass| pass.name)
+            .chain(self.custom.iter().map(|(name, _)| name.as_str()))
+            .collect()
+    }
+
+    /// Lowers `plan`, and shows `observer` the name, the time and the result of each pass.
+    pub fn run(
+        &self,
+        plan: &Plan,
+        options: &Options,
+        observer: &mut dyn FnMut(&str, Duration, &Module),
+    ) -> Result<Module, LowerError> {
+        let mut lowering = Lowering::new(plan, options);
+        for pass in LOWERING {
+            let start = Instant::now();
+            (pass.run)(&mut lowering)?;
+            observer(pass.name, start.elapsed(), &lowering.module);
+        }
+        let mut module = lowering.module;
+        if cfg!(debug_assertions) {
+            verify("lowering", &module)?;
+        }
+        for (name, pass) in &self.custom {
+            let start = Instant::now();
+            pass(&mut module);
+            verify(name, &module)?;
+            observer(name, start.elapsed(), &module);
+        }
+        Ok(module)
+    }
+}
+
+fn verify(pass: &str, module: &Module) -> Result<(), LowerError> {
+    ir::verify_lowered(module)
+        .map_err(|faults| LowerError::Faulty { pass: pass.into(), faults: faults.iter().take(3).join("; ") })
+}
+
+/// Runs the built-in passes.
+pub fn lower(plan: &Plan, options: &Options) -> Result<Module, LowerError> {
+    Passes::default().run(plan, options, &mut |_, _, _| {})
+}

@@ -1,11 +1,35 @@
 //! The simplifier, its rewriter and its rules.
+//!
+//! Index arithmetic has a normal form and a prover of its own, since lowering lives on cancelling
+//! terms and comparing bounds. Everything else is simplified by the table of rules.
 
 mod expand;
+mod index;
 mod lift;
+mod linear;
+mod prove;
+mod range;
 pub mod rewrite;
 pub mod rules;
+mod scope;
+mod simplifier;
+mod stmt;
 #[cfg(test)]
 mod testing;
 
 pub use expand::expand;
 pub use lift::{Lifter, lift};
+pub use linear::{Limit, Linear, is_index};
+pub use simplifier::Simplifier;
+
+use crate::ir::Expr;
+
+/// Simplifies `e` with nothing known about its variables.
+pub fn simplify(e: &Expr) -> Expr {
+    Simplifier::default().expr(e)
+}
+
+/// Whether `condition` can be shown to hold always. False means unknown.
+pub fn can_prove(condition: &Expr) -> bool {
+    simplify(condition).as_bool() == Some(true)
+}

@@ -1,0 +1,119 @@
+//! Passes over definitions, before there are loops.
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+
+use super::{LowerError, Lowering};
+use crate::ir::{Expr, Intrinsic, Name, Op, Transformer, with_stack, without};
+use crate::pipeline::Func;
+use crate::schedule::Level;
+use crate::simplify::Simplifier;
+
+/// Inlining a chain of stencils grows without end; this stops it within a second or so.
+const MOST_INLINED_NODES: usize = 500_000;
+
+/// Replaces each call of a pure inline Func by its value, and simplifies what is left.
+pub(super) fn inline(lowering: &mut Lowering) -> Result<(), LowerError> {
+    let plan = lowering.plan;
+    let funcs = plan.pipeline.funcs.values().map(|func| (func.name, with_plain_hints(func)));
+    let (inlined, kept): (IndexMap<Name, Func>, IndexMap<Name, Func>) =
+        funcs.partition(|(name, func)| plan.funcs[name].compute == Level::Inline && !func.has_updates());
+    for (name, mut func) in kept {
+        let mut inliner =
+            Inliner { inlined: &inlined, simplifier: &mut lowering.simplifier, memo: FxHashMap::default() };
+        for stage in &mut func.stages {
+            *stage = stage.map_exprs(|e| inliner.expand(e));
+            if inliner.memo.len() > MOST_INLINED_NODES {
+                return Err(LowerError::TooLarge {
+                    cause: format!("inlining into `{name}`"),
+                    what: "operations",
+                    limit: MOST_INLINED_NODES,
+                    remedy: "store some of its producers, with compute_root or compute_at",
+                });
+            }
+            *stage = stage.map_exprs(|e| inliner.simplifier.expr(e));
+        }
+        lowering.funcs.insert(name, func);
+    }
+    Ok(())
+}
+
+pub(super) fn bound_indices(lowering: &mut Lowering) -> Result<(), LowerError> {
+    crate::bounds::bound_indices(&mut lowering.funcs, &mut lowering.simplifier);
+    Ok(())
+}
+
+struct Inliner<'a> {
+    inlined: &'a IndexMap<Name, Func>,
+    simplifier: &'a mut Simplifier,
+    memo: FxHashMap<Expr, Expr>,
+}
+
+impl Inliner<'_> {
+    fn expand(&mut self, e: &Expr) -> Expr {
+        if !e.reads_memory() || self.memo.len() > MOST_INLINED_NODES {
+            return e.clone();
+        }
+        if let Some(done) = self.memo.get(e) {
+            return done.clone();
+        }
+        let done = with_stack(|| self.expand_node(e));
+        self.memo.insert(e.clone(), done.clone());
+        done
+    }
+
+    fn expand_node(&mut self, e: &Expr) -> Expr {
+        let expanded = e.map_args(|arg| self.expand(arg));
+        let Op::Call(callee, element) = e.op() else { return expanded };
+        let Some(func) = self.inlined.get(&callee) else { return expanded };
+        // In normal form, calls that reach one point by different routes share their expansion.
+        let call = expanded.map_args(|coordinate| self.simplifier.expr(coordinate));
+        if call != *e {
+            return self.expand(&call);
+        }
+        let coordinates = func.args.iter().copied().zip(call.args().iter().cloned()).collect();
+        self.expand(&func.stages[0].values[usize::from(element)].substitute_all(&coordinates))
+    }
+}
+
+/// Leaves `likely` only on the conditions of selects; partitioning knows a clamp without it. A
+/// user's promise becomes a clamp, since it need not hold for the padding that a tail computes.
+fn with_plain_hints(func: &Func) -> Func {
+    let mut unlikely = without(Intrinsic::Likely);
+    let mut memo = FxHashMap::default();
+    let mut promises = Transformer::new(Expr::has_hint, |e| match e.view() {
+        (Op::Intrinsic(Intrinsic::PromiseClamped | Intrinsic::UnsafePromiseClamped), [value, min, max]) => {
+            value.clamp(min, max)
+        }
+        _ => e,
+    });
+    let mut plain = |e: &Expr| promises.apply(&mark_selects(e, &mut unlikely, &mut memo));
+    Func { stages: func.stages.iter().map(|stage| stage.map_exprs(&mut plain)).collect(), ..func.clone() }
+}
+
+fn mark_selects(
+    e: &Expr,
+    unlikely: &mut impl FnMut(&Expr) -> Expr,
+    memo: &mut FxHashMap<Expr, Expr>,
+) -> Expr {
+    if !e.has_likely() {
+        return e.clone();
+    }
+    if let Some(done) = memo.get(e) {
+        return done.clone();
+    }
+    let mut inner = |e: &Expr| with_stack(|| mark_selects(e, unlikely, memo));
+    let done = match e.view() {
+        (Op::Intrinsic(Intrinsic::Likely), [value]) => inner(value),
+        (Op::Select, [condition, a, b]) if a.has_likely() != b.has_likely() || condition.has_likely() => {
+            let (on_true, on_false) = (inner(a), inner(b));
+            match unlikely(condition) {
+                plain if b.has_likely() && !a.has_likely() => (!plain).likely().select(on_false, on_true),
+                plain => plain.likely().select(on_true, on_false),
+            }
+        }
+        _ => e.map_args(inner),
+    };
+    memo.insert(e.clone(), done.clone());
+    done
+}

@@ -1,0 +1,197 @@
+//! Sliding windows and folded storage.
+//!
+//! A Func that is stored outside a loop and computed inside it need only compute, in each
+//! iteration, what the earlier ones have not. Its storage then need only hold the live window.
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashSet;
+
+use super::site::{Request, Site};
+use super::{Nest, Result};
+use crate::bounds::{Span, Trend, trend};
+use crate::ir::{Expr, Loop, LoopKind, Name};
+use crate::schedule::Bound;
+use crate::simplify::Simplifier;
+
+const LONGEST_WARM_UP: i64 = 4096;
+const LARGEST_FOLD: i64 = 1024;
+
+pub(super) struct Window {
+    /// The outermost loop that it slides over, and the dimension and the way that it moves there.
+    pub kept_across: Name,
+    first: Motion,
+    /// What is new in each sliding dimension.
+    pub spans: IndexMap<usize, Span>,
+    /// See [`Realization::fold`](super::Realization::fold).
+    pub fold: Option<(usize, i64)>,
+}
+
+#[derive(Clone, Copy)]
+struct Motion {
+    dim: usize,
+    rising: bool,
+}
+
+impl Motion {
+    /// Turns a span so that it rises, or back again.
+    fn orient(self, span: &Span) -> Span {
+        let negated = |e: &Expr| Expr::index(0) - e;
+        if self.rising { span.clone() } else { Span { min: negated(&span.max), max: negated(&span.min) } }
+    }
+}
+
+/// A Func that can slide over a loop, with the span that it needs, turned to rise.
+struct Slider {
+    func: Name,
+    motion: Motion,
+    span: Span,
+}
+
+impl Nest<'_> {
+    /// Narrows the regions of `site` to what is new.
+    pub fn slide(&self, request: &Request, site: &mut Site, simplifier: &mut Simplifier) -> Result<()> {
+        for (position, frame) in self.frames.iter().enumerate() {
+            let Some(each) = &frame.each else { continue };
+            let is_kept =
+                |func: &&Name| self.loops_inside(self.plan.funcs[*func].store).any(|(at, _)| at == position);
+            let kept: Vec<Name> = site.here.iter().filter(is_kept).copied().collect();
+            if kept.is_empty() || !self.repeats_inner_loops(position, each.var, simplifier) {
+                continue;
+            }
+            let sliders: Vec<Slider> = kept
+                .into_iter()
+                .filter_map(|func| self.slider(func, site, position, each.var, simplifier))
+                .collect();
+            if sliders.is_empty() {
+                continue;
+            }
+            let warm_up = (position + 1 == self.frames.len() && self.can_warm_up(each, &sliders, site))
+                .then(|| warm_up(&sliders, each.var, simplifier))
+                .flatten();
+            if let Some(iterations) = warm_up {
+                (site.warm_up, site.warming) =
+                    (iterations, sliders.iter().map(|slider| slider.func).collect());
+            }
+            for Slider { func, motion, span } in sliders {
+                let new =
+                    motion.orient(&new_part(&span, each, warm_up.is_some())).map(|end| simplifier.expr(end));
+                let window =
+                    Window { kept_across: each.var, first: motion, spans: IndexMap::new(), fold: None };
+                site.windows.entry(func).or_insert(window).spans.insert(motion.dim, new);
+            }
+            self.find_regions(request, site, simplifier)?;
+        }
+        for func in &site.here {
+            if let Some(window) = site.windows.get_mut(func) {
+                let needed = &site.regions[func].needed[window.first.dim];
+                window.fold =
+                    self.fold(*func, window, needed, simplifier).map(|factor| (window.first.dim, factor));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether whatever runs in one iteration of the loop at `position` also ran in the one before.
+    fn repeats_inner_loops(&self, position: usize, var: Name, simplifier: &mut Simplifier) -> bool {
+        let mut inner = self.frames[position + 1..].iter().filter_map(|frame| frame.each.as_ref());
+        let mut guards = self.frames[position..].iter().flat_map(|frame| &frame.guards);
+        inner.all(|each| !each.extent.mentions(var))
+            && guards.all(|guard| matches!(trend(simplifier, guard, var), Trend::Flat | Trend::Falling))
+    }
+
+    fn slider(
+        &self,
+        func: Name,
+        site: &Site,
+        position: usize,
+        var: Name,
+        simplifier: &mut Simplifier,
+    ) -> Option<Slider> {
+        let stages = &site.regions[&func].stages;
+        let moves = |&dim: &usize| stages.iter().any(|region| region[dim].mentions(var));
+        let [dim] = (0..stages[0].len()).filter(moves).collect::<Vec<usize>>()[..] else { return None };
+        let span = &stages[0][dim];
+        let mut inner = self.frames[position + 1..].iter().filter_map(|frame| frame.each.as_ref());
+        let is_free = (0..stages.len())
+            .all(|stage| self.funcs[&func].is_pure_in(stage, dim) && stages[stage][dim] == *span)
+            && self.plan.funcs[&func].bounds[dim] == Bound::default()
+            && site.windows.get(&func).is_none_or(|window| !window.spans.contains_key(&dim))
+            && inner.all(|each| !span.mentions(each.var));
+        let motion = match trend(simplifier, &span.min, var).with(trend(simplifier, &span.max, var)) {
+            Trend::Rising if is_free => Motion { dim, rising: true },
+            Trend::Falling if is_free => Motion { dim, rising: false },
+            _ => return None,
+        };
+        let span = motion.orient(span);
+        let disjoint = simplifier.proves_at_most(&first_new(&span, var), &span.min);
+        (!disjoint).then_some(Slider { func, motion, span })
+    }
+
+    /// Whether `sliders` can run in extra iterations of `each` without the other Funcs computed there.
+    fn can_warm_up(&self, each: &Loop, sliders: &[Slider], site: &Site) -> bool {
+        let sliding: FxHashSet<Name> = sliders.iter().map(|slider| slider.func).collect();
+        let mut needed = sliding.clone();
+        for func in site.regions.keys().rev() {
+            if needed.contains(func) {
+                needed.extend(self.accesses[func].iter().flat_map(|accesses| accesses.buffers()));
+            }
+        }
+        let is_bound_up = |func: &Name| {
+            needed.contains(func) || sliding.iter().any(|s| self.groups[s] == self.groups[func])
+        };
+        each.kind == LoopKind::Serial
+            && site.here.iter().all(|func| sliding.contains(func) || !is_bound_up(func))
+    }
+
+    /// How many coordinates to keep of the dimension that slides over the outermost loop.
+    fn fold(&self, func: Name, window: &Window, needed: &Span, simplifier: &mut Simplifier) -> Option<i64> {
+        let Motion { dim, .. } = window.first;
+        let (new, needed) = (window.first.orient(&window.spans[&dim]), window.first.orient(needed));
+        let live =
+            simplifier.upper_bound(&(&new.max - needed.min + 1))?.max(simplifier.upper_bound(&new.extent())?);
+        let storage = &self.plan.funcs[&func].storage;
+        let position = storage.iter().position(|stored| stored.var == self.funcs[&func].args[dim])?;
+        let asked = storage[position].fold.as_ref().and_then(Expr::as_i64).filter(|&factor| factor >= live);
+        // Folding the innermost dimension would turn dense loads into gathers.
+        asked.or_else(|| {
+            (position > 0 && live <= LARGEST_FOLD).then(|| (live.max(1) as u64).next_power_of_two() as i64)
+        })
+    }
+}
+
+/// The coordinate after those that the iteration before needed.
+fn first_new(span: &Span, var: Name) -> Expr {
+    span.max.substitute(var, &(Expr::var(var) - 1)) + 1
+}
+
+/// The part of the rising `span` to compute. Without a warm-up, the first iteration takes it all.
+fn new_part(span: &Span, each: &Loop, warmed_up: bool) -> Span {
+    let (start, new) = (span.min.substitute(each.var, &each.min), first_new(span, each.var));
+    let min = match warmed_up {
+        true => new.max(start),
+        false => Expr::var(each.var)
+            .gt(&each.min)
+            .likely()
+            .select(new, span.min.clone())
+            .promise(Some(start), None),
+    };
+    Span { min, max: span.max.clone() }
+}
+
+/// The fewest extra iterations in which steady steps cover all that the first real one needs.
+fn warm_up(sliders: &[Slider], var: Name, simplifier: &mut Simplifier) -> Option<i64> {
+    sliders.iter().try_fold(0, |so_far, Slider { span, .. }| {
+        let (start, new) = (span.min.substitute(var, &Expr::index(0)), first_new(span, var));
+        let mut suffices =
+            |early: i64| simplifier.proves_at_most(&new.substitute(var, &Expr::index(-early)), &start);
+        let (mut too_few, mut enough) = (so_far - 1, so_far);
+        while !suffices(enough) {
+            (too_few, enough) = (enough, Some(enough * 2 + 1).filter(|&next| next <= LONGEST_WARM_UP)?);
+        }
+        while enough - too_few > 1 {
+            let middle = i64::midpoint(too_few, enough);
+            (too_few, enough) = if suffices(middle) { (too_few, middle) } else { (middle, enough) };
+        }
+        Some(enough)
+    })
+}

@@ -1,0 +1,48 @@
+//! Finds the iterations of a loop in which wishes hold.
+
+use itertools::Itertools;
+
+use crate::ir::{Expr, Name, Op};
+use crate::simplify::{Limit, Linear};
+
+/// Limits on a variable, and conditions without it, that together imply some wishes.
+#[derive(Default)]
+pub(super) struct Solution {
+    pub lower: Vec<Expr>,
+    pub upper: Vec<Expr>,
+    pub conditions: Vec<Expr>,
+}
+
+impl Solution {
+    /// Adds what makes `wish <= 0`, if that can be found.
+    pub fn add(&mut self, wish: &Linear, var: Name) -> Option<()> {
+        match wish.solve(var) {
+            Some(Limit::AtLeast(limit)) => self.lower.push(limit),
+            Some(Limit::AtMost(limit)) => self.upper.push(limit),
+            None if !wish.mentions(var) => self.conditions.push(wish.at_most_zero()),
+            None => return open(wish, var)?.split_extrema().iter().try_for_each(|part| self.add(part, var)),
+        }
+        Some(())
+    }
+}
+
+/// A wish that implies this one, and has `var` less deep.
+fn open(wish: &Linear, var: Name) -> Option<Linear> {
+    let (atom, factor) = wish.terms().filter(|(atom, _)| atom.mentions(var)).exactly_one().ok()?;
+    match atom.view() {
+        (Op::Min, operands) if factor > 0 => {
+            Some(wish.replace(atom, operands.iter().find(|e| e.mentions(var))?))
+        }
+        (Op::Max, operands) if factor < 0 => {
+            Some(wish.replace(atom, operands.iter().find(|e| e.mentions(var))?))
+        }
+        (Op::Div, [numerator, divisor]) => {
+            let divisor = divisor.as_i64().filter(|&divisor| divisor > 0)?;
+            let rest = wish.replace(atom, &Expr::index(0)).scaled(divisor) + (1 - divisor);
+            // `divisor * atom` lies between `numerator - (divisor - 1)` and `numerator`.
+            let multiple = Linear::of(numerator) + if factor > 0 { 0 } else { 1 - divisor };
+            Some(rest + &multiple.scaled(factor)).filter(Linear::fits)
+        }
+        _ => None,
+    }
+}

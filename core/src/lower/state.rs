@@ -1,0 +1,118 @@
+//! What the passes hand to each other besides the statements.
+
+use indexmap::IndexMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::LowerError;
+use super::flatten::Layout;
+use super::nest::Placements;
+use crate::ir::{BufferArgument, Expr, Module, Name, map_exprs};
+use crate::options::Options;
+use crate::pipeline::Func;
+use crate::schedule::Plan;
+use crate::simplify::{self, Simplifier};
+
+pub(super) struct Lowering<'a> {
+    pub plan: &'a Plan,
+    pub options: &'a Options,
+    /// The Funcs that get loops, producers first.
+    pub funcs: IndexMap<Name, Func>,
+    /// Takes for granted what `check-arguments` checks. Its memo lasts from pass to pass.
+    pub simplifier: Simplifier,
+    pub names: Names,
+    pub placements: Placements,
+    /// By the name that calls use.
+    pub layouts: FxHashMap<Name, Layout>,
+    pub module: Module,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(plan: &'a Plan, options: &'a Options) -> Lowering<'a> {
+        let pipeline = &plan.pipeline;
+        let mut simplifier = Simplifier::with_values(pipeline.pinned_fields());
+        let requirements = pipeline.requirements.iter().map(|requirement| requirement.condition.clone());
+        simplifier.assume(&Expr::all(requirements).and(super::arguments::has_work(pipeline)));
+
+        let mut names = Names::default();
+        names.taken.extend(pipeline.inputs.iter().map(|input| input.name));
+        names.taken.extend(pipeline.tables.iter().map(|table| table.name));
+        names.taken.extend(pipeline.outputs.iter().map(|output| output.func));
+        for func in pipeline.funcs.values() {
+            names.taken.extend(&func.args);
+            names.taken.extend(func.stages.iter().flat_map(|stage| &stage.domain).map(|rvar| rvar.name));
+        }
+
+        let mut module = Module {
+            params: pipeline.params.iter().map(|param| (param.name, param.ty)).collect(),
+            tables: pipeline.tables.iter().map(|table| (table.name, table.data.clone())).collect(),
+            ..Module::default()
+        };
+        for input in &pipeline.inputs {
+            let (name, element, dimensions) = (input.name, input.element, input.dims.len());
+            module.inputs.push(BufferArgument { buffer: name, name, element, dimensions });
+        }
+        for func in pipeline.outputs.iter().map(|output| &pipeline.funcs[&output.func]) {
+            let (name, dimensions) = (func.name, func.args.len());
+            let elements = names.elements(name, func.types().len()).into_iter().zip(func.types());
+            module.outputs.extend(elements.map(|(buffer, element)| BufferArgument {
+                buffer,
+                name,
+                element,
+                dimensions,
+            }));
+        }
+        let (funcs, placements, layouts) = Default::default();
+        Lowering { plan, options, funcs, simplifier, names, placements, layouts, module }
+    }
+
+    pub fn take_body(&mut self) -> crate::ir::Block {
+        std::mem::take(&mut self.module.body)
+    }
+}
+
+/// Makes names that differ from each other and from the user's.
+#[derive(Default)]
+pub(super) struct Names {
+    taken: FxHashSet<Name>,
+    counts: FxHashMap<Name, u32>,
+}
+
+impl Names {
+    pub fn fresh(&mut self, stem: impl AsRef<str>) -> Name {
+        let name = Name::from(stem.as_ref());
+        if self.taken.insert(name) { name } else { self.numbered(&format!("{name}'")) }
+    }
+
+    pub fn numbered(&mut self, stem: &str) -> Name {
+        let count = self.counts.entry(stem.into()).or_default();
+        loop {
+            *count += 1;
+            let name = format!("{stem}{count}").into();
+            if self.taken.insert(name) {
+                return name;
+            }
+        }
+    }
+
+    /// The buffers that hold the `count` tuple elements of what calls know as `name`.
+    pub fn elements(&mut self, name: Name, count: usize) -> Vec<Name> {
+        if count == 1 {
+            vec![name]
+        } else {
+            (0..count).map(|element| self.fresh(format!("{name}.{element}"))).collect()
+        }
+    }
+}
+
+pub(super) fn simplify(lowering: &mut Lowering) -> Result<(), LowerError> {
+    let body = lowering.take_body();
+    lowering.module.body = lowering.simplifier.block(body);
+    Ok(())
+}
+
+/// Recognises fixed-point arithmetic, for instruction selection.
+pub(super) fn lift(lowering: &mut Lowering) -> Result<(), LowerError> {
+    let mut lifter = simplify::Lifter::default();
+    map_exprs(&mut lowering.module.body, &mut |e| lifter.lift(e, &mut lowering.simplifier));
+    Ok(())
+}

@@ -3,3 +3,4 @@
 pub mod data;
 pub mod log;
 pub mod measure;
+pub mod search;

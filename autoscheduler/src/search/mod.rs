@@ -1,0 +1,189 @@
+//! Finds schedules without running any code.
+//!
+//! Ensures: every schedule is complete, legal and right at every size. Without a time limit the
+//! result depends on the arguments alone, and not on how many threads do the searching.
+
+mod beam;
+mod refine;
+mod scorer;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use loopwright_core::options::Options;
+use loopwright_core::pipeline::{Pipeline, Sizes};
+use loopwright_core::schedule::Schedule;
+use loopwright_core::space::{LoopNest, Space};
+use loopwright_core::target::Target;
+use loopwright_cost_model::Cost;
+use rand::Rng;
+use rand::seq::IndexedRandom;
+use rayon::prelude::*;
+
+use scorer::{Scored, Scorer};
+
+/// A space is searched in full if a greedy pass through it comes this close to the best such pass.
+const PROMISING: f64 = 1.5;
+
+#[derive(Clone, Debug)]
+pub struct SearchOptions {
+    /// How many partial schedules survive each step.
+    pub beam: usize,
+    /// Picks the noise.
+    pub seed: u64,
+    /// Each Func's cost is off by a factor of about `exp(noise)`, which varies the result.
+    pub noise: f64,
+    /// After this the rest is decided greedily.
+    pub time_limit: Option<Duration>,
+    /// The most candidates to return.
+    pub count: usize,
+    /// Leaves out schedules that change how floats are rounded.
+    pub strict_float: bool,
+}
+
+impl Default for SearchOptions {
+    fn default() -> SearchOptions {
+        SearchOptions { beam: 12, seed: 0, noise: 0.0, time_limit: None, count: 1, strict_float: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    pub schedule: Schedule,
+    /// Without noise.
+    pub predicted_seconds: f64,
+}
+
+/// The best schedules that the search finds, best first. There is at least one.
+pub fn beam_search(
+    pipeline: &Pipeline,
+    sizes: &Sizes,
+    target: &Target,
+    cost: &dyn Cost,
+    options: &SearchOptions,
+) -> Result<Vec<Candidate>> {
+    Explorer::new(pipeline, sizes, target, options.strict_float)?.search(cost, options)
+}
+
+/// The search space of one pipeline, for proposing many schedules.
+pub struct Explorer {
+    pipeline: Pipeline,
+    sizes: Sizes,
+    spaces: Vec<Space>,
+}
+
+#[derive(Clone, Copy)]
+struct Deadline(Option<Instant>);
+
+impl Deadline {
+    fn has_passed(self) -> bool {
+        self.0.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}
+
+impl Explorer {
+    pub fn new(pipeline: &Pipeline, sizes: &Sizes, target: &Target, strict_float: bool) -> Result<Explorer> {
+        let spaces = Space::all(pipeline, sizes, &Options { target: target.clone(), strict_float })?;
+        Ok(Explorer { pipeline: pipeline.clone(), sizes: sizes.clone(), spaces })
+    }
+
+    /// See [`beam_search`].
+    pub fn search(&self, cost: &dyn Cost, options: &SearchOptions) -> Result<Vec<Candidate>> {
+        let deadline = Deadline(options.time_limit.and_then(|limit| Instant::now().checked_add(limit)));
+        let count = options.count.max(1);
+        let mut found: Vec<Scored> = Vec::new();
+        for (space, mut scorer) in self.promising(cost, options, deadline) {
+            if found.is_empty() || !deadline.has_passed() {
+                let finalists = beam::search(space.root(), &mut scorer, options.beam.max(1), deadline);
+                found.extend(refine::refine(
+                    finalists,
+                    &mut scorer,
+                    options.beam.div_ceil(6),
+                    count,
+                    deadline,
+                ));
+            }
+        }
+        found.sort_by(Scored::order);
+        // Schedules that the model cannot tell apart differ in nothing that matters.
+        found.dedup_by(|a, b| a.seconds == b.seconds);
+        let candidates = self.candidates(found.into_iter().map(|scored| scored.nest), cost, count)?;
+        ensure!(!candidates.is_empty(), "the search found no schedule");
+        Ok(candidates)
+    }
+
+    /// The spaces that are worth a full search, best first.
+    fn promising<'a>(
+        &self,
+        cost: &'a dyn Cost,
+        options: &SearchOptions,
+        deadline: Deadline,
+    ) -> Vec<(&Space, Scorer<'a>)> {
+        let mut spaces = Vec::new();
+        for space in &self.spaces {
+            let mut scorer = Scorer::new(cost, options.noise, options.seed);
+            let seconds = match self.spaces.len() > 1 && !deadline.has_passed() {
+                true => {
+                    beam::search(space.root(), &mut scorer, options.beam.clamp(1, 3), deadline)[0].seconds
+                }
+                false => f64::INFINITY,
+            };
+            spaces.push((seconds, space, scorer));
+        }
+        spaces.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let limit = PROMISING * spaces[0].0;
+        spaces
+            .into_iter()
+            .filter(|entry| entry.0 <= limit)
+            .map(|(_, space, scorer)| (space, scorer))
+            .collect()
+    }
+
+    /// A schedule made of random moves. It is far cheaper than a search, and usually slow.
+    pub fn random(&self, rng: &mut impl Rng) -> Schedule {
+        let space = &self.spaces[rng.random_range(0..self.spaces.len())];
+        space.schedule(&space.root().completed_at_random(rng))
+    }
+
+    /// Up to `count` schedules that differ from `schedule` in one decision, such as a tile size or the
+    /// place of a Func: the best by `cost` under the noise of `options`. There are none unless
+    /// `schedule` is one that a search of this pipeline, sizes and target might give.
+    pub fn neighbours(
+        &self,
+        schedule: &Schedule,
+        cost: &dyn Cost,
+        options: &SearchOptions,
+    ) -> Result<Vec<Candidate>> {
+        let Some(nest) = self.spaces.iter().find_map(|space| space.recover(schedule, &self.sizes)) else {
+            return Ok(Vec::new());
+        };
+        let mut scorer = Scorer::new(cost, options.noise, options.seed);
+        let funcs: Vec<usize> = (0..nest.nodes().len()).collect();
+        let mut rng = <rand_chacha::ChaCha8Rng as rand::SeedableRng>::seed_from_u64(options.seed);
+        let funcs: Vec<usize> = funcs.choose_multiple(&mut rng, 24).copied().collect();
+        let mut found = scorer
+            .score(funcs.par_iter().flat_map_iter(|&func| refine::neighbours(&nest, func, true)).collect());
+        let own = scorer.score(vec![nest])[0].seconds;
+        found.retain(|scored| scored.seconds != own);
+        found.sort_by(Scored::order);
+        found.dedup_by(|a, b| a.seconds == b.seconds);
+        self.candidates(found.into_iter().map(|scored| scored.nest), cost, options.count)
+    }
+
+    fn candidates(
+        &self,
+        nests: impl Iterator<Item = LoopNest>,
+        cost: &dyn Cost,
+        count: usize,
+    ) -> Result<Vec<Candidate>> {
+        let mut candidates: Vec<Candidate> = Vec::new();
+        for nest in nests.take(count) {
+            for space in self.spaces.iter().filter(|space| space.contains(&nest)) {
+                let schedule = space.schedule(&nest);
+                schedule.apply(&self.pipeline)?;
+                candidates.push(Candidate { schedule, predicted_seconds: cost.nest_seconds(&nest) });
+            }
+        }
+        Ok(candidates)
+    }
+}

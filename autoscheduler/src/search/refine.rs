@@ -1,0 +1,59 @@
+//! Descends from complete nests, one decision at a time. The beam makes each decision before it has
+//! seen the Func's producers; here each is made again with everything else in place.
+
+use loopwright_core::space::LoopNest;
+use rayon::prelude::*;
+
+use super::Deadline;
+use super::scorer::{Scored, Scorer};
+
+const MOST_SWEEPS: usize = 3;
+
+/// Changes that gain less than this share are not worth another sweep.
+const LEAST_GAIN: f64 = 0.002;
+
+/// A change of inlining redoes every Func, so it is tried in pipelines up to this size.
+const MOST_FUNCS_TO_REBUILD: usize = 64;
+
+/// Improves the first `descents` of `finalists`. Returns them all with, for variety, up to `count`
+/// of the runners-up met on the way.
+pub fn refine(
+    mut finalists: Vec<Scored>,
+    scorer: &mut Scorer,
+    descents: usize,
+    count: usize,
+    deadline: Deadline,
+) -> Vec<Scored> {
+    let mut runners_up = Vec::new();
+    for best in finalists.iter_mut().take(descents) {
+        let funcs = best.nest.nodes().len();
+        for _ in 0..MOST_SWEEPS {
+            let before = best.seconds;
+            for func in (0..funcs).take_while(|_| !deadline.has_passed()) {
+                let nests = neighbours(&best.nest, func, funcs <= MOST_FUNCS_TO_REBUILD);
+                let Some(mut other) = scorer.score(nests).into_iter().min_by(Scored::order) else { continue };
+                if other.seconds < best.seconds * (1.0 - 1e-4) {
+                    std::mem::swap(best, &mut other);
+                }
+                runners_up.push(other);
+                runners_up.sort_by(Scored::order);
+                runners_up.truncate(count);
+            }
+            if best.seconds > before * (1.0 - LEAST_GAIN) {
+                break;
+            }
+        }
+    }
+    finalists.extend(runners_up);
+    finalists
+}
+
+/// The nests in which the decision for `func` differs.
+pub fn neighbours(nest: &LoopNest, func: usize, with_inlining: bool) -> Vec<LoopNest> {
+    let (mut nests, others): (Vec<LoopNest>, Vec<LoopNest>) = rayon::join(
+        || nest.mutations(func).into_par_iter().map(|choice| nest.with_choice(func, choice)).collect(),
+        || if with_inlining { nest.with_inlining_changed(func) } else { Vec::new() },
+    );
+    nests.extend(others);
+    nests
+}

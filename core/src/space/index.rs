@@ -1,0 +1,368 @@
+//! Coordinates as numbers: an affine part, an interval for the rest, and limits.
+//!
+//! This predicts costs and is never used to size a buffer, so it may be approximate.
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::region::{Certainty, HIDDEN, Mask, Span, bit, key_of};
+use crate::ir::{Expr, Intrinsic, Name, Op, Type, with_stack};
+use crate::pipeline::{Pipeline, Sizes};
+
+type Interval = [f64; 2];
+
+const ANYTHING: Interval = [-1e18, 1e18];
+const SLACK: f64 = 1e-6;
+
+/// `clamp(sum of coefficient * variable + offset, limits)`, for some `offset` in an interval.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Index {
+    /// By variable, in order.
+    terms: SmallVec<[(usize, f64); 2]>,
+    offset: Interval,
+    limits: Interval,
+    /// The variables on which the offset depends in no simple way.
+    pub irregular: Mask,
+    /// The variables whose remainder by a small constant the offset depends on.
+    pub periodic: Mask,
+    /// Tells apart offsets that have one interval.
+    identity: u64,
+}
+
+impl Index {
+    pub fn constant(value: f64) -> Index {
+        Index::within([value; 2], 0, 0)
+    }
+
+    pub fn variable(var: usize) -> Index {
+        Index { terms: smallvec![(var, 1.0)], ..Index::constant(0.0) }
+    }
+
+    /// The counter of a loop over `span` that the stage does not see.
+    pub fn hidden(span: Span, identity: u64) -> Index {
+        Index::within([span.min.into(), span.max.into()], HIDDEN, identity)
+    }
+
+    fn within(offset: Interval, irregular: Mask, identity: u64) -> Index {
+        Index { terms: SmallVec::new(), offset, limits: ANYTHING, irregular, periodic: 0, identity }
+    }
+
+    pub fn varies(&self) -> Mask {
+        self.terms.iter().fold(self.irregular | self.periodic, |mask, &(var, _)| mask | bit(var))
+    }
+
+    pub fn coefficient(&self, var: usize) -> f64 {
+        self.terms.iter().find(|term| term.0 == var).map_or(0.0, |term| term.1)
+    }
+
+    /// The variable that this is, give or take a constant.
+    pub fn shifted_variable(&self) -> Option<usize> {
+        match self.terms[..] {
+            [(var, 1.0)] if self.irregular | self.periodic == 0 => Some(var),
+            _ => None,
+        }
+    }
+
+    pub fn is_clamped(&self) -> bool {
+        self.limits != ANYTHING
+    }
+
+    /// How far apart the least and the greatest offset are.
+    pub fn spread(&self) -> f64 {
+        self.offset[1] - self.offset[0]
+    }
+
+    fn as_constant(&self) -> Option<f64> {
+        (self.varies() == 0 && self.spread() == 0.0).then(|| self.limit(self.offset[0]))
+    }
+
+    /// Equal for indices that differ by their offsets alone.
+    pub fn shape_key(&self) -> u64 {
+        let start = key_of((self.irregular, self.periodic, self.is_clamped()));
+        self.terms.iter().fold(start, |key, &(var, coefficient)| key_of((key, var, coefficient.to_bits())))
+    }
+
+    pub fn key(&self) -> u64 {
+        // Adding zero makes one number of 0 and -0.
+        let bits = [self.offset, self.limits].map(|interval| interval.map(|end| (end + 0.0).to_bits()));
+        key_of((self.shape_key(), bits, self.identity))
+    }
+
+    /// Covers `other` too, which has the same shape.
+    pub fn widen(&mut self, other: &Index) {
+        self.offset = hull(self.offset, other.offset);
+        self.limits = hull(self.limits, other.limits);
+    }
+
+    fn limit(&self, value: f64) -> f64 {
+        value.min(self.limits[1]).max(self.limits[0])
+    }
+
+    fn interval(&self, vars: &[Span]) -> Interval {
+        let sum = self.terms.iter().fold(self.offset, |sum, &(var, coefficient)| {
+            add(sum, scale([vars[var].min.into(), vars[var].max.into()], coefficient))
+        });
+        sum.map(|end| self.limit(end))
+    }
+
+    /// The coordinates that this takes while the variables range over `vars`.
+    pub fn over(&self, vars: &[Span]) -> Span {
+        let [low, high] = self.interval(vars);
+        let steady = !self.is_clamped() && self.terms.iter().all(|term| term.1.abs() >= 1.0);
+        let best = if steady { Certainty::Exact } else { Certainty::Bounded };
+        let certainty = self.terms.iter().map(|term| vars[term.0].certainty).fold(best, Certainty::min);
+        Span::new((low - SLACK).ceil(), (high + SLACK).floor(), certainty)
+    }
+
+    /// This index with `args` in place of its variables.
+    pub fn compose(&self, args: &[Index]) -> Index {
+        let mut result = Index::within(self.offset, through(self.irregular, args), self.identity);
+        result.periodic = through(self.periodic, args);
+        if self.irregular | self.periodic != 0 {
+            result.identity = key_of((self.identity, projection(self.irregular | self.periodic, args)));
+        }
+        for &(var, coefficient) in &self.terms {
+            result = result.plus(&args[var].times(coefficient));
+        }
+        result.clamped(self.limits)
+    }
+
+    fn times(&self, factor: f64) -> Index {
+        if factor == 0.0 {
+            return Index::constant(0.0);
+        }
+        Index {
+            terms: self.terms.iter().map(|&(var, coefficient)| (var, coefficient * factor)).collect(),
+            offset: scale(self.offset, factor),
+            limits: if self.is_clamped() { scale(self.limits, factor) } else { ANYTHING },
+            ..*self
+        }
+    }
+
+    fn plus(&self, other: &Index) -> Index {
+        let mut terms = self.terms.clone();
+        for &(var, coefficient) in &other.terms {
+            match terms.binary_search_by_key(&var, |term| term.0) {
+                Ok(found) => terms[found].1 += coefficient,
+                Err(place) => terms.insert(place, (var, coefficient)),
+            }
+        }
+        terms.retain(|term| term.1 != 0.0);
+        let limits = match (self.terms.is_empty(), other.terms.is_empty()) {
+            (false, true) if self.is_clamped() => add(self.limits, other.offset),
+            (true, false) if other.is_clamped() => add(other.limits, self.offset),
+            _ => ANYTHING,
+        };
+        Index {
+            terms,
+            offset: add(self.offset, other.offset),
+            limits,
+            irregular: self.irregular | other.irregular,
+            periodic: self.periodic | other.periodic,
+            identity: self.identity.wrapping_add(other.identity),
+        }
+    }
+
+    fn clamped(mut self, [low, high]: Interval) -> Index {
+        let ends = if self.terms.is_empty() { &mut self.offset } else { &mut self.limits };
+        *ends = ends.map(|end| end.min(high).max(low));
+        self
+    }
+
+    /// Less by up to `loss`, as after rounding down.
+    fn rounded_down(mut self, loss: f64) -> Index {
+        self.offset[0] -= loss;
+        self.limits = self.limits.map(f64::floor);
+        if self.terms.is_empty() {
+            self.offset = [(self.offset[0] - SLACK).ceil(), (self.offset[1] + SLACK).floor()];
+        }
+        self
+    }
+}
+
+/// The variables on which `args` depend, of those at the positions in `mask`.
+pub fn through(mask: Mask, args: &[Index]) -> Mask {
+    let chosen = args.iter().enumerate().filter(|(var, _)| mask & bit(*var) != 0);
+    chosen.fold(mask & HIDDEN, |mask, (_, arg)| mask | arg.varies())
+}
+
+/// Identifies the `args` at the positions in `mask`.
+pub fn projection(mask: Mask, args: &[Index]) -> u64 {
+    let chosen = args.iter().enumerate().filter(|(var, _)| mask & bit(*var) != 0);
+    chosen.fold(1, |key, (_, arg)| key_of((key, arg.key())))
+}
+
+fn hull(a: Interval, b: Interval) -> Interval {
+    [a[0].min(b[0]), a[1].max(b[1])]
+}
+
+fn add(a: Interval, b: Interval) -> Interval {
+    [a[0] + b[0], a[1] + b[1]]
+}
+
+fn scale([low, high]: Interval, factor: f64) -> Interval {
+    let ends = if factor < 0.0 { [high, low] } else { [low, high] };
+    ends.map(|end| (end * factor).clamp(ANYTHING[0], ANYTHING[1]))
+}
+
+fn range_of(ty: Type) -> Interval {
+    if ty.is_integer() && ty.bits <= 16 { [ty.min_value() as f64, ty.max_value() as f64] } else { ANYTHING }
+}
+
+/// The interval of the values of each tuple element of a pure Func, over all arguments.
+#[derive(Default)]
+pub struct ValueRanges(FxHashMap<(Name, u8), Interval>);
+
+/// Turns the expressions of one stage into indices.
+pub struct Indexer<'a> {
+    pipeline: &'a Pipeline,
+    sizes: &'a Sizes,
+    names: &'a [Option<Name>],
+    /// What the variables range over in a whole run.
+    vars: &'a [Span],
+    values: &'a mut ValueRanges,
+    memo: FxHashMap<Expr, Index>,
+}
+
+impl<'a> Indexer<'a> {
+    pub fn new(
+        (pipeline, sizes): (&'a Pipeline, &'a Sizes),
+        names: &'a [Option<Name>],
+        vars: &'a [Span],
+        values: &'a mut ValueRanges,
+    ) -> Indexer<'a> {
+        Indexer { pipeline, sizes, names, vars, values, memo: FxHashMap::default() }
+    }
+
+    pub fn vars(&self) -> &[Span] {
+        self.vars
+    }
+
+    pub fn position(&self, name: Name) -> Option<usize> {
+        self.names.iter().position(|&known| known == Some(name))
+    }
+
+    pub fn index(&mut self, e: &Expr) -> Index {
+        if let Some(known) = self.memo.get(e) {
+            return known.clone();
+        }
+        let args: SmallVec<[Index; 3]> = with_stack(|| e.args().iter().map(|arg| self.index(arg)).collect());
+        let ([low, high], affine) = (range_of(e.ty()), self.affine(e, &args));
+        let fits = |[least, most]: Interval| least > low - 1.0 && most < high + 1.0;
+        let index = match affine {
+            Some(index) if high == ANYTHING[1] || fits(index.interval(self.vars)) => index,
+            _ => {
+                let interval = Some(self.interval(e, &args)).filter(|&interval| fits(interval));
+                let varies = args.iter().fold(0, |mask, arg| mask | arg.varies());
+                Index::within(interval.unwrap_or([low, high]), varies, e.fingerprint())
+            }
+        };
+        self.memo.insert(e.clone(), index.clone());
+        index
+    }
+
+    /// The index of `e`, where it keeps the form of its operands'.
+    fn affine(&self, e: &Expr, args: &[Index]) -> Option<Index> {
+        use Intrinsic::{BitAnd, Floor, Round, ShiftLeft, ShiftRight, Trunc};
+        let right = args.get(1).and_then(Index::as_constant);
+        let divided = |a: &Index, by: f64| match a.times(by.recip()) {
+            quotient if e.ty().is_float() => quotient,
+            quotient => quotient.rounded_down(1.0 - by.abs().recip()),
+        };
+        Some(match (e.op(), args, right) {
+            (Op::Const(_), ..) => Index::constant(e.as_const()?.to_f64().max(ANYTHING[0]).min(ANYTHING[1])),
+            (Op::Param(_) | Op::Field(..), ..) => {
+                Index::constant(Some(self.sizes.leaf(e)?.to_f64()).filter(|value| value.is_finite())?)
+            }
+            (Op::Var(name), ..) => Index::variable(self.position(name)?),
+            (Op::Cast, [a], _) if e.ty().is_float() || e.args()[0].ty().is_integer() => a.clone(),
+            (Op::Cast | Op::Intrinsic(Floor | Round | Trunc), [a], _) => a.clone().rounded_down(0.999),
+            (Op::Add, [a, b], _) => a.plus(b),
+            (Op::Sub, [a, b], _) => a.plus(&b.times(-1.0)),
+            (Op::Mul, [a, _], Some(factor)) => a.times(factor),
+            (Op::Mul, [a, b], _) => b.times(a.as_constant()?),
+            (Op::Div, [a, _], Some(by)) if by != 0.0 => divided(a, by),
+            (Op::Intrinsic(ShiftLeft), [a, _], Some(by)) if by.abs() < 64.0 => a.times(by.exp2()),
+            (Op::Intrinsic(ShiftRight), [a, _], Some(by)) if by.abs() < 64.0 => divided(a, by.exp2()),
+            (Op::Mod, [a, _], Some(by)) => remainder(e, a, by)?,
+            (Op::Intrinsic(BitAnd), [a, _], Some(mask)) => remainder(e, a, mask + 1.0)?,
+            (Op::Min | Op::Max, [a, b], _) => self.extreme(e.op(), a, b)?,
+            (Op::Select, [_, a, b], _) => self.choice(e, a, b)?,
+            (Op::Intrinsic(hint), [a], _) if hint.is_hint() => a.clone(),
+            (Op::Intrinsic(hint), [a, low, high], _) if hint.is_hint() => {
+                a.clone().clamped([low.interval(self.vars)[0], high.interval(self.vars)[1]])
+            }
+            _ => return None,
+        })
+    }
+
+    fn extreme(&self, op: Op, a: &Index, b: &Index) -> Option<Index> {
+        let (value, limit) = if b.varies() == 0 { (a, b) } else { (b, a) };
+        let [low, high] = Some(limit).filter(|limit| limit.varies() == 0)?.offset;
+        Some(value.clone().clamped(if op == Op::Min { [ANYTHING[0], high] } else { [low, ANYTHING[1]] }))
+    }
+
+    /// A boundary condition is taken for its usual arm.
+    fn choice(&self, e: &Expr, a: &Index, b: &Index) -> Option<Index> {
+        let both = hull(a.interval(self.vars), b.interval(self.vars));
+        match (e.args()[1].has_likely(), e.args()[2].has_likely()) {
+            (true, false) => Some(a.clone().clamped(both)),
+            (false, true) => Some(b.clone().clamped(both)),
+            _ => (a.terms == b.terms).then(|| {
+                let mut either = Index { identity: e.fingerprint(), ..a.clone() };
+                either.widen(b);
+                either.irregular |= b.irregular | self.memo[&e.args()[0]].varies();
+                either
+            }),
+        }
+    }
+
+    fn interval(&mut self, e: &Expr, args: &[Index]) -> Interval {
+        let args: SmallVec<[Interval; 3]> = args.iter().map(|arg| arg.interval(self.vars)).collect();
+        let magnitude = |[low, high]: Interval| low.abs().max(high.abs());
+        match (e.op(), &args[..]) {
+            (Op::Call(callee, element), _) => self.values_of(callee, element),
+            (Op::Mul, &[a, b]) => hull(scale(a, b[0]), scale(a, b[1])),
+            (Op::Div, &[a, b]) if b[0] > 0.0 => hull(scale(a, b[0].recip()), scale(a, b[1].recip())),
+            (Op::Div, &[a, _]) if e.ty().is_integer() => [-magnitude(a), magnitude(a)],
+            (Op::Mod, &[_, b]) => [0.0, (magnitude(b) - 1.0).max(0.0)],
+            (Op::Min, &[a, b]) => [a[0].min(b[0]), a[1].min(b[1])],
+            (Op::Max, &[a, b]) => [a[0].max(b[0]), a[1].max(b[1])],
+            (Op::Select, &[_, a, b]) | (Op::Intrinsic(Intrinsic::Lerp), &[a, b, _]) => hull(a, b),
+            (Op::Intrinsic(Intrinsic::Mux), &[_, first, ref rest @ ..]) => {
+                rest.iter().copied().fold(first, hull)
+            }
+            (Op::Intrinsic(Intrinsic::Abs), &[a]) => [0.0, magnitude(a)],
+            (Op::Intrinsic(Intrinsic::Absd), &[a, b]) => [0.0, magnitude(add(a, scale(b, -1.0)))],
+            (Op::Intrinsic(Intrinsic::ShiftRight), &[a, _]) => hull(a, [0.0; 2]),
+            (Op::Intrinsic(Intrinsic::BitAnd), &[a, b]) if a[0] >= 0.0 || b[0] >= 0.0 => {
+                [0.0, magnitude(a).min(magnitude(b))]
+            }
+            _ => ANYTHING,
+        }
+    }
+
+    fn values_of(&mut self, callee: Name, element: u8) -> Interval {
+        let Some(func) = self.pipeline.funcs.get(&callee).filter(|func| !func.has_updates()) else {
+            return ANYTHING;
+        };
+        if let Some(&known) = self.values.0.get(&(callee, element)) {
+            return known;
+        }
+        let value = &func.stages[0].values[usize::from(element)];
+        let interval = Indexer::new((self.pipeline, self.sizes), &[], &[], self.values).index(value).offset;
+        self.values.0.insert((callee, element), interval);
+        interval
+    }
+}
+
+/// A remainder by a large number wraps at a border, and one by a small number is a phase.
+fn remainder(e: &Expr, a: &Index, by: f64) -> Option<Index> {
+    let range = [0.0, Some(by - 1.0).filter(|&most| most >= 0.0)?];
+    Some(match a.as_constant() {
+        Some(value) if e.op() == Op::Mod => Index::constant(value.rem_euclid(by)),
+        _ if a.irregular != 0 || a.terms.is_empty() => Index::within(range, a.varies(), e.fingerprint()),
+        _ if by > 16.0 => a.clone().clamped(range),
+        _ => Index { periodic: a.varies(), ..Index::within(range, 0, e.fingerprint()) },
+    })
+}

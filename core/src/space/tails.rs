@@ -1,0 +1,96 @@
+//! Chooses what a block does where it overhangs the region, so that the result is right at every size.
+//!
+//! A guard is always right. Rounding up is right where the Func may overrun. An output's blocks go
+//! unguarded only in a branch that tests its extents.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::choice::Loops;
+use super::graph::Graph;
+use super::nest::StageId;
+use super::region::bit;
+use crate::ir::{Expr, Field, LoopKind, Name};
+use crate::schedule::Tail;
+
+/// A test of one dimension of an output.
+#[derive(Clone, Copy)]
+enum Condition {
+    StartsAt(i64),
+    Exactly(i64),
+    AtLeast(i64),
+    MultipleOf(i64),
+}
+
+pub struct Tails {
+    /// By variable: the tail of the split that cuts off the block.
+    pub of_block: SmallVec<[Tail; 8]>,
+    conditions: SmallVec<[(usize, Condition); 4]>,
+}
+
+impl Tails {
+    pub fn of(graph: &Graph, (func, stage): StageId, loops: &Loops, slides: bool) -> Tails {
+        let info = &graph.funcs[func];
+        let vars = &info.stages[stage].vars;
+        let mut tails =
+            Tails { of_block: smallvec![Tail::GuardWithIf; vars.len()], conditions: SmallVec::new() };
+        let is_var = |var: usize| vars[var].is_some_and(|variable| variable.domain.is_none());
+        let unrolls = loops.list.iter().any(|each| each.kind == LoopKind::Unrolled && is_var(each.var));
+        for dim in (0..vars.len()).filter(|&var| is_var(var) && loops.block(var) > 1) {
+            // Extra rows would overwrite those that a folded window still holds.
+            let folds = slides && loops.vector().is_none_or(|vector| vector.var != dim);
+            if info.is_output && unrolls {
+                tails.specialize(graph, (func, stage), loops, dim);
+            } else if info.may_overrun & bit(dim) != 0 && !folds {
+                tails.of_block[dim] = Tail::RoundUp;
+            }
+        }
+        tails
+    }
+
+    fn specialize(&mut self, graph: &Graph, (func, stage): StageId, loops: &Loops, dim: usize) {
+        let buffer = &graph.buffers[func];
+        let (span, block) = (buffer.region[dim], i64::from(loops.block(dim)));
+        let extent = i64::from(span.extent());
+        let is_free = |field| !graph.pinned.contains_key(&Expr::field(buffer.name, field, dim));
+        let mut require =
+            |field, condition| self.conditions.extend(is_free(field).then_some((dim, condition)));
+        // Shifting inwards recomputes points, which an update must not do.
+        let tail = match stage {
+            0 if extent >= block => Tail::ShiftInwards,
+            _ if extent % block == 0 => Tail::RoundUp,
+            _ => return,
+        };
+        let phases = loops.phases(dim).map(i64::from).filter(|&phases| phases == 2 || phases == extent);
+        if phases.is_some() {
+            require(Field::Min, Condition::StartsAt(span.min.into()));
+        }
+        match tail {
+            _ if phases == Some(extent) => require(Field::Extent, Condition::Exactly(block)),
+            Tail::RoundUp => require(Field::Extent, Condition::MultipleOf(block)),
+            _ => {
+                require(Field::Extent, Condition::AtLeast(block));
+                if phases.is_some() && extent % 2 == 0 {
+                    require(Field::Extent, Condition::MultipleOf(2));
+                }
+            }
+        }
+        self.of_block[dim] = tail;
+    }
+
+    pub fn is_conditional(&self) -> bool {
+        !self.conditions.is_empty()
+    }
+
+    /// What must hold of `output` for these tails to be right.
+    pub fn condition(&self, output: Name) -> Expr {
+        Expr::all(self.conditions.iter().map(|&(dim, condition)| {
+            let extent = Expr::field(output, Field::Extent, dim);
+            match condition {
+                Condition::StartsAt(min) => Expr::field(output, Field::Min, dim).equals(min),
+                Condition::Exactly(size) => extent.equals(size),
+                Condition::AtLeast(size) => extent.ge(size),
+                Condition::MultipleOf(size) => (extent % size).equals(0),
+            }
+        }))
+    }
+}

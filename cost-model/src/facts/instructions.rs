@@ -1,0 +1,244 @@
+//! Counts the instructions that a stage executes, by kind.
+
+use loopwright_core::ir::LoopKind;
+use loopwright_core::space::{Access, HIDDEN, Mask, OP_KINDS, OpKind, bit};
+
+use super::View;
+
+/// Strides up to this are done by dense accesses and shuffles.
+const MOST_STRIDE: f64 = 4.0;
+
+/// The instructions that a core looks ahead, over which short dependency chains overlap.
+const WINDOW: f64 = 200.0;
+
+/// Vector instructions are counted in native vectors.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Instructions {
+    /// By [`OpKind`].
+    pub vector_ops: [f64; OP_KINDS],
+    pub scalar_ops: [f64; OP_KINDS],
+    pub loads: Accesses,
+    pub stores: Accesses,
+    /// Vector loads at coordinates that are clamped along the vector.
+    pub clamped_loads: f64,
+    /// The lanes of those that touch a border.
+    pub border_lanes: f64,
+    /// Reductions across the lanes of a vector.
+    pub horizontal_reductions: f64,
+    /// Cycles in which nothing can start, because each step of a reduction waits for the last.
+    pub stalls: f64,
+    /// Vectors that are wanted in registers at once.
+    pub live_vectors: f64,
+    /// The instructions of one block.
+    pub code_size: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Accesses {
+    pub scalar: f64,
+    pub dense: f64,
+    /// The dense vectors behind accesses at a small stride.
+    pub strided: f64,
+    /// Vectors in which neighbouring lanes share an element, as in upsampling.
+    pub stretched: f64,
+    /// Lanes that are gathered or scattered one by one.
+    pub lanes: f64,
+}
+
+impl Accesses {
+    pub fn total(&self) -> f64 {
+        self.scalar + self.dense + self.strided + self.stretched + self.lanes
+    }
+}
+
+impl Instructions {
+    pub fn total(&self) -> f64 {
+        self.vector_ops.iter().chain(&self.scalar_ops).sum::<f64>() + self.loads.total() + self.stores.total()
+    }
+}
+
+impl View<'_> {
+    pub(super) fn instructions(&self, copies: f64) -> Instructions {
+        let mut counts = Instructions::default();
+        for work in &self.body.work {
+            let (times, is_vector) =
+                (self.evaluations(work.varies, work.picked), self.is_vector(work.varies));
+            for (kind, by_width) in work.ops.iter().enumerate() {
+                for (width, &count) in by_width.iter().enumerate().filter(|(_, count)| **count > 0.0) {
+                    match is_vector {
+                        true => counts.vector_ops[kind] += times * count * self.vectors(1 << width),
+                        false => counts.scalar_ops[kind] += times * count,
+                    }
+                }
+            }
+        }
+        for read in &self.body.reads {
+            self.load(read, &mut counts);
+        }
+        let store = &self.stage.store;
+        let times = self.evaluations(self.own_varies(store), 0) * store.count;
+        self.access(store, times, copies > 1.0, &mut counts.stores);
+        if self.loops.vector().is_some_and(|vector| !self.stage.is_pure(vector.var)) {
+            counts.horizontal_reductions = self.entries(self.block_end);
+        }
+        counts.code_size = copies * self.body.size * self.vectors(store.bytes);
+        counts.live_vectors = self.live_vectors();
+        counts.stalls = self.stalls(&counts);
+        counts
+    }
+
+    fn is_vector(&self, varies: Mask) -> bool {
+        self.loops.vector().is_some_and(|vector| varies & bit(vector.var) != 0)
+    }
+
+    /// The native vectors that one vector of `bytes`-wide lanes takes.
+    fn vectors(&self, bytes: usize) -> f64 {
+        (self.lanes() * bytes as f64 / self.machine.vector_bytes).ceil()
+    }
+
+    /// Whether the element being updated can stay in a register through the innermost loop. That
+    /// needs copies whose addresses are known to differ.
+    fn accumulates_in_registers(&self) -> bool {
+        let along = self.loops.vector().map(|vector| vector.var);
+        let is_one_row = self.loops.list[..self.block_end]
+            .iter()
+            .all(|each| Some(each.var) == along || !self.stage.is_pure(each.var));
+        is_one_row || (self.is_on_stack() && !self.graph.funcs[self.func].is_output)
+    }
+
+    /// What an access to the Func itself must be repeated for.
+    fn own_varies(&self, access: &Access) -> Mask {
+        let outside_block =
+            self.loops.list[self.block_end..].iter().fold(0, |mask, each| mask | bit(each.var));
+        let in_block = self.loops.list[..self.block_end].iter().fold(0, |mask, each| mask | bit(each.var));
+        access.varies() | if self.accumulates_in_registers() { 0 } else { outside_block & !in_block }
+    }
+
+    fn load(&self, read: &Access, counts: &mut Instructions) {
+        let varies = if read.buffer == self.func { self.own_varies(read) } else { read.varies() };
+        let times = self.evaluations(varies, read.picked) * read.count * self.distinct_share(read);
+        self.access(read, times, true, &mut counts.loads);
+        let Some(vector) = self.loops.vector() else { return };
+        if read.indices.iter().any(|index| index.is_clamped() && index.coefficient(vector.var) != 0.0) {
+            let row = f64::from(self.frames[0].region[vector.var].extent());
+            counts.clamped_loads += times;
+            counts.border_lanes +=
+                times * self.lanes() * (2.0 * f64::from(self.loops.block(vector.var)) / row).min(1.0);
+        }
+    }
+
+    /// The share of a stencil's loads that are left once unrolled rows have shared theirs.
+    fn distinct_share(&self, read: &Access) -> f64 {
+        let rows = self
+            .each()
+            .take(self.block_end)
+            .filter(|(each, _)| each.kind == LoopKind::Unrolled && each.step == 1);
+        let shares = rows
+            .filter(|(each, _)| read.varies() & HIDDEN == 0 && !self.is_vector(bit(each.var)))
+            .map(|(each, copies)| {
+                let index = read.indices.iter().find(|index| index.shifted_variable() == Some(each.var));
+                let taps = index.map_or(1.0, |index| (index.spread() + 1.0).min(read.count));
+                (taps + copies - 1.0) / (taps * copies)
+            });
+        shares.product()
+    }
+
+    /// Adds `times` accesses to the kind that their stride in memory makes them.
+    fn access(&self, access: &Access, times: f64, can_shuffle: bool, counts: &mut Accesses) {
+        let vectors = times * self.vectors(access.bytes);
+        match self.stride(access) {
+            Some(0.0) => counts.scalar += times,
+            Some(1.0) => counts.dense += vectors,
+            Some(stride) if stride < 1.0 => counts.stretched += vectors,
+            Some(stride) if stride <= MOST_STRIDE && can_shuffle => counts.strided += vectors * stride,
+            _ => counts.lanes += times * self.lanes(),
+        }
+    }
+
+    /// The elements between neighbouring lanes, if that is a constant.
+    fn stride(&self, access: &Access) -> Option<f64> {
+        let Some(vector) = self.loops.vector() else { return Some(0.0) };
+        let (innermost, _) = self.nest.layout(access.buffer);
+        let region = &self.graph.buffers[access.buffer].region;
+        let others = (0..access.indices.len()).filter(|&dim| dim != innermost);
+        let (mut stride, mut pitch) = (0.0, 1.0);
+        for dim in (innermost..access.indices.len()).take(1).chain(others) {
+            let index = &access.indices[dim];
+            let erratic = index.irregular | if vector.step == 1 { index.periodic } else { 0 };
+            let slope = index.coefficient(vector.var).abs();
+            // A compiler knows the pitch of a dimension only when the extents inside it are fixed.
+            if erratic & bit(vector.var) != 0 || (slope != 0.0 && pitch > MOST_STRIDE) {
+                return None;
+            }
+            stride += slope * pitch * f64::from(vector.step);
+            pitch *= region.get(dim).map_or(1.0, |span| span.extent().into());
+        }
+        Some(stride)
+    }
+
+    /// Independent results in flight in one block.
+    fn results(&self) -> f64 {
+        let copies = self
+            .each()
+            .take(self.block_end)
+            .filter(|(each, _)| each.kind == LoopKind::Unrolled && self.stage.is_pure(each.var));
+        copies.map(|(_, trips)| trips).product::<f64>()
+            * self.vectors(self.stage.store.bytes)
+            * self.stage.store.count
+    }
+
+    fn live_vectors(&self) -> f64 {
+        let width =
+            |ops: &[[f64; 4]; OP_KINDS]| (0..4).rfind(|&width| ops.iter().any(|kind| kind[width] > 0.0));
+        let widest = self
+            .body
+            .work
+            .iter()
+            .filter(|work| self.is_vector(work.varies))
+            .filter_map(|work| width(&work.ops))
+            .max();
+        let temporaries = self.vectors(1 << widest.unwrap_or(0)) * (self.body.call_count() as f64).sqrt();
+        match self.innermost_loop() {
+            Some((_, each)) if !self.stage.is_pure(each.var) => {
+                let row = self
+                    .loops
+                    .vector()
+                    .map_or(1.0, |vector| f64::from(self.loops.block(vector.var)) / self.lanes());
+                self.results() + temporaries.max(row)
+            }
+            _ => temporaries,
+        }
+    }
+
+    fn stalls(&self, counts: &Instructions) -> f64 {
+        let is_float = self.graph.funcs[self.func].func.stages[0].values[0].ty().is_float();
+        let per_cycle = 2.0;
+        // The loops of inlined reductions, and then the stage's own.
+        let trips = counts.scalar_ops[OpKind::Trip as usize];
+        let mut stalls = 0.0;
+        if trips > 0.0 {
+            let each = counts.total() / trips;
+            let chain = self
+                .body
+                .reads
+                .iter()
+                .filter(|read| read.varies() & HIDDEN != 0)
+                .map(|read| read.count)
+                .fold(1.0, f64::max);
+            stalls += trips * (4.0 - each / per_cycle).max(0.0) * (chain * each / WINDOW).min(1.0);
+        }
+        if let Some((position, each)) =
+            self.innermost_loop().filter(|(_, each)| !self.stage.is_pure(each.var))
+        {
+            let (steps, store) = (self.entries(self.block_end), &self.stage.store);
+            let is_scan = store.indices.iter().any(|index| index.coefficient(each.var) != 0.0);
+            let through_memory = is_scan || !self.accumulates_in_registers();
+            let latency = if is_float { 4.0 } else { 1.0 } + if through_memory { 5.0 } else { 0.0 };
+            let each = counts.total() / steps;
+            stalls += steps
+                * (latency - each / per_cycle).max(0.0)
+                * (self.trips[position] * each / WINDOW).min(1.0);
+        }
+        stalls
+    }
+}

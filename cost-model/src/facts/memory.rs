@@ -1,0 +1,137 @@
+//! Counts the bytes that miss each level of cache.
+//!
+//! A Func is charged for writing its values and for their first reading, since its place decides how
+//! far they travel. A stage is charged for reading inputs, and for reading anything again.
+
+use loopwright_core::space::{Access, Frame, Site, points};
+
+use super::View;
+
+const LINE: f64 = 64.0;
+const PAGE: f64 = 4096.0;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Traffic {
+    /// Bytes that miss level 1, level 2 and level 3.
+    pub read: [f64; 3],
+    pub written: [f64; 3],
+    /// Runs of contiguous bytes that are begun in a buffer larger than level 1. Prefetchers lose
+    /// track at each.
+    pub segments: f64,
+    /// Bytes that one realization touches.
+    pub working_set: f64,
+    /// Bytes that are stored in the same loop as the Func, its own included.
+    pub resident_bytes: f64,
+}
+
+/// What one iteration of a loop touches.
+#[derive(Clone, Copy, Default)]
+struct Footprint {
+    bytes: f64,
+    /// The cache that it takes up. Rows a multiple of a page apart compete for a few sets.
+    room: f64,
+    segments: f64,
+}
+
+/// The share of a working set that is gone when it is next wanted.
+fn miss(bytes: f64, cache: f64) -> f64 {
+    let excess = (bytes / (0.8 * cache)).powi(3);
+    excess / (1.0 + excess)
+}
+
+impl View<'_> {
+    pub(super) fn traffic(&self) -> Traffic {
+        let frames = &self.frames[..self.frames.len() - self.block_end];
+        let mut traffic = Traffic::default();
+        let mut outer = self.footprint(&frames[0]);
+        traffic.working_set = outer.bytes;
+        traffic.segments = outer.segments;
+        for (depth, pair) in frames.windows(2).enumerate() {
+            let inner = if pair[0].region == pair[1].region { outer } else { self.footprint(&pair[1]) };
+            // What iterations of this loop have in common is read again unless one of them fits.
+            let again = (pair[1].count * inner.bytes - pair[0].count * outer.bytes).max(0.0);
+            for (level, bytes) in traffic.read.iter_mut().enumerate() {
+                *bytes += again
+                    * miss(if level < 2 { inner.room } else { inner.bytes }, self.machine.caches[level]);
+            }
+            // Short runs are followed in order, and so prefetched, only while few are open at once.
+            let begun = (pair[1].count * inner.segments - pair[0].count * outer.segments).max(0.0);
+            traffic.segments += begun * miss(inner.segments, 48.0);
+            if depth < self.realization.compute {
+                traffic.working_set = inner.bytes;
+            }
+            outer = inner;
+        }
+        for read in self.body.reads.iter().filter(|read| read.buffer >= self.graph.funcs.len()) {
+            let sharers = self.body.reads.iter().filter(|other| other.buffer == read.buffer).count() as f64;
+            let whole = self.graph.buffers[read.buffer].total_bytes();
+            let bytes = self.touched(read, &frames[0]).bytes.min(whole / sharers);
+            add(
+                &mut traffic.read,
+                self.machine.caches.map(|cache| bytes * miss(self.graph.external_bytes, cache)),
+            );
+        }
+        self.add_own_storage(&mut traffic);
+        traffic
+    }
+
+    fn add_own_storage(&self, traffic: &mut Traffic) {
+        let own = self.allocation_bytes();
+        let produced = self.realization.points() * self.graph.buffers[self.func].bytes as f64;
+        let [mut others, others_produced] = self.realization.neighbours;
+        let is_output = self.graph.funcs[self.func].is_output;
+        if self.placement.store == Site::Root && self.realization.slides.is_none() {
+            others = self.graph.external_bytes + if is_output { -own } else { own };
+        }
+        traffic.resident_bytes = own + others;
+        let missing = self.machine.caches.map(|cache| match self.is_first {
+            // It also pushes out those that were there first.
+            true => {
+                (produced + others_produced) * miss(own + others, cache)
+                    - others_produced * miss(others, cache)
+            }
+            false => {
+                self.whole().count * self.touched(&self.stage.store, self.whole()).bytes * miss(own, cache)
+            }
+        });
+        add(&mut traffic.written, missing);
+        if self.is_first && !is_output {
+            add(&mut traffic.read, missing);
+        }
+    }
+
+    fn footprint(&self, frame: &Frame) -> Footprint {
+        let reads = self.body.reads.iter().filter(|read| read.buffer != self.func);
+        reads.chain([&self.stage.store]).map(|access| self.touched(access, frame)).fold(
+            Footprint::default(),
+            |sum, one| Footprint {
+                bytes: sum.bytes + one.bytes,
+                room: sum.room + one.room,
+                segments: sum.segments + one.segments,
+            },
+        )
+    }
+
+    fn touched(&self, access: &Access, frame: &Frame) -> Footprint {
+        let (region, element) = (access.over(&frame.region), access.bytes as f64);
+        let (innermost, is_whole) = self.nest.layout(access.buffer);
+        let buffer = &self.graph.buffers[access.buffer];
+        let Some((span, full)) = region.get(innermost).zip(buffer.region.get(innermost)) else {
+            return Footprint { bytes: LINE, room: LINE, segments: 0.0 };
+        };
+        let [row, pitch] = [span, full].map(|span| f64::from(span.extent()) * element);
+        let rows = (points(&region) * element / row).min(points(&frame.region) * access.count);
+        // A run that starts anywhere takes part of one more line.
+        let lines = if row >= pitch || !is_whole { row } else { (row + LINE / 2.0).max(LINE).min(pitch) };
+        let bytes = (rows * lines).min(points(&frame.region) * access.count * LINE);
+        if !is_whole || row >= pitch || buffer.total_bytes() <= self.machine.caches[0] {
+            return Footprint { bytes, room: bytes, segments: 0.0 };
+        }
+        let period = f64::from((pitch as u64).trailing_zeros()).exp2().min(PAGE);
+        Footprint { bytes, room: bytes.max(rows * period), segments: rows }
+    }
+}
+
+fn add(sums: &mut [f64; 3], more: [f64; 3]) {
+    sums.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
+}

@@ -1,0 +1,185 @@
+//! What the network is told of a stage. Each feature is of the order of one.
+//!
+//! Weights name the features they read, so a feature whose formula changes needs a new name.
+
+use crate::facts::StageFacts;
+use crate::terms::TERMS;
+
+pub struct Feature {
+    pub name: &'static str,
+    pub value: fn(&StageFacts) -> f64,
+}
+
+macro_rules! features {
+    ($($name:ident),* $(,)?) => { [$(Feature { name: stringify!($name), value: $name }),*] };
+}
+
+/// The network also reads the share of the stage's time that each of [`TERMS`] has.
+pub const FEATURES: [Feature; 25] = features![
+    threads,
+    vector_bytes,
+    is_update,
+    is_output,
+    is_root,
+    slides,
+    has_guarded_copies,
+    element_bytes,
+    points,
+    recomputation,
+    vectors_per_value,
+    lane_use,
+    copies,
+    inner_trips,
+    reduction_trips,
+    points_per_realization,
+    tasks_per_thread,
+    code_size,
+    register_pressure,
+    loads_per_instruction,
+    allocation_in_level_1,
+    working_set_in_level_1,
+    working_set_in_level_2,
+    resident_in_level_2,
+    resident_in_level_3,
+];
+
+pub const INPUTS: usize = FEATURES.len() + TERMS.len();
+
+/// One stage, as the network sees it.
+#[derive(Clone)]
+pub struct Row {
+    pub inputs: [f32; INPUTS],
+    /// Of each term, at its hand-set price.
+    pub seconds: [f32; TERMS.len()],
+}
+
+impl Row {
+    pub fn of(stage: &StageFacts) -> Row {
+        let seconds = stage.term_seconds();
+        let total: f64 = seconds.iter().sum();
+        let inputs = std::array::from_fn(|input| match FEATURES.get(input) {
+            Some(feature) => (feature.value)(stage) as f32,
+            None => (seconds[input - FEATURES.len()] / total).sqrt() as f32,
+        });
+        Row { inputs, seconds: seconds.map(|seconds| seconds as f32) }
+    }
+}
+
+pub fn input_names() -> Vec<String> {
+    let shares = TERMS.iter().map(|term| format!("share_of_{}", term.name));
+    FEATURES.iter().map(|feature| feature.name.to_owned()).chain(shares).collect()
+}
+
+/// The logarithm to base 16, so that counts stay small.
+fn scale(count: f64) -> f64 {
+    count.max(1e-3).log2() / 4.0
+}
+
+/// Between -1 and 1, and zero where `bytes` just fill `cache`.
+fn fill(bytes: f64, cache: f64) -> f64 {
+    scale(bytes / cache).clamp(-1.0, 1.0)
+}
+
+fn threads(stage: &StageFacts) -> f64 {
+    scale(stage.machine.threads)
+}
+
+fn vector_bytes(stage: &StageFacts) -> f64 {
+    scale(stage.machine.vector_bytes / 64.0)
+}
+
+fn is_update(stage: &StageFacts) -> f64 {
+    stage.is_update.into()
+}
+
+fn is_output(stage: &StageFacts) -> f64 {
+    stage.is_output.into()
+}
+
+fn is_root(stage: &StageFacts) -> f64 {
+    stage.is_root.into()
+}
+
+fn slides(stage: &StageFacts) -> f64 {
+    stage.slides.into()
+}
+
+fn has_guarded_copies(stage: &StageFacts) -> f64 {
+    stage.has_guarded_copies.into()
+}
+
+fn element_bytes(stage: &StageFacts) -> f64 {
+    2.0 * scale(stage.element_bytes / 4.0)
+}
+
+fn points(stage: &StageFacts) -> f64 {
+    scale(stage.points / 65536.0) / 2.0
+}
+
+/// Points computed per point needed.
+fn recomputation(stage: &StageFacts) -> f64 {
+    scale(stage.points / stage.points_needed)
+}
+
+/// The native vectors that one vector of the stored type takes.
+fn vectors_per_value(stage: &StageFacts) -> f64 {
+    scale(stage.lanes * stage.element_bytes / stage.machine.vector_bytes)
+}
+
+/// The share of lanes that compute a point.
+fn lane_use(stage: &StageFacts) -> f64 {
+    (stage.points / (stage.blocks * stage.copies * stage.lanes)).min(1.0)
+}
+
+fn copies(stage: &StageFacts) -> f64 {
+    scale(stage.copies)
+}
+
+/// The trips of the loop around the block.
+fn inner_trips(stage: &StageFacts) -> f64 {
+    scale(stage.blocks / stage.loop_entries) / 2.0
+}
+
+fn reduction_trips(stage: &StageFacts) -> f64 {
+    scale(stage.reduction_trips) / 2.0
+}
+
+fn points_per_realization(stage: &StageFacts) -> f64 {
+    scale(stage.points / stage.realizations / 4096.0) / 2.0
+}
+
+fn tasks_per_thread(stage: &StageFacts) -> f64 {
+    scale(stage.tasks / stage.machine.threads) / 2.0
+}
+
+fn code_size(stage: &StageFacts) -> f64 {
+    scale((1.0 + stage.instructions.code_size) / 16.0)
+}
+
+fn register_pressure(stage: &StageFacts) -> f64 {
+    (stage.instructions.live_vectors / stage.machine.registers).min(2.0)
+}
+
+fn loads_per_instruction(stage: &StageFacts) -> f64 {
+    stage.instructions.loads.total() / stage.instructions.total().max(1.0)
+}
+
+fn allocation_in_level_1(stage: &StageFacts) -> f64 {
+    fill(stage.allocation_bytes, stage.machine.caches[0])
+}
+
+fn working_set_in_level_1(stage: &StageFacts) -> f64 {
+    fill(stage.traffic.working_set, stage.machine.caches[0])
+}
+
+fn working_set_in_level_2(stage: &StageFacts) -> f64 {
+    fill(stage.traffic.working_set, stage.machine.caches[1])
+}
+
+fn resident_in_level_2(stage: &StageFacts) -> f64 {
+    fill(stage.traffic.resident_bytes, stage.machine.caches[1])
+}
+
+fn resident_in_level_3(stage: &StageFacts) -> f64 {
+    fill(stage.traffic.resident_bytes, stage.machine.caches[2])
+}

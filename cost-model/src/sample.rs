@@ -1,0 +1,54 @@
+//! Timed schedules, and their features.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use loopwright_core::options::Options;
+use loopwright_core::pipeline::{Pipeline, Sizes};
+use loopwright_core::schedule::Schedule;
+use loopwright_core::space::LoopNest;
+use loopwright_core::target::Target;
+use rayon::prelude::*;
+
+use crate::facts::StageFacts;
+use crate::features::Row;
+
+#[derive(Clone, Debug)]
+pub struct Sample {
+    pub pipeline: Pipeline,
+    pub sizes: Sizes,
+    pub target: Target,
+    pub schedule: Schedule,
+    pub seconds: f64,
+    /// Samples with one key are ranked against each other, and are held out together.
+    pub group: String,
+}
+
+/// A sample as the network sees it.
+pub struct Example {
+    pub rows: Vec<Row>,
+    pub seconds: f64,
+}
+
+/// The examples of each group, in the order of the keys.
+pub fn groups(samples: &[Sample]) -> Result<Vec<Vec<Example>>> {
+    ensure!(
+        !samples.is_empty(),
+        "there are no timed schedules; `loopwright collect` or `autotune --log` makes some"
+    );
+    let examples: Vec<Example> = samples.par_iter().map(example).collect::<Result<_>>()?;
+    let mut groups: BTreeMap<&str, Vec<Example>> = BTreeMap::new();
+    for (sample, example) in samples.iter().zip(examples) {
+        groups.entry(&sample.group).or_default().push(example);
+    }
+    Ok(groups.into_values().collect())
+}
+
+fn example(sample: &Sample) -> Result<Example> {
+    let Sample { pipeline, sizes, schedule, seconds, group, .. } = sample;
+    ensure!(*seconds > 0.0 && seconds.is_finite(), "a schedule of {group} has a time of {seconds} seconds");
+    let options = Options { target: sample.target.clone(), strict_float: false };
+    let nest = LoopNest::of(pipeline, sizes, &options, schedule)
+        .with_context(|| format!("in a schedule of {group}"))?;
+    Ok(Example { rows: StageFacts::of_nest(&nest).iter().map(Row::of).collect(), seconds: *seconds })
+}

@@ -5,11 +5,12 @@ pub mod build;
 mod commands;
 mod files;
 mod names;
+pub mod pass;
 mod sizes;
 
 pub use api::bindings::Bindings;
 pub use api::buffer::{Buffer, Element, Outputs};
-pub use api::compiler::{Compiler, Emit};
+pub use api::compiler::{Compiler, Emit, Kernel};
 pub use api::error::{Error, Result};
 pub use api::pipeline::Pipeline;
 pub use api::schedule::Schedule;

@@ -1,6 +1,9 @@
 //! Machines that code is made for.
 
+use loopwright_core::codegen;
 use loopwright_core::target::{self, Isa};
+
+use crate::{Error, Result};
 
 /// An instruction set, its caches and a number of threads, which starts as the cores that this
 /// process may use.
@@ -33,5 +36,9 @@ impl Target {
     pub fn with_threads(mut self, threads: usize) -> Target {
         self.0.threads = threads.max(1);
         self
+    }
+
+    pub(crate) fn check_runnable(&self) -> Result<()> {
+        codegen::check_runnable(&self.0).map_err(Error::new)
     }
 }

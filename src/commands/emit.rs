@@ -29,6 +29,10 @@ pub struct Emission {
     #[arg(long)]
     algorithm: bool,
 
+    /// With loops: show them as this lowering pass leaves them
+    #[arg(long, value_name = "PASS")]
+    after: Option<String>,
+
     /// Write the text here, not to standard output
     #[arg(short = 'o', value_name = "FILE")]
     destination: Option<PathBuf>,
@@ -53,6 +57,12 @@ enum Kind {
     HalideCpp,
     /// A Python module that applies the schedule in Halide
     HalidePy,
+    /// The lowered loop nest
+    Loops,
+    /// Optimized LLVM IR
+    Llvm,
+    /// Assembly
+    Asm,
     /// The pipeline alone
     Lw,
 }
@@ -74,6 +84,9 @@ impl Emission {
         if self.algorithm && !matches!(self.kind, Kind::HalideCpp | Kind::HalidePy) {
             return conflict("`--algorithm` needs `--as halide-cpp` or `--as halide-py`\n");
         }
+        if self.after.is_some() && self.kind != Kind::Loops {
+            return conflict("`--after` needs `--as loops`\n");
+        }
         Ok(())
     }
 
@@ -88,6 +101,9 @@ impl Emission {
             Kind::HalideCpp => Emit::HalideCpp,
             Kind::HalidePy if self.algorithm => Emit::HalidePyWithAlgorithm,
             Kind::HalidePy => Emit::HalidePy,
+            Kind::Loops => self.after.as_deref().map_or(Emit::Loops, Emit::LoopsAfter),
+            Kind::Llvm => Emit::Llvm,
+            Kind::Asm => Emit::Asm,
         };
         Ok(compiler.emit(pipeline, &schedule()?, kind)?)
     }

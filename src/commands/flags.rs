@@ -105,3 +105,12 @@ impl ReportFlags {
         if self.json { super::print(&(serde_json::to_string(fields)? + "\n")) } else { super::print(text) }
     }
 }
+
+/// A time in the unit that suits it.
+pub fn show_seconds(seconds: f64) -> String {
+    match seconds {
+        1.0.. => format!("{seconds:.2} s"),
+        1e-3.. => format!("{:.2} ms", seconds * 1e3),
+        _ => format!("{:.1} µs", seconds * 1e6),
+    }
+}

@@ -1,5 +1,6 @@
 //! The command line: one file per command, and the flags that they share.
 
+mod bench;
 mod bindings;
 mod emit;
 mod flags;
@@ -16,6 +17,7 @@ use clap::Parser;
 #[command(name = "loopwright", version, after_help = EXAMPLE)]
 enum Command {
     Run(run::Run),
+    Bench(bench::Bench),
     Emit(emit::Emission),
 }
 
@@ -26,6 +28,7 @@ const EXAMPLE: &str = "Example:
 pub fn command_line() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(command) => command.execute(),
+        Command::Bench(command) => command.execute(),
         Command::Emit(command) => command.execute(),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

@@ -2,9 +2,12 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use indexmap::IndexMap;
 use itertools::Itertools;
+use serde_json::json;
 
 use super::bindings::PipelineFlags;
+use super::flags::{CompileFlags, ReportFlags, ScheduleFlags};
 use crate::names::Role;
 
 /// Compute a pipeline's outputs
@@ -14,9 +17,18 @@ pub struct Run {
     #[command(flatten)]
     pipeline: PipelineFlags,
 
+    #[command(flatten)]
+    schedule: ScheduleFlags,
+
     /// Use the reference evaluator, which is slow and needs no schedule
-    #[arg(long, required = true)]
+    #[arg(long)]
     interpret: bool,
+
+    #[command(flatten)]
+    compile: CompileFlags,
+
+    #[command(flatten)]
+    report: ReportFlags,
 }
 
 impl Run {
@@ -33,11 +45,15 @@ impl Run {
                 .map(|name| format!("`--output {name}=FILE`"))
                 .join(" or ")
         );
-        let outputs = pipeline.interpret(&bindings)?;
+        let outputs = if self.interpret {
+            pipeline.interpret(&bindings)?
+        } else {
+            let compiler = self.compile.compiler();
+            compiler.target.check_runnable()?;
+            let schedule = self.schedule.schedule(&pipeline, &bindings, &self.compile)?;
+            compiler.compile(&pipeline, &schedule)?.run(&bindings)?
+        };
         files.write(&outputs.0.into_values().map(|buffer| buffer.0).collect_vec())?;
-        for (name, path) in files.paths() {
-            super::print(&format!("{name}: {}\n", path.display()))?;
-        }
-        Ok(())
+        self.report.print(&json!({ "outputs": files.paths().collect::<IndexMap<_, _>>() }), "")
     }
 }

@@ -4,6 +4,7 @@
 //! its estimates, and last from the regions that its outputs read.
 
 mod fields;
+mod regions;
 
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
@@ -39,18 +40,7 @@ pub fn resolve(pipeline: &Pipeline, given: &Given) -> Result<Sizes> {
         };
         sizes.buffers.insert(name, fields.output_shape(name)?.with_context(missing)?);
     }
-    for input in &pipeline.inputs {
-        let range = |dim| {
-            Some(loopwright_core::runtime::Range {
-                min: fields.min(input.name, dim),
-                extent: fields.extent(input.name, dim)?,
-            })
-        };
-        let shape = (0..input.dims.len()).map(range).collect::<Option<_>>();
-        sizes
-            .buffers
-            .insert(input.name, shape.with_context(|| format!("the size of `{}` is unknown", input.name))?);
-    }
+    regions::add_inputs(pipeline, given, &fields, &mut sizes)?;
     Ok(sizes)
 }
 

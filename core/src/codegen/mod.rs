@@ -33,6 +33,8 @@ use inkwell::targets::FileType;
 use builder::Builder;
 use machine::Machine;
 
+pub use machine::check_runnable;
+
 use crate::ir::Module;
 use crate::options::Options;
 use crate::runtime::{Interface, Kernel};

@@ -11,18 +11,23 @@ use super::{
     Definition, Func, Input, Output, Param, Parts, Pipeline, PipelineError, RVar, Requirement, Source, Table,
 };
 use crate::diagnostic::{Diagnostic, counted, refuse};
-use crate::ir::{Expr, Field, Name, Op, Scalar, Type, calls_in};
+use crate::ir::{Expr, Field, Name, Op, Scalar, Type, calls_in, visit_all};
 use crate::runtime::{Buffer, Range};
 
 type Checked<T> = Result<T, Diagnostic>;
 
-/// The most inputs, parameters, tables and outputs together.
+/// The most inputs, parameters, tables, outputs and requirements together.
 const MAX_DECLARATIONS: usize = 4096;
+/// The most operations in all definitions. What several share counts for each, as it does in any walk.
+const MAX_OPERATIONS: usize = 2_000_000;
 
 #[derive(Debug, Default)]
 pub struct Draft {
     parts: Parts,
     names: FxHashSet<Name>,
+    /// How many names with each stem are known to be taken.
+    suffixes: FxHashMap<Name, usize>,
+    operations: usize,
     /// Every definition so far, in order.
     stages: Vec<(Name, usize)>,
     /// A Func that uses each callee, which may then change no more.
@@ -108,14 +113,11 @@ fn folded(e: Expr) -> Expr {
 
 /// `stem`, or the first of `stem_2`, `stem_3`, ... that is not taken.
 pub fn fresh_name(stem: &str, is_taken: impl Fn(Name) -> bool) -> Name {
-    let mut name = Name::from(stem);
-    for number in 2.. {
-        if !is_taken(name) {
-            break;
-        }
-        name = Name::from(&format!("{stem}_{number}"));
-    }
-    name
+    (1..).map(|number| numbered(stem, number)).find(|&name| !is_taken(name)).unwrap_or_default()
+}
+
+fn numbered(stem: &str, number: usize) -> Name {
+    if number == 1 { Name::from(stem) } else { Name::from(&format!("{stem}_{number}")) }
 }
 
 /// Goes on from finished parts.
@@ -135,19 +137,33 @@ impl Draft {
         &self.stages
     }
 
-    pub fn is_taken(&self, name: Name) -> bool {
-        self.names.contains(&name)
+    /// An unused name: `stem`, then `stem_2`, `stem_3` and so on.
+    pub(super) fn unused_name(&mut self, stem: &str) -> Name {
+        let tried = self.suffixes.entry(stem.into()).or_default();
+        loop {
+            *tried += 1;
+            let name = numbered(stem, *tried);
+            if !self.names.contains(&name) {
+                return name;
+            }
+        }
     }
 
     pub fn finish(self) -> Result<Pipeline, PipelineError> {
         Pipeline::new(self.parts)
     }
 
-    fn claim(&mut self, name: Name) -> Checked<()> {
-        let Parts { inputs, params, tables, outputs, .. } = &self.parts;
-        if inputs.len() + params.len() + tables.len() + outputs.len() > MAX_DECLARATIONS {
-            refuse!("the pipeline has more than {MAX_DECLARATIONS} inputs, parameters, tables and outputs");
+    fn check_room(&self) -> Checked<()> {
+        let Parts { inputs, params, tables, outputs, requirements, .. } = &self.parts;
+        if inputs.len() + params.len() + tables.len() + outputs.len() + requirements.len() > MAX_DECLARATIONS
+        {
+            refuse!("the pipeline has more than {MAX_DECLARATIONS} buffers, parameters and requirements");
         }
+        Ok(())
+    }
+
+    fn claim(&mut self, name: Name) -> Checked<()> {
+        self.check_room()?;
         if !self.names.insert(name) {
             refuse!("`{name}` is defined already");
         }
@@ -201,8 +217,9 @@ impl Draft {
 
     pub fn require(&mut self, condition: Expr, message: String) -> Checked<()> {
         check::uniform(&condition, Type::BOOL, "a requirement")?;
+        self.count([&condition])?;
         self.parts.requirements.push(Requirement { condition, message });
-        Ok(())
+        self.check_room()
     }
 
     /// Requires a dimension of an input or an output to be `0..extent`.
@@ -254,6 +271,7 @@ impl Draft {
         let extent = |extent| Interval::new(&Number::int(0), extent).map(|interval| interval.extent);
         let converted = extents.map(|extents| extents.iter().map(extent).collect()).transpose()?;
         self.parts.outputs.push(Output { func, extents: converted, estimate });
+        self.check_room()?;
         let literals =
             extents.into_iter().flatten().enumerate().filter(|(_, e)| matches!(e, Number::Literal(_)));
         literals.into_iter().try_for_each(|(dim, extent)| self.pin(func, dim, extent))
@@ -337,10 +355,22 @@ impl Draft {
         self.update(name, &site, Some(op), values, over)
     }
 
+    fn count<'a>(&mut self, roots: impl IntoIterator<Item = &'a Expr>) -> Checked<()> {
+        visit_all(roots, |_| {
+            self.operations += 1;
+            true
+        });
+        if self.operations > MAX_OPERATIONS {
+            refuse!("the pipeline has more than {MAX_OPERATIONS} operations");
+        }
+        Ok(())
+    }
+
     fn record(&mut self, func: Name, stage: usize, definition: &Definition) -> Checked<()> {
         if self.stages.len() == MAX_STAGES {
             refuse!("the pipeline has more than {MAX_STAGES} stages");
         }
+        self.count(definition.exprs().chain(definition.domain.iter().flat_map(|it| [&it.min, &it.extent])))?;
         self.stages.push((func, stage));
         for (callee, _) in calls_in(definition.exprs()).into_iter().filter(|(callee, _)| *callee != func) {
             self.users.entry(callee).or_insert(func);

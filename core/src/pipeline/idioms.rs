@@ -5,7 +5,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::Source;
-use super::draft::{Domain, Draft, Interval, fresh_name, variables};
+use super::draft::{Domain, Draft, Interval, variables};
 use super::typed::Number;
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Expr, Intrinsic, Name, Op, Scalar, Type};
@@ -119,7 +119,7 @@ impl Draft {
         let body = body.expr()?;
         let used: FxHashSet<Name> = over.predicate.iter().chain([&body]).flat_map(Expr::vars).collect();
         let args = scope.iter().copied().filter(|name| used.contains(name)).collect_vec();
-        let name = fresh_name(&format!("{owner}_{}", reducer.name()), |name| self.is_taken(name));
+        let name = self.unused_name(&format!("{owner}_{}", reducer.name()));
         let (site, identity) = (variables(&args), Number::Typed(reducer.identity(body.ty())));
         if !matches!(reducer, Reducer::Argmin | Reducer::Argmax) {
             self.define(name, args, &[identity])?;

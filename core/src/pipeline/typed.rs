@@ -84,7 +84,7 @@ impl Number {
     pub fn constant(&self) -> Option<Scalar> {
         match self {
             Number::Literal(value) => Some(*value),
-            Number::Typed(e) => e.evaluate(|_| None),
+            Number::Typed(e) => e.as_const().or_else(|| e.evaluate(|_| None)),
         }
     }
 

@@ -87,7 +87,7 @@ impl<'a> Elaborator<'a> {
 
     pub(super) fn decide(&mut self, condition: &'a Term) -> Checked<bool> {
         let test = typed::condition(&self.number(condition)?, "the condition of `if`").at(&condition.span)?;
-        let known = test.evaluate(|_| None).map(|value| value == Scalar::Int(1));
+        let known = Number::Typed(test).constant().map(|value| value == Scalar::Int(1));
         known.ok_or_else(|| {
             Diagnostic::error("the condition of `if` must be known at compile time")
                 .at(condition.span.clone())

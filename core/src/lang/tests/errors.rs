@@ -90,6 +90,9 @@ fn limits() {
     check("def f(n) = f(n + 1)  g(x) = f(0)", "f(n + 1)", "deep");
     check("a[0] = [1]  for i in 1..99 { a[i] = [a[i - 1], a[i - 1]] }", "[a[i", "steps");
     check("for i in 0..20000 { f[i](x) = x }", "f[i]", "stages");
+    check("f(x) = sum([sum(k in 0..2, k) for i in 0..9000])", "sum(k", "stages");
+    check("for i in 0..9000 { require data.x.extent > i }", "require", "requirements");
+    check("e = sum([data(i) for i in 0..9000])  for i in 0..9000 { f[i]() = e }", "f[i]", "operations");
     check("f(x) = [x for i in 0..65]", "f(x)", "1 to 64 values");
     assert!(parse(&" ".repeat(MAX_SOURCE_BYTES + 1)).unwrap_err().message.contains("limit"));
 }

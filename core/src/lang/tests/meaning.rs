@@ -44,6 +44,14 @@ fn a_reduction_in_a_def_does_not_capture_the_callers_variable() {
 }
 
 #[test]
+fn reductions_are_named_after_their_func() {
+    let pipeline = pipeline("f_sum_2() = 1  output f(x) = sum(k in 0..2, k) + sum(k in 0..3, x) + f_sum_2()");
+    let signatures =
+        pipeline.funcs.values().map(|func| format!("{}({})", func.name, func.args.iter().join(", ")));
+    assert_eq!(signatures.collect_vec(), ["f_sum()", "f_sum_3(x)", "f_sum_2()", "f(x)"]);
+}
+
+#[test]
 fn updates() {
     check("f(x) = 0  f(data(r) / 20) += 1 over r in data.x", 0, &[1, 2, 1]);
     check("f(x) = data(x)  f(r) += f(r - 1) over r in 1..4", 0, &[10, 50, 70, 100]);

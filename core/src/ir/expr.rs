@@ -58,13 +58,20 @@ impl Expr {
         if let Some(node) = existing {
             return Expr(node);
         }
+        let node = Arc::new(Node::new(op, ty, args, hash));
+        // A temporary that is built again and again must not leave a trail for lookups to scan.
+        if let Some((_, dead)) =
+            shard.find_mut(hash, |(other, old)| *other == hash && old.strong_count() == 0)
+        {
+            *dead = Arc::downgrade(&node);
+            return Expr(node);
+        }
         if shard.len() == shard.capacity() {
             shard.retain(|(_, node)| node.strong_count() > 0);
             // Room for as many again, so that sweeping takes constant time per node.
             let live = shard.len();
             shard.reserve(live.max(256), |(hash, _)| *hash);
         }
-        let node = Arc::new(Node::new(op, ty, args, hash));
         shard.insert_unique(hash, (hash, Arc::downgrade(&node)), |(hash, _)| *hash);
         Expr(node)
     }

@@ -41,8 +41,9 @@ pub(super) fn settle(plan: &mut Plan, history: &History) -> Result<(), ScheduleE
         own.hoist = if own.hoist == Level::Inline { own.store } else { own.hoist };
     }
     fusion::check(plan, history)?;
-    let idle = Nest::of(plan, history)?.idle_prefetches(history)?;
-    for (func, stage, prefetch) in idle {
+    let nest = Nest::of(plan, history)?;
+    nest.check_companions(history)?;
+    for (func, stage, prefetch) in nest.idle_prefetches(history)? {
         forget(&mut plan.funcs[&func].stages[stage], &prefetch);
     }
     Ok(())
@@ -257,6 +258,22 @@ impl<'a> Nest<'a> {
             return Ok(());
         }
         find_loop(&own.stages[last], func, last, var).map(drop)
+    }
+
+    /// One level may stand for loops of several stages. Funcs that share loops must be in the same ones.
+    fn check_companions(&self, history: &History) -> Result<(), ScheduleError> {
+        let keys =
+            |func| self.places.get(&func).into_iter().flatten().map(Place::key).collect::<FxHashSet<_>>();
+        for (&func, own) in &self.plan.funcs {
+            let mut companions =
+                own.stages.iter().filter_map(|stage| Some(stage.compute_with.as_ref()?.func));
+            if let Some(other) = companions.find(|&other| keys(other) != keys(func)) {
+                return Err(Refusal::new(format!("cannot compute `{func}` with `{other}`"))
+                    .note("they are needed by different stages of the Func that they are computed in")
+                    .at(history.blame(func, |_, directive| matches!(directive, Directive::ComputeWith(_)))));
+            }
+        }
+        Ok(())
     }
 
     /// Checks the loops of every prefetch, and finds those whose source has no storage around them.

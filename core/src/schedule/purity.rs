@@ -19,7 +19,7 @@ pub(super) fn roles(func: Name, update: &Definition) -> Vec<Role> {
         let loads = calls_in(update.exprs()).into_iter().filter(|&(callee, _)| callee == func);
         for access in loads.map(|(_, call)| call.args()).chain([&update.site[..]]) {
             if !update.site.iter().zip(access).any(|(a, b)| never_meet(a, b, &update.domain)) {
-                let equal = forced_equal(&update.site, access);
+                let equal = forced_equal(&update.site, access, &update.domain);
                 pure.retain(|rvar| equal.contains(rvar));
             }
         }
@@ -34,8 +34,8 @@ pub(super) fn roles(func: Name, update: &Definition) -> Vec<Role> {
 }
 
 /// The variables in which two iterations must agree if the `site` of one is the `access` of the other.
-fn forced_equal(site: &[Expr], access: &[Expr]) -> Vec<Name> {
-    let forms = site.iter().zip(access).map(|(a, b)| (Linear::of(a), Linear::of(b)));
+fn forced_equal(site: &[Expr], access: &[Expr], domain: &[RVar]) -> Vec<Name> {
+    let forms = site.iter().zip(access).map(|(a, b)| (Linear::of(a, domain), Linear::of(b, domain)));
     let shared: Vec<Linear> = forms.filter(|(a, b)| a == b).map(|(a, _)| a).collect();
     let mut equal = Vec::new();
     while let Some(var) = shared.iter().find_map(|form| form.sole_unknown(&equal)) {
@@ -46,12 +46,10 @@ fn forced_equal(site: &[Expr], access: &[Expr]) -> Vec<Name> {
 
 /// Whether `a` in one iteration differs from `b` in every iteration.
 fn never_meet(a: &Expr, b: &Expr, domain: &[RVar]) -> bool {
-    let (a, b) = (Linear::of(a), Linear::of(b));
+    let (a, b) = (Linear::of(a, domain), Linear::of(b, domain));
     let step = a.terms.values().chain(b.terms.values()).fold(0, |step, &scale| gcd(step, scale));
     let below = |low: &Linear, high: &Linear| {
-        let mut gap = high.extreme(domain, false)?;
-        gap.add_scaled(&low.extreme(domain, true)?, -1);
-        Some(gap.terms.is_empty() && gap.constant > 0)
+        Some(high.extreme(domain, false)?.plus(&low.extreme(domain, true)?, -1).is_at_least(1))
     };
     (step != 0 && (a.constant - b.constant) % step != 0)
         || below(&a, &b) == Some(true)
@@ -63,49 +61,61 @@ fn gcd(a: i128, b: i128) -> i128 {
 }
 
 /// A constant plus multiples of terms that are not sums. No multiple is zero.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Linear {
     terms: IndexMap<Expr, i128>,
     constant: i128,
 }
 
 impl Linear {
-    fn of(e: &Expr) -> Linear {
-        let mut form = Linear::default();
-        form.add(e, 1);
-        form
+    /// `e`, wherever the reduction variables are within `domain`.
+    fn of(e: &Expr, domain: &[RVar]) -> Linear {
+        Linear::expanded(e, domain).filter(Linear::is_modest).unwrap_or_else(|| Linear::term(e))
     }
 
-    fn add(&mut self, e: &Expr, scale: i128) {
-        if let Some(value) = e.as_int() {
-            self.constant += scale * value;
-            return;
-        }
-        let product = |factor: &Expr| Some(scale * factor.as_int()?).filter(|&n| Type::I32.holds(n));
-        match e.view() {
-            _ if e.size() > LARGEST_COORDINATE => self.add_term(e, scale),
-            (op @ (Op::Add | Op::Sub), [a, b]) => {
-                self.add(a, scale);
-                self.add(b, if op == Op::Add { scale } else { -scale });
+    fn term(e: &Expr) -> Linear {
+        Linear { terms: [(e.clone(), 1)].into(), constant: 0 }
+    }
+
+    fn expanded(e: &Expr, domain: &[RVar]) -> Option<Linear> {
+        let of = |e| Linear::of(e, domain);
+        Some(match e.view() {
+            _ if e.size() > LARGEST_COORDINATE => return None,
+            (Op::Const(_), _) => Linear { constant: e.as_int()?, ..Linear::default() },
+            (Op::Add, [a, b]) => of(a).plus(&of(b), 1),
+            (Op::Sub, [a, b]) => of(a).plus(&of(b), -1),
+            (Op::Mul, [a, b] | [b, a]) if b.as_int().is_some() => Linear::default().plus(&of(a), b.as_int()?),
+            (op @ (Op::Min | Op::Max), [a, b]) => {
+                let (a, b) = (of(a), of(b));
+                let never_exceeds = |a: &Linear, b: &Linear| {
+                    b.clone().plus(a, -1).extreme(domain, false).is_some_and(|gap| gap.is_at_least(0))
+                };
+                let is_a_less =
+                    never_exceeds(&a, &b).then_some(true).or(never_exceeds(&b, &a).then_some(false))?;
+                if is_a_less == (op == Op::Min) { a } else { b }
             }
-            (Op::Mul, [a, b]) => match (product(a), product(b)) {
-                (_, Some(scale)) => self.add(a, scale),
-                (Some(scale), _) => self.add(b, scale),
-                _ => self.add_term(e, scale),
-            },
-            (Op::Intrinsic(intrinsic), [value, ..]) if intrinsic.is_hint() => self.add(value, scale),
-            _ => self.add_term(e, scale),
-        }
+            (Op::Intrinsic(intrinsic), [value, ..]) if intrinsic.is_hint() => of(value),
+            _ => return None,
+        })
     }
 
-    fn add_term(&mut self, term: &Expr, scale: i128) {
-        *self.terms.entry(term.clone()).or_default() += scale;
-        self.terms.retain(|_, scale| *scale != 0);
+    /// Whether its numbers are small enough to be multiplied.
+    fn is_modest(&self) -> bool {
+        self.terms.values().chain([&self.constant]).all(|&number| Type::I32.holds(number))
     }
 
-    fn add_scaled(&mut self, other: &Linear, scale: i128) {
+    fn is_at_least(&self, value: i128) -> bool {
+        self.terms.is_empty() && self.constant >= value
+    }
+
+    /// This plus `scale` times `other`.
+    fn plus(mut self, other: &Linear, scale: i128) -> Linear {
         self.constant += other.constant * scale;
-        other.terms.iter().for_each(|(term, multiple)| self.add_term(term, multiple * scale));
+        for (term, multiple) in &other.terms {
+            *self.terms.entry(term.clone()).or_default() += multiple * scale;
+        }
+        self.terms.retain(|_, multiple| *multiple != 0);
+        self
     }
 
     /// The variable that this value determines once those in `known` are fixed.
@@ -119,12 +129,13 @@ impl Linear {
     fn extreme(&self, domain: &[RVar], greatest: bool) -> Option<Linear> {
         let mut bound = Linear { constant: self.constant, ..Linear::default() };
         for (term, &scale) in &self.terms {
-            match domain.iter().find(|rvar| term.as_var() == Some(rvar.name)) {
-                Some(rvar) if (scale > 0) == greatest => bound.add(&(&rvar.min + &rvar.extent - 1), scale),
-                Some(rvar) => bound.add(&rvar.min, scale),
+            let end = match domain.iter().find(|rvar| term.as_var() == Some(rvar.name)) {
+                Some(rvar) if (scale > 0) == greatest => Linear::of(&(&rvar.min + &rvar.extent - 1), &[]),
+                Some(rvar) => Linear::of(&rvar.min, &[]),
                 None if term.reads_memory() || !term.var_filter().is_empty() => return None,
-                None => bound.add_term(term, scale),
-            }
+                None => Linear::term(term),
+            };
+            bound = bound.plus(&end, scale);
         }
         Some(bound)
     }

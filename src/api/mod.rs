@@ -1,5 +1,6 @@
 //! The public types. Each wraps the inner crates' own, which are free to change.
 
+pub mod autoscheduler;
 pub mod bindings;
 pub mod buffer;
 pub mod compiler;

@@ -1,12 +1,13 @@
 //! Flags that several commands share.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum, value_parser};
 use serde::Serialize;
 
-use crate::{Bindings, Compiler, Pipeline, Schedule, Target};
+use crate::{Autoscheduler, Bindings, Compiler, Pipeline, Schedule, Target};
 
 /// The machine that code is for.
 #[derive(Args, Debug)]
@@ -63,15 +64,31 @@ impl CompileFlags {
 /// The cost model and the source of randomness.
 #[derive(Args, Debug)]
 pub struct ModelFlags {
+    /// The cost model's weights [default: those built in]
+    #[arg(long, value_name = "FILE", help_heading = "Search")]
+    pub weights: Option<PathBuf>,
+
     /// Seeds the search and generated inputs
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Search")]
     pub seed: u64,
 }
 
+impl ModelFlags {
+    pub fn autoscheduler(&self, compile: &CompileFlags) -> Result<Autoscheduler> {
+        let autoscheduler = Autoscheduler::new(compile.target.target())
+            .with_strict_float(compile.strict_float)
+            .with_seed(self.seed);
+        Ok(match &self.weights {
+            Some(path) => autoscheduler.with_weights(path)?,
+            None => autoscheduler,
+        })
+    }
+}
+
 /// Where a command's schedule comes from.
 #[derive(Args, Debug)]
 pub struct ScheduleFlags {
-    /// The schedule [default: the pipeline's own, or else the plain one]
+    /// The schedule [default: the pipeline's own, or else the one that a search finds]
     #[arg(long, value_name = "FILE")]
     schedule: Option<PathBuf>,
 
@@ -80,13 +97,18 @@ pub struct ScheduleFlags {
 }
 
 impl ScheduleFlags {
-    pub fn schedule(&self, pipeline: &Pipeline, _: &Bindings, compile: &CompileFlags) -> Result<Schedule> {
+    pub fn schedule(
+        &self,
+        pipeline: &Pipeline,
+        bindings: &Bindings,
+        compile: &CompileFlags,
+    ) -> Result<Schedule> {
         if let Some(path) = &self.schedule {
             return Ok(Schedule::load(path, pipeline)?);
         }
         Ok(match pipeline.schedule()? {
             Some(own) => own,
-            None => Schedule::plain(pipeline, &compile.target.target()),
+            None => self.model.autoscheduler(compile)?.schedule(pipeline, bindings)?,
         })
     }
 }
@@ -103,6 +125,14 @@ impl ReportFlags {
     /// Prints `fields` for programs, or else `text` for people.
     pub fn print(&self, fields: &impl Serialize, text: &str) -> Result<()> {
         if self.json { super::print(&(serde_json::to_string(fields)? + "\n")) } else { super::print(text) }
+    }
+}
+
+/// Reads `90s`, `2m` or `1h 30m`. A bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration> {
+    match text.parse() {
+        Ok(seconds) => Ok(Duration::try_from_secs_f64(seconds)?),
+        Err(_) => Ok(humantime::parse_duration(text)?),
     }
 }
 

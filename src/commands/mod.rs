@@ -5,6 +5,7 @@ mod bindings;
 mod emit;
 mod flags;
 mod run;
+mod schedule;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
@@ -17,6 +18,7 @@ use clap::Parser;
 #[command(name = "loopwright", version, after_help = EXAMPLE)]
 enum Command {
     Run(run::Run),
+    Schedule(schedule::Search),
     Bench(bench::Bench),
     Emit(emit::Emission),
 }
@@ -28,6 +30,7 @@ const EXAMPLE: &str = "Example:
 pub fn command_line() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(command) => command.execute(),
+        Command::Schedule(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Emit(command) => command.execute(),
     };

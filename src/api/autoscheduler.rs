@@ -1,0 +1,82 @@
+//! Finding schedules with the cost model.
+
+use std::fmt;
+use std::path::Path;
+use std::thread::available_parallelism;
+use std::time::Duration;
+
+use anyhow::Context;
+use loopwright_autoscheduler::search::{Candidate, SearchOptions, beam_search};
+use loopwright_cost_model::Model;
+use rayon::ThreadPoolBuilder;
+
+use crate::{Bindings, Error, Pipeline, Result, Schedule, Target};
+
+/// A beam search guided by a learned cost model. It runs no code, so it serves any target.
+pub struct Autoscheduler {
+    target: Target,
+    model: Model,
+    options: SearchOptions,
+}
+
+impl Autoscheduler {
+    /// With the built-in model.
+    pub fn new(target: Target) -> Autoscheduler {
+        Autoscheduler { target, model: Model::shipped(), options: SearchOptions::default() }
+    }
+
+    /// Uses the model in a file that `loopwright train` wrote.
+    pub fn with_weights(self, path: impl AsRef<Path>) -> Result<Autoscheduler> {
+        Ok(Autoscheduler { model: Model::load(path.as_ref()).map_err(Error::new)?, ..self })
+    }
+
+    /// Sets how many partial schedules survive each step. Zero counts as one.
+    #[must_use]
+    pub fn with_beam(mut self, beam: usize) -> Autoscheduler {
+        self.options.beam = beam.max(1);
+        self
+    }
+
+    /// Sets the seed. Without a time limit, one seed, model and target always give one schedule.
+    #[must_use]
+    pub fn with_seed(mut self, seed: u64) -> Autoscheduler {
+        self.options.seed = seed;
+        self
+    }
+
+    /// Sets whether to leave out schedules that change how floats round, for a strict [`Compiler`](crate::Compiler).
+    #[must_use]
+    pub fn with_strict_float(mut self, strict_float: bool) -> Autoscheduler {
+        self.options.strict_float = strict_float;
+        self
+    }
+
+    /// Hurries the search once `limit` has passed. The schedule is still complete and legal.
+    #[must_use]
+    pub fn with_time_limit(mut self, limit: Duration) -> Autoscheduler {
+        self.options.time_limit = Some(limit);
+        self
+    }
+
+    /// A schedule that is fast at the sizes of `bindings`, and right at all others.
+    pub fn schedule(&self, pipeline: &Pipeline, bindings: &Bindings) -> Result<Schedule> {
+        bindings.check_pipeline(&pipeline.inner)?;
+        Ok(Schedule(self.best(bindings).map_err(Error)?.schedule))
+    }
+
+    pub(crate) fn best(&self, bindings: &Bindings) -> anyhow::Result<Candidate> {
+        let sizes = bindings.sizes()?;
+        let Autoscheduler { target: Target(target), model, options } = self;
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(target.threads.min(available_parallelism()?.get()))
+            .build()?;
+        let found = pool.install(|| beam_search(&bindings.pipeline, &sizes, target, model, options))?;
+        found.into_iter().next().context("the search found no schedule")
+    }
+}
+
+impl fmt::Debug for Autoscheduler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Autoscheduler").field("target", &self.target).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,8 @@
+//! Tests of the real executable. They share one test binary because each takes long to link.
+
+mod bindings;
+mod commands;
+mod errors;
+mod files;
+mod folder;
+mod targets;

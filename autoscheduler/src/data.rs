@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use loopwright_core::ir::{Name, Type};
 use loopwright_core::pipeline::{Pipeline, Sizes};
 use loopwright_core::runtime::{Arguments, Buffer};
-use rand::{Rng, SeedableRng};
+use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 /// Seeded random inputs of the given sizes, and the given parameters or else their defaults.
@@ -12,7 +12,7 @@ pub fn random_arguments(pipeline: &Pipeline, sizes: &Sizes, seed: u64) -> Result
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let inputs = pipeline.inputs.iter().map(|input| {
         let mut buffer = zeros(input.name, input.element, sizes)?;
-        randomize(&mut buffer, &mut rng);
+        buffer.randomize(&mut rng);
         Ok(buffer)
     });
     let params = pipeline.params.iter().map(|param| {
@@ -26,19 +26,6 @@ pub fn random_arguments(pipeline: &Pipeline, sizes: &Sizes, seed: u64) -> Result
 pub fn output_buffers(pipeline: &Pipeline, sizes: &Sizes) -> Result<Vec<Buffer>> {
     let elements = |name| pipeline.funcs[&name].types().into_iter().map(move |ty| zeros(name, ty, sizes));
     pipeline.outputs.iter().flat_map(|output| elements(output.func)).collect()
-}
-
-/// Fills `buffer` uniformly: floats from `[0, 1)`, integers from their whole range.
-pub fn randomize(buffer: &mut Buffer, rng: &mut impl Rng) {
-    if let Some(values) = buffer.as_mut_slice::<f32>() {
-        values.fill_with(|| rng.random());
-    } else if let Some(values) = buffer.as_mut_slice::<f64>() {
-        values.fill_with(|| rng.random());
-    } else if buffer.element().is_bool() {
-        buffer.bytes_mut().fill_with(|| rng.random::<bool>().into());
-    } else {
-        rng.fill_bytes(buffer.bytes_mut());
-    }
 }
 
 fn zeros(name: Name, element: Type, sizes: &Sizes) -> Result<Buffer> {

@@ -20,7 +20,7 @@ pub use module::{BufferArgument, Module};
 pub use op::{Field, Intrinsic, Op, Reduction};
 pub use stmt::{
     Allocation, Block, Loop, LoopKind, Memory, Message, Partition, Stmt, exprs_in, map_exprs, map_stmts,
-    statements,
+    scoped, statements,
 };
 pub use types::{Kind, Scalar, Type};
 pub use typing::Need;

@@ -151,6 +151,11 @@ impl Stmt {
         Stmt::If { condition, then, otherwise: Block::new() }
     }
 
+    /// Whether this begins or ends the life of a name, which ties it to its block.
+    pub fn is_declaration(&self) -> bool {
+        matches!(self, Stmt::Let { .. } | Stmt::Allocate(_) | Stmt::Free { .. })
+    }
+
     /// The expressions of this statement itself, not those of the blocks inside it.
     pub fn exprs(&self) -> Vec<&Expr> {
         match self {
@@ -200,6 +205,11 @@ impl Stmt {
         .into_iter()
         .flatten()
     }
+}
+
+/// `block`, ready to be spliced into another: with a scope of its own if it declares names.
+pub fn scoped(block: Block) -> Block {
+    if block.iter().any(Stmt::is_declaration) { vec![Stmt::when(Expr::bool(true), block)] } else { block }
 }
 
 /// Every statement of `block` at any depth, each before those inside it.

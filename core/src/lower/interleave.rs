@@ -28,7 +28,11 @@ fn strided(stmt: &Stmt) -> Option<Strided<'_>> {
 }
 
 fn interleave_block(block: &mut Block) {
-    block.iter_mut().flat_map(Stmt::blocks_mut).for_each(|inner| with_stack(|| interleave_block(inner)));
+    // A mask applies only to accesses with its own number of lanes.
+    let is_masked = |stmt: &Stmt| matches!(stmt, Stmt::If { condition, .. } if condition.ty().is_vector());
+    for inner in block.iter_mut().filter(|stmt| !is_masked(stmt)).flat_map(Stmt::blocks_mut) {
+        with_stack(|| interleave_block(inner));
+    }
     let mut position = 0;
     while position < block.len() {
         if let Some((joined, members)) = join(&block[position..]) {

@@ -252,7 +252,12 @@ impl Placer<'_> {
             let factor = fold
                 .filter(|&(dim, factor)| dim == arg && extent.as_i64().is_none_or(|extent| extent > factor));
             if let Some((_, factor)) = factor {
-                dims.push(StorageDim { arg, min: Expr::index(0), extent: Expr::index(factor), folded: true });
+                dims.push(StorageDim {
+                    arg,
+                    min: region[arg].min.clone(),
+                    extent: Expr::index(factor),
+                    folded: true,
+                });
                 continue;
             }
             if let Some(limit) = &stored.extent {

@@ -1,7 +1,7 @@
 //! Replaces each unrolled loop by a copy of its body per iteration.
 
 use super::{LowerError, Lowering};
-use crate::ir::{Block, Expr, Loop, LoopKind, Stmt, map_exprs, map_stmts, statements, substitution};
+use crate::ir::{Block, Expr, Loop, LoopKind, Stmt, map_exprs, map_stmts, scoped, statements, substitution};
 
 /// Past this, LLVM would take minutes.
 const MOST_STATEMENTS: usize = 50_000;
@@ -29,13 +29,11 @@ fn copies(each: &Loop) -> Result<Block, LowerError> {
             remedy: "unroll by smaller factors",
         });
     }
-    let declares = each.body.iter().any(|stmt| matches!(stmt, Stmt::Let { .. } | Stmt::Allocate(_)));
     let copy = |iteration: i64| {
         let mut body = each.body.clone();
         let value = [(each.var, &each.min + Expr::index(iteration))].into_iter().collect();
         map_exprs(&mut body, &mut substitution(&value));
-        // Each copy gets a scope for its names.
-        if declares { vec![Stmt::Produce { func: each.var, body }] } else { body }
+        scoped(body)
     };
     Ok((0..extent).flat_map(copy).collect())
 }

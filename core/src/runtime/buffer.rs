@@ -4,6 +4,7 @@ use std::fmt;
 
 use bytemuck::Pod;
 use itertools::Itertools;
+use rand::Rng;
 use serde::{Deserialize, Serialize};
 
 use crate::ir::{Scalar, Type};
@@ -136,6 +137,19 @@ impl Buffer {
 
     pub fn as_mut_slice<T: Element>(&mut self) -> Option<&mut [T]> {
         self.stores::<T>().then(|| bytemuck::cast_slice_mut(self.bytes_mut()))
+    }
+
+    /// Fills the buffer uniformly: floats from `[0, 1)`, integers from their whole range.
+    pub fn randomize(&mut self, rng: &mut impl Rng) {
+        if let Some(values) = self.as_mut_slice::<f32>() {
+            values.fill_with(|| rng.random());
+        } else if let Some(values) = self.as_mut_slice::<f64>() {
+            values.fill_with(|| rng.random());
+        } else if self.element.is_bool() {
+            self.bytes_mut().fill_with(|| rng.random::<bool>().into());
+        } else {
+            rng.fill_bytes(self.bytes_mut());
+        }
     }
 
     fn stores<T: Element>(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Simplifies statements: their expressions in context, and loops and branches that are trivial.
 
 use super::{Limit, Linear, Simplifier};
-use crate::ir::{Block, Expr, Intrinsic, Loop, LoopKind, Name, Op, Stmt, with_stack};
+use crate::ir::{Block, Expr, Intrinsic, Loop, LoopKind, Name, Op, Stmt, scoped, with_stack};
 
 impl Simplifier {
     pub fn block(&mut self, block: Block) -> Block {
@@ -9,8 +9,7 @@ impl Simplifier {
         for stmt in block {
             with_stack(|| self.stmt(stmt, &mut done));
         }
-        let declares = |stmt: &Stmt| matches!(stmt, Stmt::Let { .. } | Stmt::Allocate(_) | Stmt::Free { .. });
-        if done.iter().all(declares) { Block::new() } else { done }
+        if done.iter().all(Stmt::is_declaration) { Block::new() } else { done }
     }
 
     fn stmt(&mut self, mut stmt: Stmt, done: &mut Block) {
@@ -81,7 +80,7 @@ impl Simplifier {
 
     fn branch(&mut self, condition: Expr, then: Block, otherwise: Block, done: &mut Block) {
         match condition.as_bool() {
-            Some(taken) => done.extend(self.block(if taken { then } else { otherwise })),
+            Some(taken) => done.extend(scoped(self.block(if taken { then } else { otherwise }))),
             None => {
                 let then = self.assuming(&condition, |this| this.block(then));
                 let otherwise = if otherwise.is_empty() {
@@ -105,20 +104,17 @@ fn limit_on(var: Name, condition: &Expr) -> Option<Limit> {
 
 /// Appends a branch, or joins it to the one before if that has the same condition.
 fn push_branch(condition: Expr, mut then: Block, mut otherwise: Block, done: &mut Block) {
-    let declares =
-        |block: &Block| block.iter().any(|stmt| matches!(stmt, Stmt::Let { .. } | Stmt::Allocate(_)));
     match done.last_mut() {
         _ if then.is_empty() && otherwise.is_empty() => {}
         Some(Stmt::If { condition: same, then: earlier, otherwise: earlier_otherwise })
             if *same == condition
                 && !condition.reads_memory()
-                && !declares(earlier)
-                && !declares(earlier_otherwise) =>
+                && !earlier.iter().chain(&*earlier_otherwise).any(Stmt::is_declaration) =>
         {
             earlier.append(&mut then);
             earlier_otherwise.append(&mut otherwise);
         }
-        _ if condition.as_bool() == Some(true) => done.append(&mut then),
+        _ if condition.as_bool() == Some(true) => done.extend(scoped(then)),
         _ => done.push(Stmt::If { condition, then, otherwise }),
     }
 }

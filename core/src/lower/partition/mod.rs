@@ -87,8 +87,7 @@ impl Partitioner<'_> {
         let (mut done, mut run) = (Block::new(), Versions::default());
         for part in parts {
             // A branch around a declaration would hide it from what follows.
-            let declares =
-                matches!(part.slow[..], [Stmt::Let { .. } | Stmt::Allocate(_) | Stmt::Free { .. }]);
+            let declares = part.slow.iter().any(Stmt::is_declaration);
             if part.settled || (any_settled && declares) {
                 done.extend(std::mem::take(&mut run).settle(simplifier).into_iter().chain(part.slow));
             } else {

@@ -1,0 +1,172 @@
+//! No schedule changes a result: random ones are compared with the interpreter at awkward sizes.
+//!
+//! `SEEDS=0..1000` sets the schedules to try on each pipeline, and `ONLY=name` picks pipelines.
+
+mod checked;
+
+use std::ops::Range as Seeds;
+use std::path::{Path, PathBuf};
+use std::{env, fs, panic};
+
+use loopwright_core::compare::compare;
+use loopwright_core::interpret::interpret;
+use loopwright_core::ir::{Expr, Field, Scalar};
+use loopwright_core::lower::Passes;
+use loopwright_core::options::Options;
+use loopwright_core::pipeline::{Pipeline, Sizes};
+use loopwright_core::runtime::{Arguments, Buffer, Kernel, Range};
+use loopwright_core::schedule::{self, Directive, Schedule, Tail};
+use loopwright_core::target::{Isa, Target};
+use loopwright_core::{CompileError, codegen, lang};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
+
+/// The extents of the first dimensions of each input.
+const SHAPES: [[i32; 4]; 4] = [[1, 1, 1, 1], [7, 5, 3, 2], [67, 3, 2, 1], [19, 34, 3, 1]];
+
+/// One use of a pipeline, and the right answer.
+struct Case {
+    arguments: Arguments,
+    expected: Vec<Buffer>,
+}
+
+fn case(pipeline: &Pipeline, extents: [i32; 4], rng: &mut impl Rng) -> Case {
+    let mut sizes = Sizes::default();
+    sizes.params.extend(pipeline.params.iter().map(|param| (param.name, param.default.unwrap())));
+    let pinned = pipeline.pinned_fields();
+    let extent = |sizes: &Sizes, e: &Expr| Range::from_zero(sizes.evaluate(e).unwrap().to_i128() as i32);
+    let mut inputs = Vec::new();
+    for input in &pipeline.inputs {
+        let range = |dim: usize| match pinned.get(&Expr::field(input.name, Field::Extent, dim)) {
+            Some(value) => extent(&sizes, value),
+            None => Range::from_zero(extents[dim]),
+        };
+        let shape: Vec<Range> = (0..input.dims.len()).map(range).collect();
+        let mut buffer = Buffer::new(input.element, &shape).unwrap();
+        buffer.randomize(rng);
+        sizes.buffers.insert(input.name, shape);
+        inputs.push(buffer);
+    }
+    let mut expected = Vec::new();
+    for output in &pipeline.outputs {
+        let shape: Vec<Range> = output.extents.iter().flatten().map(|e| extent(&sizes, e)).collect();
+        expected
+            .extend(pipeline.funcs[&output.func].types().iter().map(|&ty| Buffer::new(ty, &shape).unwrap()));
+    }
+    let arguments = Arguments { inputs, params: sizes.params.values().copied().collect() };
+    interpret(pipeline, &arguments, &mut expected).unwrap();
+    Case { arguments, expected }
+}
+
+fn any_directive(schedule: &Schedule, test: impl Fn(&Directive) -> bool) -> bool {
+    schedule.chains.iter().flat_map(|chain| &chain.directives).any(test)
+}
+
+/// Whether the directive may make a schedule need more than small buffers hold.
+fn may_overrun(directive: &Directive) -> bool {
+    match directive {
+        Directive::Split { tail, .. }
+        | Directive::Tile { tail, .. }
+        | Directive::Mark { split: Some((_, tail)), .. } => {
+            matches!(tail, Tail::Auto | Tail::RoundUp | Tail::ShiftInwards)
+        }
+        Directive::Bound { .. } | Directive::BoundExtent { .. } | Directive::BoundStorage { .. } => true,
+        Directive::AlignBounds { .. } | Directive::AlignExtent { .. } | Directive::SpecializeFail(_) => true,
+        _ => false,
+    }
+}
+
+fn build(
+    pipeline: &Pipeline,
+    schedule: &Schedule,
+    options: &Options,
+    checked: bool,
+) -> Result<Kernel, CompileError> {
+    let mut passes = Passes::default();
+    passes.add("check-accesses", if checked { checked::check_accesses } else { |_: &mut _| {} });
+    let module = passes.run(&schedule.apply(pipeline)?, options, &mut |_, _, _| {})?;
+    Ok(codegen::jit(&module, options)?)
+}
+
+/// The number of cases that ran to the end, or what went wrong.
+fn try_schedule(
+    pipeline: &Pipeline,
+    schedule: &Schedule,
+    cases: &[Case],
+    seed: u64,
+) -> Result<usize, String> {
+    let target = if seed % 4 == 3 { Target::generic(Isa::Avx2) } else { Target::host() };
+    let options = Options { target, strict_float: true };
+    let kernel = panic::catch_unwind(|| {
+        build(pipeline, schedule, &options, seed % 3 == 0 || env::var("CHECK").is_ok())
+    });
+    let kernel = kernel.map_err(|_| "the compiler panicked")?.map_err(|error| error.to_string())?;
+    let is_exact = !any_directive(schedule, |directive| matches!(directive, Directive::Rfactor { .. }));
+    let mut compared = 0;
+    for Case { arguments, expected } in cases {
+        let mut actual = expected.clone();
+        actual
+            .iter_mut()
+            .for_each(|buffer| (0..buffer.len()).for_each(|at| buffer.set(at, Scalar::Int(113))));
+        let size = format!(
+            "at {:?}",
+            arguments.inputs[0].shape().iter().map(|range| range.extent).collect::<Vec<_>>()
+        );
+        match kernel.run(arguments, &mut actual) {
+            Ok(()) => compare(pipeline, is_exact, expected, &actual)
+                .map_err(|mismatch| format!("{size}: {mismatch}"))?,
+            Err(error) if error.0.contains("schedule") && any_directive(schedule, may_overrun) => continue,
+            Err(error) => return Err(format!("{size}: {error}")),
+        }
+        compared += 1;
+    }
+    Ok(compared)
+}
+
+fn seeds(default: u64) -> Seeds<u64> {
+    let Ok(text) = env::var("SEEDS") else { return 0..default };
+    let (first, end) = text.split_once("..").expect("SEEDS looks like 0..1000");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+fn check_folder(folder: &str, schedules: u64) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
+    let is_chosen = |path: &PathBuf| {
+        let name = path.file_name().unwrap().to_string_lossy();
+        name.ends_with(".lw")
+            && env::var("ONLY").ok().is_none_or(|only| only.split(',').any(|part| name.contains(part)))
+    };
+    let mut paths: Vec<PathBuf> =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).filter(is_chosen).collect();
+    paths.sort();
+    let mut failures = 0;
+    for path in paths {
+        let name = path.file_stem().unwrap().to_string_lossy();
+        let source = fs::read_to_string(&path).unwrap();
+        let pipeline = lang::parse(&source).unwrap_or_else(|error| panic!("{name}: {error:?}")).pipeline;
+        let cases = SHAPES.map(|extents| case(&pipeline, extents, &mut ChaCha8Rng::seed_from_u64(0)));
+        let attempt = |seed: u64| {
+            let schedule = schedule::random(&pipeline, &mut ChaCha8Rng::seed_from_u64(seed));
+            try_schedule(&pipeline, &schedule, &cases, seed)
+                .inspect_err(|fault| println!("FAILED {name}, seed {seed}: {fault}\n{schedule}"))
+        };
+        // Large pipelines get fewer, since each of theirs holds many times the decisions.
+        let seeds = seeds(schedules.div_ceil(pipeline.funcs.len().div_ceil(12) as u64));
+        let outcomes: Vec<Result<usize, String>> = seeds.into_par_iter().map(attempt).collect();
+        let compared: usize = outcomes.iter().flatten().sum();
+        println!("{name}: {} schedules, {compared} results compared", outcomes.len());
+        failures += outcomes.iter().filter(|outcome| outcome.is_err()).count() + usize::from(compared == 0);
+    }
+    assert_eq!(failures, 0);
+}
+
+#[test]
+fn small_pipelines_give_the_interpreters_results() {
+    check_folder("tests/pipelines", 40);
+}
+
+#[test]
+fn suite_pipelines_give_the_interpreters_results() {
+    check_folder("../datasets/pipelines", 10);
+}

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::error::{Checked, Refusal, distinct, stage_label};
 use super::loops::find_loop;
 use super::operand::folded;
-use super::{Combiner, Dim, FuncPlan, Role, Split, StagePlan, purity};
+use super::{Combiner, Dim, FuncPlan, Role, Split, StagePlan};
 use crate::ir::{Expr, Intrinsic, Name, Op, Transformer, Type, substitution};
 use crate::pipeline::{Definition, Func, RVar, Requirement};
 
@@ -62,11 +62,11 @@ impl Factoring<'_> {
 
         let mut merge_plan = StagePlan { splits: pure, prefetches: Vec::new(), ..self.plan.clone() };
         let mut partial_plan = FuncPlan::new(&partial);
-        partial_plan.stages[1] = self.partial_loops(&partial, &preserved, &merge_plan.splits);
+        partial_plan.stages[1] = self.partial_loops(&preserved, &merge_plan.splits);
         merge_plan.dims.retain(|dim| dim.role == Role::PureVar || is_kept(dim));
         let scattered = (0..func.args.len()).filter(|&dim| !func.is_pure_in(self.stage, dim));
         merge_plan.dims.extend(scattered.map(|dim| Dim::serial(func.args[dim], Role::PureVar)));
-        set_roles(&mut merge_plan, func.name, &merge);
+        merge_plan.dims.iter_mut().filter(|dim| is_kept(dim)).for_each(|dim| dim.role = Role::ImpureRVar);
         if let Some(dim) = merge_plan.dims.iter().find(|dim| dim.is_concurrent() && is_kept(dim)) {
             return Err(self.refusal().note(format!("`{}` is not serial", dim.var)).help("factor it first"));
         }
@@ -181,7 +181,8 @@ impl Factoring<'_> {
         Definition { site, values, domain, predicate }
     }
 
-    fn partial_loops(&self, partial: &Func, preserved: &[(Name, Name)], pure: &[Split]) -> StagePlan {
+    /// As in Halide, the reduction loops that remain keep the roles that they had.
+    fn partial_loops(&self, preserved: &[(Name, Name)], pure: &[Split]) -> StagePlan {
         let mut plan = StagePlan { splits: pure.to_vec(), compute_with: None, ..self.plan.clone() };
         for dim in &mut plan.dims {
             if let Some(&(_, var)) = preserved.iter().find(|&&(rvar, _)| rvar == dim.var) {
@@ -190,11 +191,6 @@ impl Factoring<'_> {
         }
         let loops: Vec<Name> = plan.dims.iter().map(|dim| dim.var).collect();
         plan.prefetches.retain(|prefetch| loops.contains(&prefetch.at) && loops.contains(&prefetch.from));
-        // A loop that was pure in the old stage still is, even where the new site hides it.
-        let proven = purity::roles(partial.name, &partial.stages[1]);
-        for (rvar, _) in partial.stages[1].domain.iter().zip(proven).filter(|pair| pair.1 == Role::PureRVar) {
-            plan.dims.iter_mut().filter(|dim| dim.var == rvar.name).for_each(|dim| dim.role = Role::PureRVar);
-        }
         plan
     }
 
@@ -226,12 +222,6 @@ impl Factoring<'_> {
 fn elements(func: &Func, site: &[Expr]) -> Vec<Expr> {
     let call = |(element, ty)| Expr::call(func.name, element, ty, site.to_vec());
     func.types().into_iter().enumerate().map(call).collect()
-}
-
-fn set_roles(plan: &mut StagePlan, func: Name, update: &Definition) {
-    for (rvar, role) in update.domain.iter().zip(purity::roles(func, update)) {
-        plan.dims.iter_mut().filter(|dim| dim.var == rvar.name).for_each(|dim| dim.role = role);
-    }
 }
 
 #[derive(Clone)]

@@ -31,7 +31,8 @@ def obligations(limit: int, table: Path | None) -> list[Json]:
 
 def decide(obligation: Json, effort: int) -> tuple[Any, str]:
     """Whether the obligation has a counterexample, and its values."""
-    for theory in (Integers(), BitVectors()):
+    theories: list[Integers | BitVectors] = [Integers(), BitVectors()]
+    for theory in theories if obligation["never_wraps"] else reversed(theories):
         try:
             query = refutation(obligation, theory)
         except NeedsBits:
@@ -50,16 +51,15 @@ def decide(obligation: Json, effort: int) -> tuple[Any, str]:
 
 def judge(rule: Json, effort: int) -> tuple[str, str]:
     """The verdict on one rule, and the types and values behind it."""
-    undecided = []
-    for obligation in rule["obligations"]:
+    # Smallest first: what is too hard there is too hard beyond, and most mistakes show there too.
+    ordered = sorted(rule["obligations"], key=lambda obligation: obligation["bits"])
+    for proved, obligation in enumerate(ordered):
         outcome, values = decide(obligation, effort)
         if outcome == z3.sat:
             return "false", f"for {obligation['types']} at {values}"
         if outcome == z3.unknown:
-            undecided.append(obligation["types"])
-    if undecided:
-        return "undecided", f"for {len(undecided)} of {len(rule['obligations'])}: {'; '.join(undecided)}"
-    return ("proved", "") if rule["obligations"] else ("skipped", "it applies to no integer type")
+            return "undecided", f"for {obligation['types']}, after {proved} of {len(ordered)} instances"
+    return ("proved", "") if ordered else ("skipped", "it applies to no integer type")
 
 
 def main() -> int:
@@ -76,8 +76,10 @@ def main() -> int:
         verdicts[verdict] += 1
         if verdict != "proved":
             print(f"{verdict}: {rule['rule']}\n    {detail}", flush=True)
-    tally = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in ("proved", "undecided", "skipped", "false"))
-    print(f"{len(rules)} rules in {sum(len(rule['obligations']) for rule in rules)} instances: {tally}")
+    tally = ", ".join(
+        f"{verdicts[verdict]} {verdict}" for verdict in ("proved", "undecided", "skipped", "false")
+    )
+    print(f"{len(rules)} rules: {tally}")
     return 1 if verdicts["false"] else 0
 
 

@@ -47,7 +47,8 @@ class Integers:
 
     def wrap(self, a: Number, signed: bool, bits: int) -> str:
         bias, size = signed << (bits - 1), 1 << bits
-        return f"(ite (<= (- {bias}) {a.text} {size - bias - 1}) {a.text} (- (mod (+ {a.text} {bias}) {size}) {bias}))"
+        wrapped = f"(- (mod (+ {a.text} {bias}) {size}) {bias})"
+        return f"(ite (<= (- {bias}) {a.text} {size - bias - 1}) {a.text} {wrapped})"
 
 
 class BitVectors:
@@ -136,7 +137,9 @@ class Arithmetic:
     def choose(self, condition: str, a: int | Number, b: int | Number) -> Number:
         a, b = self.of(a), self.of(b)
         width = max(a.width, b.width)
-        return self.define(f"(ite {condition} {self.theory.extend(a, width)} {self.theory.extend(b, width)})", width)
+        return self.define(
+            f"(ite {condition} {self.theory.extend(a, width)} {self.theory.extend(b, width)})", width
+        )
 
     def primitive(self, op: str, a: int | Number, b: int | Number, width: int | None = None) -> Number:
         a, b = self.of(a), self.of(b)
@@ -157,11 +160,20 @@ class Arithmetic:
 
     def rounding_shift_right(self, a: Number, by: Number, bits: int) -> Number:
         last_bit = self.primitive("bvand", self.shift_right(a, self.primitive("-", by, 1), bits), 1)
-        return self.primitive("+", self.shift_right(a, by, bits), self.choose(self.test("<", 0, by), last_bit, 0))
+        return self.primitive(
+            "+", self.shift_right(a, by, bits), self.choose(self.test("<", 0, by), last_bit, 0)
+        )
 
     def exact(self, op: str, args: list[Number]) -> Number:
         """The operations that do not depend on a type."""
-        symbols = {"add": "+", "sub": "-", "mul": "*", "bitwise_and": "bvand", "bitwise_or": "bvor", "bitwise_xor": "bvxor"}
+        symbols = {
+            "add": "+",
+            "sub": "-",
+            "mul": "*",
+            "bitwise_and": "bvand",
+            "bitwise_or": "bvor",
+            "bitwise_xor": "bvxor",
+        }
         comparisons = {"eq": "=", "ne": "distinct", "lt": "<", "le": "<="}
         match op, args:
             case _, [a, b] if op in symbols:
@@ -233,15 +245,17 @@ class Query(Arithmetic):
             case ["lower" | "upper" as side, node]:
                 bound = self.unknown(f"{side}{len(self.lines)}", *limits(node))
                 for lane in self.lanes(node):
-                    self.assume(self.test("<=", bound, lane) if side == "lower" else self.test("<=", lane, bound))
+                    self.assume(
+                        self.test("<=", bound, lane) if side == "lower" else self.test("<=", lane, bound)
+                    )
                 return bound
             case ["overflows", operand, least, greatest]:
                 return self.choose(self.within(self.number(operand), least, greatest), 0, 1)
             case ["log2" | "exp2" as op, operand]:
                 a, result = self.number(operand), self.of(-1)
                 for exponent in range(a.width if op == "log2" else MAX_EXPONENT + 1):
-                    given, answer = (1 << exponent, exponent) if op == "log2" else (exponent, 1 << exponent)
-                    result = self.choose(self.test("=", a, given), answer, result)
+                    given, value = (1 << exponent, exponent) if op == "log2" else (exponent, 1 << exponent)
+                    result = self.choose(self.test("=", a, given), value, result)
                 return result
         return self.exact(term[0], [self.number(operand) for operand in term[1:]])
 
@@ -263,14 +277,16 @@ class Query(Arithmetic):
             case "ramp", _:
                 return self.operate(node, "add", [args[0][0], self.primitive("*", args[1][0], lane)])
             case "slice", [start, stride]:
-                return args[0][start + stride * lane]
+                return args[0][int(start + stride * lane)]
             case "interleave", _:
                 return args[lane % len(args)][lane // len(args)]
             case "concat", _:
                 return [value for arg in args for value in arg][lane]
             case "reduce", op:
                 run = len(args[0]) // node["lanes"]
-                return functools.reduce(lambda a, b: self.operate(node, op, [a, b]), args[0][lane * run :][:run])
+                return functools.reduce(
+                    lambda a, b: self.operate(node, op, [a, b]), args[0][lane * run :][:run]
+                )
         return self.operate(node, node["op"], [arg[lane % len(arg)] for arg in args])
 
     def operate(self, node: Json, op: str, args: list[Number]) -> Number:

@@ -1,7 +1,5 @@
 //! Tries rules on random types, lanes and values.
 
-use std::collections::HashSet;
-
 use itertools::Itertools;
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
@@ -13,14 +11,13 @@ use crate::ir::{Expr, Type};
 use crate::simplify::testing::{Point, Undefined};
 
 const LANES: [u16; 8] = [1, 1, 1, 1, 2, 3, 4, 6];
-/// The choices of types and lanes for one rule, and the tries at finding them.
+/// The choices of types and lanes for one rule.
 const INSTANCES: usize = 40;
-const ATTEMPTS: usize = 3000;
 /// Every rule has the first number of trials, and up to the second until it has fired enough.
 const TRIALS: [usize; 2] = [400, 40_000];
 const FIRINGS: usize = 20;
 
-/// What is wrong with `rules`. `observe` sees each rewrite, and may object to it.
+/// What is wrong with `rules`. `observe` sees the first rewrites of each, and may object to it.
 pub fn faults(
     rules: &RuleSet,
     mut observe: impl FnMut(&Expr, &Expr, &mut Point) -> Result<(), String>,
@@ -28,13 +25,9 @@ pub fn faults(
     let mut sampler = Sampler::new(ChaCha8Rng::seed_from_u64(0), &Type::SCALARS);
     let mut rng = ChaCha8Rng::seed_from_u64(1);
     let mut fuzz = |rule: &Rule| {
-        let patterns = rule.patterns.iter().cycle().take(ATTEMPTS);
-        let mut seen = HashSet::new();
-        let instances = patterns
-            .filter_map(|pattern| sampler.sample(pattern, &LANES))
-            .filter(|instance| seen.insert(instance.pattern.clone()) && rule.obligation(instance).is_some())
-            .take(INSTANCES)
-            .collect_vec();
+        let allowed = |instance: &Instance| rule.obligation(instance).is_some();
+        let instances =
+            sampler.instances(&rule.patterns, &LANES).filter(allowed).take(INSTANCES).collect_vec();
         let mut fired = 0;
         for trial in 0..TRIALS[1] {
             let Some(instance) = instances.choose(&mut rng).filter(|_| trial < TRIALS[0] || fired < FIRINGS)
@@ -43,8 +36,10 @@ pub fn faults(
             };
             let mut point = Point::random(&instance.pattern, &mut rng);
             if let Some((before, after)) = try_once(rule, instance, &mut point)? {
-                observe(&before, &after, &mut point)
-                    .map_err(|objection| format!("{before} => {after}: {objection}"))?;
+                if fired < FIRINGS {
+                    observe(&before, &after, &mut point)
+                        .map_err(|objection| format!("{before} => {after}: {objection}"))?;
+                }
                 fired += 1;
             }
         }

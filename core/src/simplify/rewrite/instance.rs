@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rand::Rng;
 use rand::seq::IndexedRandom;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::matching::{Bindings, Bound, chooses};
 use super::term::{Class, SLOTS, Target, Term};
@@ -35,6 +35,10 @@ impl Instance {
     }
 }
 
+/// The search for instances ends after so many tries, or so many known ones in a row.
+const ATTEMPTS: usize = 3000;
+const REPEATS: usize = 100;
+
 /// The start of the name of a variable that stands for a constant.
 pub const CONSTANT: char = 'c';
 
@@ -54,8 +58,20 @@ impl<'a, R: Rng> Sampler<'a, R> {
         Sampler { rng, types, signatures: FxHashMap::default(), slots: Default::default(), theme: Type::BOOL }
     }
 
+    /// Different instances of `patterns`, until new ones have become rare.
+    pub fn instances(&mut self, patterns: &[Term], lanes: &[u16]) -> impl Iterator<Item = Instance> {
+        let (mut seen, mut repeats) = (FxHashSet::default(), 0);
+        let attempts = patterns.iter().cycle().take(ATTEMPTS);
+        let samples = attempts.filter_map(move |pattern| self.sample(pattern, lanes));
+        let fresh = samples.map_while(move |instance| {
+            repeats = if seen.insert(instance.pattern.clone()) { 0 } else { repeats + 1 };
+            (repeats < REPEATS).then(|| (repeats == 0).then_some(instance))
+        });
+        fresh.flatten()
+    }
+
     /// One attempt, which fails when its choices contradict each other.
-    pub fn sample(&mut self, pattern: &Term, lanes: &[u16]) -> Option<Instance> {
+    fn sample(&mut self, pattern: &Term, lanes: &[u16]) -> Option<Instance> {
         self.slots = Default::default();
         self.theme = *self.types.choose(&mut self.rng)?;
         let element = match pattern {

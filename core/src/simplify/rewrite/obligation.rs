@@ -14,35 +14,32 @@ use super::term::{Class, Property, Query, Term};
 use super::{Context, Rule, RuleSet};
 use crate::ir::{Expr, Op, Type};
 
-/// Tries at finding the types and lanes that one rule allows.
-const ATTEMPTS: usize = 3000;
-
 impl RuleSet {
     /// Each rule with its obligations on integers and bools, at no more than `limit` types and lanes.
     pub fn obligations(&self, limit: usize) -> Vec<(&Rule, Vec<Value>)> {
         let integers = Type::SCALARS.into_iter().filter(|ty| ty.is_integer()).collect_vec();
         let mut sampler = Sampler::new(ChaCha8Rng::seed_from_u64(0), &integers);
         let mut of = |rule: &Rule| {
-            let lanes: &[u16] = if rule.is_lanewise() { &[1] } else { &[1, 2, 3, 4, 6] };
-            let instances = (0..ATTEMPTS).filter_map(|_| sampler.sample(&rule.patterns[0], lanes));
-            let distinct = instances.unique_by(|instance| instance.pattern.clone());
-            distinct.filter_map(|instance| rule.obligation(&instance)).take(limit).collect()
+            let instances = sampler.instances(&rule.patterns[..1], rule.telling_lanes());
+            instances.filter_map(|instance| rule.obligation(&instance)).take(limit).collect()
         };
         self.rules.iter().map(|rule| (rule, of(rule))).collect()
     }
 }
 
 impl Rule {
-    /// Whether what holds of scalars holds of vectors.
-    fn is_lanewise(&self) -> bool {
-        let crosses_lanes = |term: &Term| match term {
-            Term::Node { op, .. } => !op.is_lanewise(),
-            _ => matches!(term, Term::Query(Query::Type(Property::Lanes), _)),
+    /// The numbers of lanes worth proving apart: what holds lane by lane holds of any vector.
+    fn telling_lanes(&self) -> &'static [u16] {
+        let has = |test: fn(&Term) -> bool| {
+            [&self.patterns[0], &self.result].into_iter().chain(&self.guard).any(|term| term.count(&test) > 0)
         };
-        [&self.patterns[0], &self.result]
-            .into_iter()
-            .chain(&self.guard)
-            .all(|term| term.count(&crosses_lanes) == 0)
+        if has(|term| matches!(term, Term::Node { op, .. } if !op.is_lanewise())) {
+            &[1, 2, 3, 4]
+        } else if has(|term| matches!(term, Term::Query(Query::Type(Property::Lanes), _))) {
+            &[1, 2]
+        } else {
+            &[1]
+        }
     }
 
     /// `None` if the types and lanes alone keep the rule from applying.
@@ -52,8 +49,11 @@ impl Rule {
         let guard = self.guard.as_ref().map_or(Some(json!(1)), |guard| scope.number_json(guard));
         let guard = guard.filter(|guard| *guard != 0)?;
         let result = scope.replacement(&self.result, instance.pattern.ty())?;
+        let types = types_in(&instance.pattern);
         Some(json!({
-            "types": types_in(&instance.pattern),
+            "types": types.iter().join(" "),
+        "bits": types.iter().map(|ty| u32::from(ty.bits) * u32::from(ty.lanes)).max(),
+        "never_wraps": types.iter().any(|ty| ty.never_wraps()),
             "guard": guard,
             "pattern": scope.expr_json(&instance.pattern)?,
             "result": scope.expr_json(&result)?,
@@ -61,13 +61,13 @@ impl Rule {
     }
 }
 
-fn types_in(e: &Expr) -> String {
+fn types_in(e: &Expr) -> Vec<Type> {
     let mut types = Vec::new();
     e.visit(|node| {
         types.push(node.ty());
         true
     });
-    types.into_iter().unique().join(" ")
+    types.into_iter().unique().collect()
 }
 
 /// Knows nothing. What a guard would ask goes to the prover instead.

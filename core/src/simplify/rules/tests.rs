@@ -1,7 +1,8 @@
 use super::*;
 use crate::ir::{Expr, Intrinsic, Op, Type};
-use crate::simplify::rewrite::{Context, fuzz};
-use crate::simplify::{expand, lift};
+use crate::simplify::rewrite::fuzz;
+use crate::simplify::testing::{Point, Undefined};
+use crate::simplify::{Simplifier, lift, simplify};
 
 /// The order that every rule of [`SIMPLIFY`] descends, most important first.
 #[derive(Debug, Default, PartialEq, PartialOrd)]
@@ -42,10 +43,20 @@ fn descends(before: &Expr, after: &Expr) -> Result<(), String> {
     }
 }
 
+/// Checks what a whole pass made of `before`, where the rules meet each other.
+fn agrees(before: &Expr, after: &Expr, point: &Point) -> Result<(), String> {
+    match point.evaluate(after) {
+        Err(Undefined::Overflow) => Ok(()),
+        value if value == point.evaluate(before) => Ok(()),
+        value => Err(format!("the whole pass gives {after}, which is {value:?} at {point:?}")),
+    }
+}
+
 #[test]
 fn every_simplifying_rule_fires_is_true_and_descends() {
     let faults = fuzz::faults(&SIMPLIFY, |before, after, point| {
         SIMPLIFY.rewrite(before, point).ok_or("the decision tree misses it")?;
+        agrees(before, &simplify(before), point)?;
         descends(before, after)
     });
     assert!(faults.is_empty(), "{}", faults.join("\n"));
@@ -54,8 +65,10 @@ fn every_simplifying_rule_fires_is_true_and_descends() {
 #[test]
 fn every_lifting_rule_fires_is_true_and_lets_lifting_end() {
     let faults = fuzz::faults(&LIFT, |before, _, point| {
-        let lifted = lift(before, point);
-        let stopped_early = lifted.any(|e| e.ty().is_vector() && LIFT.rewrite(e, point).is_some());
+        let lifted = lift(before, &mut Simplifier::default());
+        agrees(before, &lifted, point)?;
+        let stopped_early =
+            lifted.any(|e| e.ty().is_vector() && LIFT.rewrite(e, &mut Simplifier::default()).is_some());
         if stopped_early { Err(format!("the fuel ran out at {lifted}")) } else { Ok(()) }
     });
     assert!(faults.is_empty(), "{}", faults.join("\n"));
@@ -81,35 +94,6 @@ fn fuzzing_rejects_rules_that_are_inexact_idle_or_circular() {
     }
 }
 
-/// Knows the ranges that types imply, as lowering does for loaded values.
-struct Intervals;
-
-impl Context for Intervals {
-    fn can_prove(&mut self, _: &Expr) -> bool {
-        false
-    }
-
-    fn range(&mut self, e: &Expr) -> (i128, i128) {
-        if let Some(plain) = expand(e) {
-            return self.range(&plain);
-        }
-        let ranges: Vec<_> = e.args().iter().map(|arg| self.range(arg)).collect();
-        let exact = match (e.op(), &ranges[..]) {
-            (Op::Const(_), _) => e.as_int().map(|value| (value, value)),
-            (Op::Cast | Op::Broadcast, &[a]) => Some(a),
-            (Op::Add, [a, b]) => Some((a.0 + b.0, a.1 + b.1)),
-            (Op::Sub, [a, b]) => Some((a.0 - b.1, a.1 - b.0)),
-            (Op::Mul, [a, b]) if a.0 >= 0 && b.0 >= 0 => Some((a.0 * b.0, a.1 * b.1)),
-            (Op::Intrinsic(Intrinsic::ShiftRight), [a, b]) if b.0 == b.1 => Some((a.0 >> b.0, a.1 >> b.0)),
-            _ => None,
-        };
-        let ty = e.ty();
-        exact
-            .filter(|&(low, high)| ty.holds(low) && ty.holds(high))
-            .unwrap_or((ty.min_value(), ty.max_value()))
-    }
-}
-
 #[test]
 fn lifting_finds_the_usual_idioms() {
     let vector = |name: &str, ty: Type| Expr::typed_var(name.into(), ty.with_lanes(8));
@@ -126,6 +110,14 @@ fn lifting_finds_the_usual_idioms() {
         (byte(Expr::intrinsic(Intrinsic::Abs, Type::U32.with_lanes(8), [&a - &b])), "absd(a, b)"),
         (byte(p.clamp(0, 255)), "u8x8_sat(p)"),
         (byte((&a + &b + &c) / 3), "u8x8((widening_add(a, b) + u16x8(c)) / x8(3_u16))"),
+        (
+            byte((&a * &b + &b * &c + 128) >> 9),
+            "u8x8(shift_right(widening_add(widening_mul(a, b), widening_mul(b, c)) + x8(128_u32), x8(9_u32)))",
+        ),
+        (
+            byte((&a + &b * 2 + &c + 2) / 4),
+            "u8x8(shift_right(u16x8(a) + widening_mul(b, x8(2_u8)) + u16x8(c) + x8(2_u16), x8(2_u16)))",
+        ),
         (&a * &b, "i32x8(widening_mul(a, b))"),
         (&p * &q, "widening_mul(p, q)"),
         (((&p * &q) / 65536).cast(Type::I16), "mul_shift_right(p, q, x8(16_u16))"),
@@ -135,6 +127,6 @@ fn lifting_finds_the_usual_idioms() {
         ),
         (Expr::load("f".into(), Type::U8, coordinates), "f[ramp(x, 1, 8) / x8(2)]"),
     ] {
-        assert_eq!(lift(&e, &mut Intervals).to_string(), expected, "{e}");
+        assert_eq!(lift(&simplify(&e), &mut Simplifier::default()).to_string(), expected, "{e}");
     }
 }

@@ -384,16 +384,28 @@ impl<'ctx> Builder<'_, 'ctx> {
         self.enter(next);
     }
 
-    /// Runs `body` for each `i64` from `begin` up to `end`, which must be greater.
-    pub fn repeat(&self, name: &str, begin: Value<'ctx>, end: Value<'ctx>, body: impl FnOnce(Value<'ctx>)) {
+    /// Runs `body` for the number of each of `lanes`.
+    pub fn each_lane(&self, lanes: u16, body: impl FnOnce(Value<'ctx>)) {
+        self.repeat("lane", self.int(Type::I64, 0), self.int(Type::I64, lanes.into()), 1, body);
+    }
+
+    /// Runs `body` for each `i64` from `begin` up to `end`, which must be one or more whole steps on.
+    pub fn repeat(
+        &self,
+        name: &str,
+        begin: Value<'ctx>,
+        end: Value<'ctx>,
+        step: i64,
+        body: impl FnOnce(Value<'ctx>),
+    ) {
         let (before, head) = (self.here(), self.block(name));
         self.jump(head);
         self.enter(head);
         let phi = built(self.llvm.build_phi(self.ty(Type::I64), name));
         let counter = phi.as_basic_value();
         body(Value { raw: counter, ty: Type::I64 });
-        let one = self.int(Type::I64, 1).raw.into_int_value();
-        let next = built(self.llvm.build_int_nsw_add(counter.into_int_value(), one, ""));
+        let step = self.int(Type::I64, step).raw.into_int_value();
+        let next = built(self.llvm.build_int_nsw_add(counter.into_int_value(), step, ""));
         phi.add_incoming(&[(&begin.raw, before), (&next, self.here())]);
         let after = self.block("");
         self.branch(self.compare(Op::Ne, Value { raw: next.into(), ty: Type::I64 }, end), head, after);

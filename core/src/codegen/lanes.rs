@@ -3,13 +3,12 @@
 //! LLVM would expand those into a branch per lane, which is what makes it slow. A loop over the
 //! lanes, through stack slots, is a few instructions at any width.
 
-use inkwell::types::AsTypeRef;
-use inkwell::values::{AsValueRef, BasicValue};
+use inkwell::values::BasicValue;
 use itertools::Itertools;
 
-use super::builder::{Address, Raw, Value, built, stored};
+use super::builder::{Address, Value, built, stored};
 use super::emitter::Emitter;
-use crate::ir::Type;
+use crate::ir::{Kind, Type};
 use crate::target::Isa;
 
 /// The lanes that are on, or `None` for all.
@@ -33,7 +32,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let b = self.b;
         let Some(mask) = mask else { return b.load(address, ty) };
         if self.has_masks(ty) {
-            return self.masked_read("llvm.masked.load", address, address.pointer.into(), ty, mask);
+            let zero = b.int(stored(ty), 0);
+            let load = b.intrinsic("llvm.masked.load", &[zero.raw.get_type(), b.pointer_type()]);
+            let raw = b.call(load, &[address.pointer.into(), mask.raw, zero.raw]);
+            b.tag(raw.as_instruction_value().expect("a call is an instruction"), address);
+            return b.cast(Value { raw, ..zero }, ty);
         }
         b.choose(b.reduce("and", mask), |all_on| {
             if all_on {
@@ -76,7 +79,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
             if ty.bits < 32 {
                 return self.gather_narrow(base, offsets, ty, mask);
             }
-            self.masked_read("llvm.masked.gather", base, self.pointers(base, ty, offsets), ty, mask)
+            self.gather_words(base, offsets, ty, mask)
         } else if mask.is_none() && ty.lanes <= UNROLLED_LANES {
             b.assemble(&(0..ty.lanes.into()).map(|lane| load(b.window(offsets, lane, 1))).collect_vec())
         } else {
@@ -100,7 +103,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let aligned = b.advance(base, ty, b.sub(b.int(Type::I32, 0), skew));
         let offsets = b.add(offsets, b.splat(skew, ty.lanes));
         let word_offsets = b.shift_right(offsets, b.int(offsets.ty, 2 - size_log));
-        let loaded = self.gather(aligned, word_offsets, words, Some(mask));
+        let loaded = self.gather_words(aligned, word_offsets, words, mask);
         let bit_offsets = b.and(b.shift_left(offsets, 3 + size_log), b.int(offsets.ty, 31));
         b.cast(b.shift_right(loaded, bit_offsets), ty)
     }
@@ -124,36 +127,32 @@ impl<'ctx> Emitter<'_, 'ctx> {
         }
     }
 
-    fn masked_read(
+    /// AVX-512's own gathers. LLVM's generic one may hoist the offsets as 64 bits, which halves its speed.
+    fn gather_words(
         &self,
-        name: &str,
         base: Address<'ctx>,
-        from: Raw<'ctx>,
+        offsets: Value<'ctx>,
         ty: Type,
         mask: Value<'ctx>,
     ) -> Value<'ctx> {
-        let (b, zero) = (self.b, self.b.int(stored(ty), 0));
-        let raw =
-            b.call(b.intrinsic(name, &[zero.raw.get_type(), from.get_type()]), &[from, mask.raw, zero.raw]);
-        b.tag(raw.as_instruction_value().expect("a call is an instruction"), base);
-        b.cast(Value { raw, ..zero }, ty)
-    }
-
-    /// A vector of addresses, for which inkwell has no call.
-    fn pointers(&self, base: Address<'ctx>, element: Type, offsets: Value<'ctx>) -> Raw<'ctx> {
-        let (builder, element) = (self.b.llvm.as_mut_ptr(), self.b.ty(element.element()));
-        let (element, base) = (element.as_type_ref(), base.pointer.as_value_ref());
-        // SAFETY: all are live, and one vector of integers is a valid index for any element type.
-        unsafe {
-            Raw::new(llvm_sys::core::LLVMBuildGEP2(
-                builder,
-                element,
-                base,
-                &mut offsets.raw.as_value_ref(),
-                1,
-                c"".as_ptr(),
-            ))
-        }
+        let (name, lanes) = match (ty.bits, ty.lanes) {
+            (64, _) => ("gather.dpq.512", 8),
+            (_, ..=8) => ("gather3siv8.si", 8),
+            _ => ("gather.dpi.512", 16),
+        };
+        let (b, register) = (self.b, ty.with_kind(Kind::UInt).with_lanes(lanes));
+        let function = b.intrinsic(&format!("llvm.x86.avx512.mask.{name}"), &[]);
+        let padded = |value: Value<'ctx>| b.concat(&[value, b.int(value.ty.with_lanes(lanes), 0)]);
+        let (offsets, mask, scale) = (padded(offsets), padded(mask), b.int(Type::I32, ty.bytes() as i64));
+        let part = |start| {
+            let [offsets, mask] = [offsets, mask].map(|value| b.window(value, start, lanes).raw);
+            let raw =
+                b.call(function, &[b.int(register, 0).raw, base.pointer.into(), offsets, mask, scale.raw]);
+            b.tag(raw.as_instruction_value().expect("a call is an instruction"), base);
+            Value { raw, ty: register }
+        };
+        let parts = (0..ty.lanes.into()).step_by(lanes.into()).map(part).collect_vec();
+        b.reinterpret(b.window(b.concat(&parts), 0, ty.lanes), ty)
     }
 
     /// Emits a loop that gives `body` the number of each lane that is on, and that lane of `operands`.
@@ -168,7 +167,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let slots = operands.iter().zip(1..).map(|(vector, role)| self.slot(role, vector.ty)).collect_vec();
         operands.iter().zip(&slots).for_each(|(&vector, &slot)| b.store(slot, vector));
         let bits = mask.map(|mask| b.pack(mask));
-        b.repeat("lane", b.int(Type::I64, 0), b.int(Type::I64, lanes.into()), |lane| {
+        b.each_lane(lanes, |lane| {
             b.when(bits.map_or(b.int(Type::BOOL, 1), |bits| b.bit(bits, lane)), || {
                 let read = |(vector, &slot): (&Value, _)| {
                     b.load(b.advance(slot, vector.ty, lane), vector.ty.element())

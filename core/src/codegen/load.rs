@@ -65,9 +65,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 let parts = parts.iter().map(load).collect_vec();
                 Some(if op == Op::Concat { b.concat(&parts) } else { b.interleave(&parts) })
             }
-            (Op::Div, [ramp, divisor]) if mask.is_none() => {
-                self.load_upsampled(buffer, ty, &offset, ramp, divisor)
-            }
+            (Op::Div | Op::Mul, _) if mask.is_none() => self.load_upsampled(buffer, ty, &offset, &index),
             _ => self
                 .clamped(&index, MAX_CLAMP_DEPTH)
                 .map(|it| self.load_clamped(buffer, ty, &offset, &it, mask)),
@@ -173,24 +171,22 @@ impl<'ctx> Emitter<'_, 'ctx> {
         mask.map_or(wanted, |mask| b.and(repeat(mask), wanted))
     }
 
-    /// Loads at `ramp / divisor`, where each element fills a run of lanes.
-    fn load_upsampled(
-        &mut self,
-        buffer: Name,
-        ty: Type,
-        offset: &Expr,
-        ramp: &Expr,
-        divisor: &Expr,
-    ) -> Option<Value<'ctx>> {
-        let (b, lanes, run) = (self.b, i64::from(ty.lanes), divisor.as_i64().filter(|&run| run > 1)?);
+    /// Loads at `ramp / run * stride`, where each element fills a run of lanes.
+    fn load_upsampled(&mut self, buffer: Name, ty: Type, offset: &Expr, index: &Expr) -> Option<Value<'ctx>> {
+        let (quotient, stride) = match index.view() {
+            (Op::Mul, [quotient, stride]) => (self.resolve(quotient), self.uniform(stride)?),
+            _ => (index, Expr::index(1)),
+        };
+        let (Op::Div, [ramp, run]) = quotient.view() else { return None };
+        let (b, lanes, run) = (self.b, i64::from(ty.lanes), run.as_i64().filter(|&run| run > 1)?);
         let base = match self.resolve(ramp).view() {
-            (Op::Ramp, [base, stride]) if stride.as_i64() == Some(1) => base.clone(),
+            (Op::Ramp, [base, step]) if step.as_i64() == Some(1) => base.clone(),
             _ => return None,
         };
         let repeated = |this: &mut Self, start: Expr, phase: i64| {
-            let address = this.address(buffer, ty, &(offset + start));
-            let dense = b.load(address, ty.with_lanes(((phase + lanes - 1) / run + 1) as u16));
-            b.shuffle(dense, (0..lanes).map(|lane| ((phase + lane) / run) as usize))
+            let distinct = (start * &stride).ramp(&stride, ((phase + lanes - 1) / run + 1) as u16);
+            let elements = this.load_at(buffer, ty.element(), offset, &distinct, None);
+            b.shuffle(elements, (0..lanes).map(|lane| ((phase + lane) / run) as usize))
         };
         let sum = self.sum(&base);
         if sum.terms.iter().all(|(_, factor)| factor % run == 0) {

@@ -1,5 +1,6 @@
 //! What LLVM is told about the target, and how much work it is asked to do.
 
+use std::ffi::CStr;
 use std::sync::Once;
 
 use inkwell::OptimizationLevel;
@@ -10,6 +11,7 @@ use inkwell::targets::{
     CodeModel, FileType, InitializationConfig, RelocMode, Target as LlvmTarget, TargetMachine, TargetTriple,
 };
 use itertools::Itertools;
+use llvm_sys::support::LLVMParseCommandLineOptions;
 
 use super::CodegenError;
 use crate::target::{Isa, Target};
@@ -21,6 +23,14 @@ const PASSES: &str = "function(sroa,early-cse<memssa>,instcombine<no-verify-fixp
 /// How hard LLVM's back end tries.
 const LEVEL: OptimizationLevel = OptimizationLevel::Default;
 
+/// Options of the back end, which hold for the whole process.
+const FLAGS: &[&CStr] = &[
+    // Strength reduction takes a third of the back end's time, and `address` leaves it little to do.
+    c"-disable-lsr",
+    // Processors that run out of order gain nothing from a second scheduler.
+    c"-disable-post-ra",
+];
+
 /// LLVM's optimizer and back end for one target, for use on one thread.
 pub struct Machine(TargetMachine);
 
@@ -30,6 +40,9 @@ impl Machine {
         INITIALIZE.call_once(|| {
             LlvmTarget::initialize_x86(&InitializationConfig::default());
             LlvmTarget::initialize_aarch64(&InitializationConfig::default());
+            let argv = [c"loopwright"].iter().chain(FLAGS).map(|flag| flag.as_ptr()).collect_vec();
+            // SAFETY: these are as many static C strings as the count says.
+            unsafe { LLVMParseCommandLineOptions(argv.len() as i32, argv.as_ptr(), c"".as_ptr()) };
         });
         let triple = match target.isa {
             _ if is_host_architecture(target) => TargetMachine::get_default_triple(),

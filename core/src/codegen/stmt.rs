@@ -1,11 +1,13 @@
 //! Statements: loops, branches, allocations and checks.
 
 use inkwell::attributes::AttributeLoc;
-use inkwell::values::PointerValue;
+use inkwell::values::{BasicValue, PointerValue};
 
 use super::builder::{Raw, Value, built};
 use super::emitter::{Emitter, Key, label};
-use crate::ir::{Allocation, Expr, Loop, LoopKind, Memory, Message, Name, Op, Stmt, Type, statements};
+use crate::ir::{
+    Allocation, Expr, Loop, LoopKind, Memory, Message, Name, Op, Stmt, Type, exprs_in, statements, visit_all,
+};
 use crate::runtime::abi;
 
 /// The largest allocation that goes on the stack unasked.
@@ -111,9 +113,14 @@ impl<'ctx> Emitter<'_, 'ctx> {
 
     /// Runs the body of `l` over a range that is not empty. The counter has 64 bits, as addresses do.
     fn iterate(&mut self, l: &Loop, begin: Value<'ctx>, end: Value<'ctx>) {
-        let b = self.b;
+        let (b, log) = (self.b, scale_log(l));
         self.loop_depth += 1;
-        b.repeat(&label(l.var), begin, end, |counter| {
+
+        b.repeat(&label(l.var), b.shift_left(begin, log), b.shift_left(end, log), 1 << log, |scaled| {
+            let amount = b.int(Type::I64, log);
+            let counter = b.shift_right(scaled, amount);
+            let shift = counter.raw.as_instruction_value().expect("the counter is not a constant");
+            shift.set_exact_flag(true).expect("a shift may be exact");
             self.scoped(|this| {
                 this.bind(l.var, b.cast(counter, Type::I32), None);
                 this.remember(Key::Value(Expr::var(l.var).cast(Type::I64)), counter.raw);
@@ -242,4 +249,21 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let [read, keep_close, data] = [0, 3, 1].map(|flag| b.int(Type::I32, flag).raw);
         b.perform(b.intrinsic("llvm.prefetch", &[b.pointer_type()]), &[pointer, read, keep_close, data]);
     }
+}
+
+/// An innermost loop that steps through vectors counts elements, so that its counter is an offset
+/// as it stands. This is the logarithm of the power of two in its smallest step.
+fn scale_log(l: &Loop) -> i64 {
+    if statements(&l.body).any(|stmt| matches!(stmt, Stmt::For(_))) {
+        return 0;
+    }
+    let (counter, mut logs) = (Expr::var(l.var), Vec::new());
+    visit_all(exprs_in(&l.body), |e| {
+        if e.args().contains(&counter) {
+            let factor = e.args().last().and_then(Expr::as_i64).filter(|_| e.op() == Op::Mul);
+            logs.push(factor.map_or(0, |factor| factor.trailing_zeros().min(16)));
+        }
+        e.var_filter().may_meet(counter.var_filter())
+    });
+    logs.into_iter().min().unwrap_or(0).into()
 }

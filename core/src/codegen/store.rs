@@ -76,7 +76,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let old = Expr::load(buffer, ty.element(), index.clone());
         let (base, offsets, mask) = (self.base(buffer), self.value(index), self.mask(ty.lanes));
         let update = read_modify_write(&old, value).map(|(op, operand)| (op, self.value(operand)));
-        b.repeat("lane", b.int(Type::I64, 0), b.int(Type::I64, ty.lanes.into()), |lane| {
+        b.each_lane(ty.lanes, |lane| {
             b.when(mask.map_or(b.int(Type::BOOL, 1), |mask| b.extract(mask, lane)), || {
                 let address = b.advance(base, ty, b.extract(offsets, lane));
                 if let Some((op, operand)) = update {

@@ -52,6 +52,8 @@ fn shapes(lanes: u16) -> Vec<Expr> {
         ramp(1) / 2,
         ramp(1) / 3,
         ramp(1) / 8,
+        ramp(1) / 2 * 2,
+        ramp(1) / 4 * &p,
         dense(&p * 2 + 1, lanes) / 2,
         (ramp(1) / 2).clamp(1, n / 3),
     ]);

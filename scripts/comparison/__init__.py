@@ -1,0 +1,1 @@
+"""Times pipelines in Loopwright and in Halide, under the schedules of both. Run `scripts/compare`."""

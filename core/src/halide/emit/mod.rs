@@ -12,6 +12,8 @@ mod schedule;
 mod scope;
 mod steps;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 use crate::pipeline::Pipeline;
 use crate::schedule::{Schedule, ScheduleError};

@@ -111,13 +111,9 @@ impl Body<'_> {
         match arg {
             Arg::Variable(handle) => self.variable(Some(*handle)),
             Arg::OwnLoop(func, stage, var) => self.variable(self.steps.loop_at(*func, Some(*stage), *var)),
+            // Halide refuses a level that names a stage, and picks the one with the uses by itself.
             Arg::Loop { func, stage, var } => {
-                let args =
-                    [self.func(*func), self.variable(self.steps.loop_at(*func, *stage, *var))].join(", ");
-                match stage.filter(|_| self.steps.has_updates(*func)) {
-                    Some(stage) => language.call("LoopLevel", [args, stage.to_string()]),
-                    None => args,
-                }
+                [self.func(*func), self.variable(self.steps.loop_at(*func, *stage, *var))].join(", ")
             }
             Arg::Expr(e) => Writer::new(&mut self.scope, self.pipeline, &mut self.lookup, [e]).argument(e),
             Arg::Input(name) => Lookup::parameter(&mut self.scope, *name),

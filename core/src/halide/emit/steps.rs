@@ -124,10 +124,6 @@ impl<'a> Steps<'a> {
         }
     }
 
-    pub fn has_updates(&self, func: Name) -> bool {
-        self.funcs.get(&func).is_some_and(|loops| loops.stages.len() > 1)
-    }
-
     fn add(&mut self, subject: &Subject, method: &'static str, args: impl IntoIterator<Item = Arg>) {
         let args = args.into_iter().collect();
         self.steps.push(Step { subject: subject.clone(), method: Some(method), args, makes: None });

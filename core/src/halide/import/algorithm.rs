@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::flat::Table;
 use super::{ImportError, Reader, Result};
 use crate::halide::names::stem;
-use crate::ir::{Expr, Field, Name, Op};
+use crate::ir::{Expr, Field, Intrinsic, Name, Op};
 use crate::pipeline::{self, Definition, Func, Input, Output, Param, Pipeline, RVar, Requirement};
 use crate::runtime::{Buffer, Range};
 
@@ -20,13 +20,22 @@ const ASSERTION: u8 = 2;
 
 impl Reader {
     pub(super) fn pipeline(&mut self, root: Table, funcs: &[Table]) -> Result<Pipeline> {
+        let outputs = root.texts(1)?;
+        // An output's buffer is listed too, where an expression mentions its size.
+        let mut own_buffers = FxHashSet::default();
+        for func in funcs {
+            if outputs.contains(&func.text(0)?) {
+                own_buffers.extend(func.texts(10)?);
+            }
+        }
         for parameter in root.tables(6)? {
-            self.external_parameter(parameter)?;
+            if !own_buffers.contains(parameter.text(3)?) {
+                self.external_parameter(parameter)?;
+            }
         }
         for buffer in root.tables(7)? {
             self.embedded_buffer(buffer)?;
         }
-        let outputs = root.texts(1)?;
         self.name_funcs(funcs, &outputs)?;
         for &func in funcs {
             self.func(func)?;
@@ -143,6 +152,7 @@ impl Reader {
             });
         }
         let predicate = self.optional_expr(table, 1)?.filter(|predicate| predicate.as_bool() != Some(true));
+        let predicate = predicate.as_ref().map(without_promises);
         Ok(Definition { site: self.exprs(table, 5)?, values: self.exprs(table, 3)?, domain, predicate })
     }
 
@@ -208,6 +218,23 @@ impl Reader {
 /// The pure definition of a Func, then its updates.
 pub fn definitions(func: Table) -> Result<Vec<Table>> {
     Ok([func.table(7)?].into_iter().chain(func.tables(8)?).collect())
+}
+
+/// `rfactor` leaves promises in a predicate that hold only where the predicate does. Believed, they
+/// would make it true everywhere. Those in coordinates become clamps, so that reads stay in range.
+fn without_promises(predicate: &Expr) -> Expr {
+    let replace = |e: &Expr, is_clamped: bool| {
+        e.transform(|e| match e.view() {
+            (Op::Intrinsic(Intrinsic::PromiseClamped), [value, low, high]) => {
+                let is_well_typed = value.ty() == low.ty() && value.ty() == high.ty();
+                if is_clamped && is_well_typed { value.clamp(low, high) } else { value.clone() }
+            }
+            _ => e,
+        })
+    };
+    let reads_clamped =
+        predicate.transform(|e| if matches!(e.op(), Op::Call(..)) { replace(&e, true) } else { e });
+    replace(&reads_clamped, false)
 }
 
 /// `bytes` has no gaps, but keeps the order that the strides give the dimensions.

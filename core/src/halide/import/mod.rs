@@ -12,6 +12,8 @@ mod expr;
 mod flat;
 mod placement;
 mod stage;
+#[cfg(test)]
+mod tests;
 mod wrappers;
 
 use std::fmt::Display;

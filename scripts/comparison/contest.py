@@ -170,10 +170,14 @@ class Contest:
         reference = next(other for other, result in self.results.items() if result.error is None)
         if name == reference:
             return
-        uses_floats = re.search(r"hl\.(f32|f64|Float)\(", self._algorithm.read_text()) is not None
+        uses_floats = mentions_floats(self._algorithm)
         for expected, actual in zip(self._outputs(reference), self._outputs(name), strict=True):
             check_output(np.load(expected), np.load(actual), uses_floats, reference)
         self.results[name].checked_against = reference
+
+
+def mentions_floats(module: Path) -> bool:
+    return re.search(r"hl\.(f32|f64|Float)\(", module.read_text()) is not None
 
 
 def check_output(expected: Any, actual: Any, uses_floats: bool, reference: str) -> None:

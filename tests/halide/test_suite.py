@@ -1,0 +1,78 @@
+"""The suite, scheduled for its real sizes, agrees with Halide at small ones."""
+
+import json
+import runpy
+import subprocess
+import sys
+
+import halide as hl
+import numpy as np
+import pytest
+from comparison.contest import check_output, mentions_floats
+from comparison.forked import Failure
+from comparison.peer import shape_of
+from harness import BINARY, ROOT, breadth_first_copy, call
+
+SUITE = sorted((ROOT / "datasets/pipelines").glob("*.lw"))
+
+
+def small(buffer):
+    """Extents that are equal stay so."""
+    return [extent if extent <= 32 else 35 + extent % 97 for extent in shape_of(buffer)]
+
+
+@pytest.mark.parametrize("source", SUITE, ids=lambda source: source.stem)
+def test_suite(source, tmp_path):
+    schedule, emitted, result = tmp_path / "found.schedule", tmp_path / "emitted.py", tmp_path / "out.npy"
+    call("schedule", source, "-o", schedule)
+    call("emit", source, "--schedule", schedule, "--as", "halide-py", "--algorithm", "-o", emitted)
+    module = runpy.run_path(str(emitted))
+    pipeline, inputs, _ = module["define_pipeline"]()
+
+    rng, flags = np.random.default_rng(0), []
+    for name, image in inputs.items():
+        buffer = hl.Buffer(image.type(), small(image))
+        data = np.asarray(buffer)
+        data[...] = rng.random(data.shape) if data.dtype.kind == "f" else rng.integers(0, 1024, data.shape)
+        image.set(buffer)
+        np.save(tmp_path / f"{name}.npy", data)
+        flags.append(f"--input={name}={tmp_path}/{name}.npy")
+
+    def in_halide(pipeline):
+        buffer = hl.Buffer(output.type(), small(output.output_buffer()))
+        pipeline.realize(buffer)
+        return np.array(buffer)
+
+    (output,), uses_floats = pipeline.outputs(), mentions_floats(emitted)
+    want = in_halide(breadth_first_copy(pipeline))
+    call("run", source, "--schedule", schedule, *flags, "--output", result)
+    check_output(want, np.load(result), uses_floats, "Halide")
+    module["apply_schedule"](pipeline)
+    check_output(want, in_halide(pipeline), uses_floats, "Halide")
+
+
+def test_the_output_check_sees_one_wrong_column():
+    want = np.random.default_rng(0).integers(0, 250, (1536, 2560), np.uint8)
+    check_output(want, want + 1, True, "Halide")
+    got = want.copy()
+    got[:, -1] += 2
+    for actual, uses_floats in [(got, True), (want + 1, False)]:
+        with pytest.raises(Failure, match="WRONG"):
+            check_output(want, actual, uses_floats, "Halide")
+
+
+def test_the_comparison_goes_on_past_a_failure(tmp_path):
+    source = tmp_path / "tiny.lw"
+    source.write_text("input a: u8[x, y] estimate [256, 64]\noutput b(x, y) like a = a(x, y) / 3")
+    (tmp_path / "tiny.schedule").write_text("b.vectorize(z, 8)")
+    flags = [source, "--binary", BINARY, "--schedules", tmp_path, "--rounds", "1", "--json"]
+    environment = {"PYTHONPATH": ROOT / "scripts", "XDG_CACHE_HOME": tmp_path}
+    done = subprocess.run(
+        [sys.executable, "-m", "comparison", *flags], env=environment, stdout=subprocess.PIPE
+    )
+    report = json.loads(done.stdout)["pipelines"]["tiny"]
+    assert done.returncode == 1
+    assert "no loop `z`" in report["contenders"]["ours-loopwright"]["error"]
+    assert report["contenders"]["adams-loopwright"]["checked_against"] == "adams-halide"
+    assert report["contenders"]["adams-halide"]["beam"] == 32
+    assert report["ratios"]["run_same_schedule_adams"] > 0 and report["ratios"]["speedup_over_adams"] is None

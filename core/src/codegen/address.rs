@@ -16,7 +16,7 @@ const FUEL: u32 = 100;
 /// Multiples of `i64` expressions.
 pub type Terms = Vec<(Expr, i64)>;
 
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 pub struct Sum {
     pub terms: Terms,
     pub constant: i64,

@@ -10,7 +10,7 @@ use inkwell::attributes::AttributeLoc;
 use inkwell::basic_block::BasicBlock;
 use inkwell::module::Linkage;
 use inkwell::types::BasicType;
-use inkwell::values::{BasicValue, FunctionValue, PointerValue};
+use inkwell::values::{BasicValue, FunctionValue, MetadataValue, PointerValue};
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -38,14 +38,7 @@ pub fn emit(b: &Builder, module: &Module, options: &Options) -> Result<Interface
     let arguments = inputs.iter().chain(outputs).map(|argument| (argument.buffer, argument.element));
     let elements = arguments.chain(tables.iter().map(|(name, data)| (*name, data.element()))).collect();
     let tables = tables.iter().map(|(name, data)| (*name, table(b, *name, data.bytes()))).collect();
-    let mut unit = Unit {
-        interface,
-        elements,
-        tables,
-        buffers: IndexSet::default(),
-        reads: FxHashMap::default(),
-        fault: None,
-    };
+    let mut unit = Unit { interface, elements, tables, ..Unit::default() };
     let words = unit.interface.words();
     let mut emitter = Emitter::new(b, options, &mut unit, ENTRY, Some(words));
     emitter.block(body);
@@ -72,11 +65,13 @@ pub fn label(name: Name) -> String {
 }
 
 /// What all functions of a module share.
+#[derive(Default)]
 pub struct Unit<'ctx> {
     pub interface: Interface,
     /// The type of each buffer's elements.
     pub elements: FxHashMap<Name, Type>,
     tables: FxHashMap<Name, PointerValue<'ctx>>,
+    tags: FxHashMap<Name, MetadataValue<'ctx>>,
     /// Numbers the buffers.
     buffers: IndexSet<Name, FxBuildHasher>,
     /// The buffers that an expression loads from: one bit for each number, modulo 64.
@@ -315,13 +310,13 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         let key = Key::Buffer(buffer);
         let local = self.recall(&key).or_else(|| self.unit.tables.get(&buffer).map(|&table| table.into()));
         let pointer = local.unwrap_or_else(|| self.capture(key)).into_pointer_value();
-        // Type-based alias analysis with one type per buffer: unlike scopes, it takes linear space.
-        let context = self.b.context;
-        let zero = self.b.int(Type::I64, 0).raw.into();
-        let root = context.metadata_node(&[context.metadata_string("buffers").into()]);
-        let name = context.metadata_string(&format!("{}.{}", label(buffer), self.unit.number(buffer)));
-        let ty = context.metadata_node(&[name.into(), root.into(), zero]).into();
-        Address { pointer, tag: Some(context.metadata_node(&[ty, ty, zero])) }
+        let number = self.unit.tags.len();
+        let tag = self
+            .unit
+            .tags
+            .entry(buffer)
+            .or_insert_with(|| alias_tag(self.b, &format!("{}.{number}", label(buffer))));
+        Address { pointer, tag: Some(*tag) }
     }
 
     /// New stack memory that lasts as long as the function.
@@ -346,6 +341,14 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         let mask = self.masks.iter().rfind(|mask| mask.lanes() == lanes)?.clone();
         Some(self.value(&mask))
     }
+}
+
+/// Type-based alias analysis with one type per buffer: unlike scopes, it takes linear space.
+fn alias_tag<'ctx>(b: &Builder<'_, 'ctx>, name: &str) -> MetadataValue<'ctx> {
+    let (context, zero) = (b.context, b.int(Type::I64, 0).raw.into());
+    let root = context.metadata_node(&[context.metadata_string("buffers").into()]);
+    let ty = context.metadata_node(&[context.metadata_string(name).into(), root.into(), zero]).into();
+    context.metadata_node(&[ty, ty, zero])
 }
 
 fn size_in_memory(ty: Type) -> usize {

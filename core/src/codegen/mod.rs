@@ -1,7 +1,8 @@
 //! Turns a lowered module into machine code, through LLVM.
 //!
 //! Expects: serial and parallel loops only, flat loads and stores, vectors of any width.
-//! Ensures: no access outside the lanes that the module names, other than within an aligned word.
+//! Ensures: no write to an element that the module does not name, and no read outside the span of
+//! those that it reads, other than within an aligned word.
 //! Leaves to LLVM: splitting wide vectors, hoisting, instruction selection, register allocation.
 //!
 //! The result is an ordinary object file that calls the functions in `runtime::abi`.

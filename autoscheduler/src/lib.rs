@@ -1,6 +1,13 @@
 //! Beam search, measuring, tuning and the log. Internal to Loopwright: nothing here is a stable API.
 
+pub mod collect;
 pub mod data;
+pub mod lab;
 pub mod log;
 pub mod measure;
+pub mod problem;
+pub mod random;
+pub mod samples;
 pub mod search;
+pub mod tune;
+pub mod worker;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use loopwright_core::runtime::{Arguments, Buffer, Kernel, RunError};
 use serde::{Deserialize, Serialize};
 
-/// A run this many times slower than the one to beat is not worth repeating.
+/// A run this many times slower than the one to beat is repeated for only half as long.
 const FAR_BEHIND: f64 = 2.0;
 
 /// How long to go on timing.
@@ -58,9 +58,9 @@ pub fn repeat<E>(effort: Effort, mut run: impl FnMut() -> Result<f64, E>) -> Res
         seconds.push(latest);
         (best, spent) = (best.min(latest), spent + latest);
         let is_spent = spent >= effort.budget.as_secs_f64();
-        // One slow run may be the machine's fault, so a loser gets a second if there is time.
+        // Short runs take several repeats to reach their speed, so even a loser gets some time.
         let is_enough = match effort.is_far_behind(best) {
-            true => is_spent || seconds.len() >= 2,
+            true => 2.0 * spent >= effort.budget.as_secs_f64(),
             false => is_spent && seconds.len() >= effort.min_runs,
         };
         if is_enough || seconds.len() >= effort.max_runs {
@@ -141,6 +141,6 @@ mod tests {
 
     #[test]
     fn a_loser_stops_early() {
-        assert_eq!([runs(0.125, Some(0.1)), runs(0.125, Some(0.01)), runs(5.0, Some(0.01))], [8, 2, 1]);
+        assert_eq!([runs(0.125, Some(0.1)), runs(0.125, Some(0.01)), runs(5.0, Some(0.01))], [8, 4, 1]);
     }
 }

@@ -17,6 +17,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use record::VERSION;
+pub(crate) use record::parse_schedule;
 pub use record::{Machine, Measurement, Outcome, Record, Trial, Workload};
 
 /// No record comes near this many bytes, so a file with such a line is something else.

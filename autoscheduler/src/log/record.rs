@@ -3,6 +3,7 @@
 use anyhow::{Result, anyhow};
 use loopwright_core::lang;
 use loopwright_core::pipeline::{Pipeline, Sizes};
+use loopwright_core::schedule::Schedule;
 use loopwright_core::target::Target;
 use serde::{Deserialize, Serialize};
 
@@ -121,6 +122,13 @@ impl Outcome {
     pub fn is_failure(self) -> bool {
         !matches!(self, Outcome::Ok | Outcome::Timeout)
     }
+}
+
+/// Reads the text of a trial's schedule.
+pub(crate) fn parse_schedule(text: &str, pipeline: &Pipeline) -> Result<Schedule> {
+    Ok(lang::parse_schedule(text, pipeline)
+        .map_err(|error| anyhow!(error.render("schedule", text)))?
+        .schedule)
 }
 
 /// The 64-bit FNV-1a hash of the JSON. Unlike the standard hashers, it is the same in every release.

@@ -1,0 +1,105 @@
+//! Times many schedules of a pipeline, good ones and bad, for the cost model to learn from.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use itertools::Itertools;
+use loopwright_cost_model::Model;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
+
+use crate::lab::{Counts, Lab};
+use crate::log::Measurement;
+use crate::measure::{Deadline, Turn};
+use crate::problem::{Problem, Proposal};
+use crate::search::SearchOptions;
+use crate::worker::Unusable;
+
+/// The interpreter's time for each pipeline.
+const INTERPRET_WITHIN: Duration = Duration::from_millis(50);
+/// The noise of successive greedy searches: from slips among good choices to nearly random ones.
+const NOISES: [f64; 4] = [0.2, 0.4, 0.8, 1.6];
+/// A schedule that is expected to be this much slower than the plain one would only waste time.
+const HOPELESS: f64 = 20.0;
+
+pub struct Collector<'a> {
+    pub lab: Lab,
+    pub model: &'a Model,
+    pub seed: u64,
+    /// The trials that each pipeline should have, with those that the log holds already.
+    pub trials_each: usize,
+    pub deadline: Deadline,
+    pub counts: Counts,
+}
+
+impl Collector<'_> {
+    /// Brings one pipeline up to its number of trials, or as near as its schedules and the time allow.
+    pub fn collect(&mut self, problem: &Problem) -> Result<()> {
+        let job = problem.job(None, self.seed);
+        let (plain, done) = (problem.plain(self.model), self.lab.trials(&job));
+        let has_no_reference = done
+            .iter()
+            .any(|trial| trial.schedule == plain.text && trial.measurement.best_seconds().is_none());
+        let wanted = self.trials_each.saturating_sub(done.len());
+        if wanted == 0 || has_no_reference {
+            return Ok(());
+        }
+        let mut proposals = self.lab.untried(&job, self.propose(problem, &plain, wanted, done.len())?);
+        proposals.truncate(wanted);
+        if proposals.is_empty() {
+            return Ok(());
+        }
+        let loaded = self.lab.runner.load(job.clone(), INTERPRET_WITHIN);
+        let trials = match loaded.and_then(|_| self.lab.try_out(&job, &proposals, self.deadline)) {
+            Ok(trials) => trials,
+            Err(error) => {
+                let Unusable { outcome, message } = error.downcast()?;
+                let failed = Measurement {
+                    outcome,
+                    compile_seconds: None,
+                    seconds: Vec::new(),
+                    message: Some(message),
+                };
+                self.lab.record(&job, [(&plain, failed)])?
+            }
+        };
+        self.counts.add(&trials);
+        Ok(())
+    }
+
+    /// The plain schedule, the best and their neighbours, noisy guesses, and random ones to fill up.
+    fn propose(
+        &self,
+        problem: &Problem,
+        plain: &Proposal,
+        wanted: usize,
+        done: usize,
+    ) -> Result<Vec<Proposal>> {
+        let _turn = Turn::to_compute()?;
+        let (model, deadline, seed) =
+            (self.model, self.deadline, self.seed.rotate_left(32) ^ ((done as u64) << 16));
+        let options = |beam, noise, number: usize, count| SearchOptions {
+            beam,
+            noise,
+            seed: seed + number as u64,
+            count,
+            time_limit: deadline.left(),
+            ..SearchOptions::default()
+        };
+        let best = problem.search(model, &options(4, 0.0, 0, wanted.div_ceil(8)))?;
+        let near = problem.mutate(&best[0].text, model, &options(1, 0.5, 0, wanted.div_ceil(4)))?;
+        let noisy = (0..wanted.div_ceil(3))
+            .into_par_iter()
+            .map(|number| problem.search(model, &options(1, NOISES[number % NOISES.len()], number, 1)));
+        let noisy = noisy.collect::<Result<Vec<_>>>()?.concat();
+        let random = (0..2 * wanted as u64)
+            .map(|number| problem.random(model, &mut ChaCha8Rng::seed_from_u64(seed + number)));
+
+        let limit = plain.predicted_seconds.map(|seconds| HOPELESS * seconds);
+        let is_hopeful = |proposal: &Proposal| limit.is_none() || proposal.predicted_seconds <= limit;
+        let guesses = best.into_iter().chain(near).interleave(noisy).chain(random).filter(is_hopeful);
+        let proposals = std::iter::once(plain.clone()).chain(guesses);
+        Ok(proposals.unique_by(|proposal| proposal.text.clone()).take(wanted + done).collect())
+    }
+}

@@ -1,0 +1,178 @@
+//! Seeded random pipelines, on which the cost model is trained.
+//!
+//! Each is written as `.lw` text, one step after another. It is valid at every size and has no
+//! undefined arithmetic. Its floats stay near `[0, 1]` and feed only continuous functions, so that
+//! rounding cannot be mistaken for a wrong result.
+
+mod reductions;
+mod stencils;
+mod tensor;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use anyhow::{Context, Result, anyhow};
+use loopwright_core::ir::{Scalar, Type};
+use loopwright_core::pipeline::{Pipeline, Sizes};
+use loopwright_core::runtime::Range;
+use loopwright_core::{bounds, lang};
+use rand::seq::IndexedRandom;
+
+use tensor::{Extent, Tensor};
+use writer::Writer;
+
+const MOST_STAGES: usize = 60;
+/// The operations in one run of a pipeline, which takes from a tenth of a millisecond to some tens.
+const WORK: (f64, f64) = (6e6, 1e9);
+/// The elements of the first input, from what the second-level cache holds to what no cache does.
+const ELEMENTS: (f64, f64) = (1e4, 8e6);
+
+/// The text of the pipeline that `seed` stands for.
+pub fn source(seed: u64) -> String {
+    let mut writer = Writer::new(seed);
+    let stages = writer.log_uniform(2.0, 0.8 * MOST_STAGES as f64) as usize;
+    let work_per_stage = writer.log_uniform(WORK.0, WORK.1) / stages as f64;
+    let (family, steps) = writer.pick(FAMILIES);
+    let mut head = family(&mut writer, (work_per_stage / 10.0).clamp(ELEMENTS.0, ELEMENTS.1));
+    writer.work_per_stage = work_per_stage;
+    while writer.stages() + 1 < stages {
+        let (step, _) =
+            steps.choose_weighted(&mut writer.rng, |(_, weight)| *weight).expect("weights are positive");
+        head = step(&mut writer, &head).unwrap_or(head);
+    }
+    writer.output(&head);
+    if writer.chance(0.15) {
+        let other = writer.earlier(|tensor| tensor.name != head.name).unwrap_or(head);
+        writer.output(&other);
+    }
+    writer.finish()
+}
+
+pub fn pipeline(seed: u64) -> Result<Pipeline> {
+    let source = source(seed);
+    Ok(lang::parse(&source).map_err(|error| anyhow!(error.render(&name(seed), &source)))?.pipeline)
+}
+
+pub fn name(seed: u64) -> String {
+    format!("random_{seed}")
+}
+
+/// The sizes that a random pipeline was made for, with its width, height and other variable lengths cut to `most`.
+pub fn sizes(pipeline: &Pipeline, most: i32) -> Result<Sizes> {
+    let mut sizes = Sizes::default();
+    for param in &pipeline.params {
+        let extent = param.default.context("a size has no default")?.to_i128();
+        sizes.params.insert(param.name, Scalar::Int(extent.min(most.into())));
+    }
+    let cut = |extent: i32| Range::from_zero(extent.min(most));
+    for input in &pipeline.inputs {
+        let shape =
+            input.estimate.as_ref().map(|shape| shape.iter().map(|range| cut(range.extent)).collect());
+        sizes.buffers.extend(shape.map(|shape| (input.name, shape)));
+    }
+    for output in &pipeline.outputs {
+        let extents = output
+            .extents
+            .iter()
+            .flatten()
+            .map(|e| Some(Range::from_zero(sizes.evaluate(e)?.to_i128() as i32)));
+        let shape = extents.collect::<Option<_>>().context("an output's size is not known")?;
+        sizes.buffers.insert(output.func, shape);
+    }
+    for (input, shape) in bounds::required_inputs(pipeline, &sizes)? {
+        sizes.buffers.entry(input).or_insert(shape);
+    }
+    Ok(sizes)
+}
+
+/// Makes the first input, of about so many elements.
+type Start = fn(&mut Writer, f64) -> Tensor;
+/// Adds stages that read a tensor and returns the last, unless the tensor does not suit.
+type Step = fn(&mut Writer, &Tensor) -> Option<Tensor>;
+
+/// How a kind of pipeline starts, and how likely each step is in it.
+const FAMILIES: &[(Start, &[(Step, u32)])] = &[
+    (image, IMAGE_STEPS),
+    (image, IMAGE_STEPS),
+    (image, IMAGE_STEPS),
+    (layers, LAYER_STEPS),
+    (matrix, MATRIX_STEPS),
+];
+
+const IMAGE_STEPS: &[(Step, u32)] = &[
+    (stencils::pointwise, 8),
+    (stencils::convert, 5),
+    (stencils::join, 10),
+    (stencils::fork, 6),
+    (stencils::stencil, 14),
+    (stencils::separable, 12),
+    (stencils::downsample, 2),
+    (stencils::upsample, 2),
+    (stencils::pyramid, 4),
+    (stencils::transpose, 2),
+    (stencils::lookup, 4),
+    (stencils::mix_channels, 5),
+    (reductions::window, 7),
+    (reductions::histogram, 3),
+    (reductions::scan, 4),
+    (reductions::normalize, 2),
+    (reductions::pool, 1),
+];
+
+const LAYER_STEPS: &[(Step, u32)] = &[
+    (reductions::convolve, 10),
+    (reductions::contract, 5),
+    (reductions::window, 5),
+    (reductions::pool, 3),
+    (reductions::normalize, 2),
+    (stencils::pointwise, 3),
+    (stencils::join, 3),
+    (stencils::upsample, 1),
+];
+
+const MATRIX_STEPS: &[(Step, u32)] = &[
+    (reductions::contract, 12),
+    (reductions::normalize, 4),
+    (reductions::scan, 1),
+    (stencils::transpose, 2),
+    (stencils::pointwise, 3),
+    (stencils::join, 3),
+];
+
+fn image(writer: &mut Writer, elements: f64) -> Tensor {
+    let channels = writer.pick(&[1, 1, 3, 3, 4]);
+    let mut dims = plane(writer, elements / f64::from(channels));
+    if channels > 1 {
+        dims.push(Extent::channels(channels));
+    }
+    let ty = writer.pick(&[Type::U8, Type::U8, Type::U16, Type::U16, Type::F32, Type::F32, Type::F32]);
+    writer.image(ty, dims)
+}
+
+/// Feature maps, with the channels innermost or after the rows, and perhaps a batch.
+fn layers(writer: &mut Writer, elements: f64) -> Tensor {
+    let (channels, batch) = (writer.pick(&[8, 16, 24, 32, 64, 128]), writer.pick(&[1, 1, 2, 4, 5]));
+    let mut dims = plane(writer, elements / 4.0 / f64::from(channels * batch));
+    dims.insert(writer.pick(&[0, 0, 2]), Extent::channels(channels));
+    if batch > 1 {
+        dims.push(Extent::batch(batch));
+    }
+    let ty = writer.pick(&[Type::F32, Type::F32, Type::F32, Type::U8]);
+    writer.image(ty, dims)
+}
+
+fn matrix(writer: &mut Writer, elements: f64) -> Tensor {
+    let dims = plane(writer, elements / 8.0);
+    let ty = writer.pick(&[Type::F32, Type::F32, Type::F32, Type::F32, Type::F64, Type::U8]);
+    writer.image(ty, dims)
+}
+
+/// A width and a height, which are often round, as real ones are.
+fn plane(writer: &mut Writer, area: f64) -> Vec<Extent> {
+    let (aspect, multiple) = (writer.log_uniform(0.7, 1.6), writer.pick(&[1, 2, 8, 32, 64, 256]));
+    let mut side = |name, length: f64| {
+        let length = (length as i32).max(7);
+        writer.size_param(name, if length > multiple { length / multiple * multiple } else { length })
+    };
+    vec![side("width", area.sqrt() * aspect), side("height", area.sqrt() / aspect)]
+}

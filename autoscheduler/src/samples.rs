@@ -1,0 +1,40 @@
+//! Turns logged trials into what the cost model learns from.
+
+use anyhow::{Context, Result};
+use loopwright_core::pipeline::Pipeline;
+use loopwright_cost_model::Sample;
+use rayon::prelude::*;
+
+use crate::log::{History, Machine, Trial, Workload, parse_schedule};
+
+/// A sample for each trial that was timed.
+pub fn samples(history: &History) -> Result<Vec<Sample>> {
+    let groups = history.groups().collect::<Vec<_>>().into_par_iter().map(|(machine, workload, trials)| {
+        let samples = workload.pipeline().and_then(|pipeline| {
+            trials
+                .iter()
+                .filter_map(|trial| sample(machine, workload, &pipeline, trial).transpose())
+                .collect()
+        });
+        samples.with_context(|| format!("cannot use the trials of `{}`", workload.name))
+    });
+    Ok(groups.collect::<Result<Vec<Vec<Sample>>>>()?.into_iter().flatten().collect())
+}
+
+/// None if the trial was not timed. `pipeline` is the workload's.
+pub(crate) fn sample(
+    machine: &Machine,
+    workload: &Workload,
+    pipeline: &Pipeline,
+    trial: &Trial,
+) -> Result<Option<Sample>> {
+    let Some(seconds) = trial.measurement.best_seconds() else { return Ok(None) };
+    Ok(Some(Sample {
+        pipeline: pipeline.clone(),
+        sizes: workload.sizes.clone(),
+        target: machine.target.clone(),
+        schedule: parse_schedule(&trial.schedule, pipeline)?,
+        seconds,
+        group: format!("{} ({} on {})", workload.name, workload.id, machine.id),
+    }))
+}

@@ -1,0 +1,115 @@
+//! The last part of tuning. The best of many noisy times is a lucky one, so the leaders are timed
+//! afresh, in turns, and those times choose the winner and are reported.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+
+use crate::lab::Lab;
+use crate::log::Trial;
+use crate::measure::{Deadline, Effort};
+use crate::problem::Proposal;
+use crate::worker::Job;
+
+const LEADERS: usize = 5;
+const ROUNDS: u32 = 6;
+/// The share of the budget that the runs should take, up to a limit.
+const SHARE: f64 = 0.05;
+const AT_MOST: Duration = Duration::from_secs(10);
+/// Slow pipelines get fewer leaders, so that the finals keep to this share of the budget.
+const LARGEST_SHARE: f64 = 0.25;
+
+pub(super) struct Finals<'a> {
+    pub job: &'a Job,
+    pub plain: &'a Proposal,
+    pub first: &'a Proposal,
+    /// Of the whole of tuning.
+    pub budget: Duration,
+}
+
+pub(super) struct Standings {
+    pub winner: String,
+    pub seconds: f64,
+    pub first_seconds: Option<f64>,
+    pub plain_seconds: Option<f64>,
+    /// The finalists that passed their trials but not this.
+    pub failed: Vec<Trial>,
+}
+
+impl Finals<'_> {
+    /// When the finals must start in order to be over by `end`.
+    pub fn start(&self, lab: &Lab, end: Deadline) -> Deadline {
+        let needed = self.finalists(lab).iter().map(|trial| self.cost(trial)).sum::<f64>();
+        end.earlier_by(Duration::from_secs_f64(needed))
+    }
+
+    pub fn run(&self, lab: &mut Lab) -> Result<Standings> {
+        let schedules = self.finalists(lab).iter().map(|trial| trial.schedule.clone()).collect_vec();
+        let to_beat = Some(f64::MAX);
+        let effort = Effort { budget: self.turn(), min_runs: 1, max_runs: 1000, to_beat };
+        let measurements = lab.runner.measure(&schedules, effort, ROUNDS as usize, Deadline::NEVER)?;
+        let (mut fresh, mut failed) = (Vec::new(), Vec::new());
+        for (text, measurement) in
+            schedules.into_iter().zip(measurements).filter_map(|(text, it)| Some((text, it?)))
+        {
+            match measurement.best_seconds() {
+                Some(seconds) => fresh.push((text, seconds)),
+                None => {
+                    let proposal = Proposal { text, origin: "final", predicted_seconds: None };
+                    failed.extend(lab.record(self.job, [(&proposal, measurement)])?);
+                }
+            }
+        }
+        let seconds_of = |proposal: &Proposal| {
+            let timed = fresh.iter().find(|(text, _)| *text == proposal.text).map(|&(_, seconds)| seconds);
+            timed.or_else(|| trial_of(&lab.leaders(self.job), proposal)?.measurement.best_seconds())
+        };
+        let (winner, seconds) =
+            fresh.iter().min_by(|a, b| a.1.total_cmp(&b.1)).cloned().with_context(|| {
+                let fault =
+                    lab.trials(self.job).iter().rev().find_map(|trial| trial.measurement.message.as_deref());
+                format!("no schedule passed its trial: {}", fault.unwrap_or("none was tried"))
+            })?;
+        Ok(Standings {
+            winner,
+            seconds,
+            first_seconds: seconds_of(self.first),
+            plain_seconds: seconds_of(self.plain),
+            failed,
+        })
+    }
+
+    /// The best schedule, then the first guess, the other leaders and the plain one, as time allows.
+    fn finalists<'l>(&self, lab: &'l Lab) -> Vec<&'l Trial> {
+        let leaders = lab.leaders(self.job);
+        let Some(&best) = leaders.first() else { return Vec::new() };
+        let [first, plain] = [self.first, self.plain].map(|proposal| trial_of(&leaders, proposal));
+        let others = first.into_iter().chain(leaders.iter().copied().take(LEADERS)).chain(plain);
+        let mut spare = self.budget.as_secs_f64() * LARGEST_SHARE;
+        let is_affordable = |trial: &&Trial| {
+            spare -= self.cost(trial);
+            spare >= 0.0 || trial.schedule == best.schedule
+        };
+        std::iter::once(best)
+            .chain(others)
+            .unique_by(|trial| &trial.schedule)
+            .take_while(is_affordable)
+            .collect()
+    }
+
+    fn turn(&self) -> Duration {
+        self.budget.mul_f64(SHARE).min(AT_MOST) / (ROUNDS * (LEADERS as u32 + 2))
+    }
+
+    /// The seconds that a finalist takes at most: compiling, its check, and its turns.
+    fn cost(&self, trial: &Trial) -> f64 {
+        let compiling = trial.measurement.compile_seconds.unwrap_or(0.0);
+        let run = trial.measurement.best_seconds().unwrap_or(0.0);
+        compiling + run + f64::from(ROUNDS) * (run + self.turn().as_secs_f64())
+    }
+}
+
+fn trial_of<'a>(trials: &[&'a Trial], proposal: &Proposal) -> Option<&'a Trial> {
+    trials.iter().copied().find(|trial| trial.schedule == proposal.text)
+}

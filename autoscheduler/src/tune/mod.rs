@@ -1,0 +1,111 @@
+//! The tuning loop: propose, compile, check, time, log and retrain until the budget ends.
+
+mod finals;
+mod learner;
+mod proposer;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use loopwright_core::schedule::Schedule;
+use loopwright_cost_model::Model;
+
+use finals::Finals;
+use learner::Learner;
+pub use learner::ModelError;
+use proposer::Proposer;
+
+use crate::lab::{Counts, Lab};
+use crate::measure::{Deadline, Turn};
+use crate::problem::Problem;
+use crate::worker::Job;
+
+/// The shares of the budget for the first search, and for the interpreter's check of the plain schedule.
+const FIRST_SEARCH: f64 = 0.2;
+const INTERPRETING: f64 = 0.02;
+const INTERPRETING_AT_MOST: Duration = Duration::from_secs(5);
+/// Searching and retraining may each take this share of the time that the last batch took.
+const THINKING: f64 = 0.3;
+/// After this many rounds without a new schedule, there are taken to be none.
+const FRUITLESS_ROUNDS: usize = 12;
+
+/// What tuning found. The times are fresh ones, from alternating runs.
+pub struct Tuned {
+    pub schedule: Schedule,
+    pub seconds: f64,
+    /// Of the schedule that the starting model chose. None if that failed.
+    pub first_seconds: Option<f64>,
+    pub plain_seconds: Option<f64>,
+    /// Of this run alone.
+    pub counts: Counts,
+    /// The trials that the log held already.
+    pub earlier_trials: usize,
+    /// Whether the interpreter had the time to vouch for the plain schedule.
+    pub is_confirmed: bool,
+    /// None if no trial came after the first retraining.
+    pub error: Option<ModelError>,
+    pub model: Model,
+}
+
+/// Tunes `problem`, which `job` describes to the worker, and goes on from what the lab's log holds.
+/// `progress` hears of the trials so far and the best seconds.
+pub fn tune(
+    problem: &Problem,
+    job: &Job,
+    model: Model,
+    lab: &mut Lab,
+    budget: Duration,
+    mut progress: impl FnMut(Counts, Option<f64>),
+) -> Result<Tuned> {
+    let end = Deadline::after(budget);
+    let is_confirmed =
+        lab.runner.load(job.clone(), budget.mul_f64(INTERPRETING).min(INTERPRETING_AT_MOST))?;
+    let earlier_trials = lab.trials(job).len();
+    let mut proposer = Proposer::new(problem, job, earlier_trials);
+    let (plain, favourites) =
+        (problem.plain(&model), proposer.favourites(&model, budget.mul_f64(FIRST_SEARCH))?);
+    let first = favourites.first().context("the search found no schedule")?.clone();
+    let finals = Finals { job, plain: &plain, first: &first, budget };
+    let mut learner = Learner::new(problem, job, model);
+    learner.observe(lab.trials(job))?;
+
+    // However short the budget, these two are tried, so that there is a checked answer.
+    let mut counts = Counts::default();
+    let mut started = Instant::now();
+    let mut trials = lab.try_out(job, &lab.untried(job, [first.clone(), plain.clone()]), Deadline::NEVER)?;
+    trials.extend(lab.try_out(job, &lab.untried(job, favourites), finals.start(lab, end))?);
+    let mut fruitless = 0;
+    loop {
+        counts.add(&trials);
+        learner.observe(&trials)?;
+        progress(counts, lab.best_seconds(job));
+        fruitless = if trials.is_empty() { fruitless + 1 } else { 0 };
+        let stop = finals.start(lab, end);
+        let left = stop.left().unwrap_or(Duration::MAX);
+        if left.is_zero() || fruitless >= FRUITLESS_ROUNDS {
+            break;
+        }
+        let thinking = started.elapsed().max(budget / 100).min(left).mul_f64(THINKING);
+        let proposals = {
+            let _turn = Turn::to_compute()?;
+            learner.retrain(thinking)?;
+            proposer.next_batch(learner.model(), lab, thinking)?
+        };
+        started = Instant::now();
+        trials = lab.try_out(job, &proposals, stop)?;
+    }
+
+    let result = finals.run(lab)?;
+    counts.add(&result.failed);
+    Ok(Tuned {
+        schedule: problem.parse(&result.winner)?,
+        seconds: result.seconds,
+        first_seconds: result.first_seconds,
+        plain_seconds: result.plain_seconds,
+        counts,
+        earlier_trials,
+        is_confirmed,
+        error: learner.error(),
+        model: learner.model().clone(),
+    })
+}

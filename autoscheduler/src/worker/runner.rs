@@ -1,0 +1,254 @@
+//! The parent's side: turns schedules into measurements, whatever becomes of the worker.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use loopwright_core::runtime::Buffer;
+
+use super::process::Process;
+use super::protocol::{Baseline, Fault, Load, Reply, Request};
+use crate::log::{Machine, Measurement, Outcome, Workload};
+use crate::measure::{Deadline, Effort, Turn, fastest};
+
+/// Compiling or running times out at this multiple of the plain schedule's time, plus the slack.
+const PATIENCE: f64 = 10.0;
+const COMPILE_SLACK: Duration = Duration::from_secs(5);
+const RUN_SLACK: Duration = Duration::from_secs(2);
+/// The plain schedule has nothing to be compared with.
+const LOAD_LIMIT: Duration = Duration::from_secs(600);
+/// Workers that may die in a row with no trial to blame.
+const RESTARTS: usize = 3;
+
+/// What a [`Runner`] tries schedules on.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub machine: Machine,
+    pub workload: Workload,
+    /// With none, they are random.
+    pub inputs: Option<Vec<Buffer>>,
+    pub seed: u64,
+}
+
+/// The plain schedule failed, so that there is nothing to check other schedules against.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot run the pipeline with the plain schedule: {message}")]
+pub struct Unusable {
+    pub outcome: Outcome,
+    pub message: String,
+}
+
+/// Keeps a worker alive from one trial to the next, and replaces it when it fails.
+pub struct Runner {
+    executable: PathBuf,
+    process: Option<Process>,
+    job: Option<Job>,
+    baseline: Baseline,
+}
+
+impl Runner {
+    /// `executable` must call [`serve`](super::serve) when given [`SUBCOMMAND`](super::SUBCOMMAND).
+    pub fn new(executable: &Path) -> Runner {
+        Runner { executable: executable.to_owned(), process: None, job: None, baseline: Baseline::default() }
+    }
+
+    /// Turns to another job, and says whether the interpreter could confirm the plain schedule's
+    /// output in the time given. The error is an [`Unusable`] where the job is at fault.
+    pub fn load(&mut self, job: Job, interpret_within: Duration) -> Result<bool> {
+        let _turn = Turn::to_compute()?;
+        self.job = Some(job);
+        self.baseline = self.send_job(Some(interpret_within))?;
+        Ok(self.baseline.is_confirmed)
+    }
+
+    /// Compiles distinct `schedules` on all cores, then checks and times them with the machine to
+    /// themselves. They take turns, for `effort` each in each of `rounds`, so that a slow spell of
+    /// the machine hits all alike. Those that are not reached by `deadline` have no measurement.
+    pub fn measure(
+        &mut self,
+        schedules: &[String],
+        effort: Effort,
+        rounds: usize,
+        deadline: Deadline,
+    ) -> Result<Vec<Option<Measurement>>> {
+        let entries = schedules.iter().map(|schedule| Entry { schedule, ..Entry::default() }).collect();
+        let mut batch = Batch { entries, effort, rounds, deadline, together: schedules.len() };
+        let mut restarts = 0;
+        while !batch.pending().is_empty() && !deadline.has_passed() {
+            let before = batch.pending().len();
+            let mut process = self.take_process()?;
+            let baseline = self.baseline;
+            let is_alive = batch.compile(&mut process, baseline)? && batch.time(&mut process, baseline)?;
+            self.process = is_alive.then_some(process);
+            restarts = if is_alive || batch.pending().len() < before { 0 } else { restarts + 1 };
+            if restarts > RESTARTS {
+                bail!(
+                    "the worker keeps dying between trials\nhelp: see whether the machine is out of memory"
+                );
+            }
+        }
+        Ok(batch.entries.into_iter().map(Entry::into_measurement).collect())
+    }
+
+    fn take_process(&mut self) -> Result<Process> {
+        if self.process.is_none() {
+            let _turn = Turn::to_compute()?;
+            self.send_job(None)?;
+        }
+        self.process.take().context("there is no worker")
+    }
+
+    /// A failure gets a second chance in a new worker, since the old one may have died of anything.
+    fn send_job(&mut self, interpret_within: Option<Duration>) -> Result<Baseline> {
+        match self.send_job_once(interpret_within)? {
+            Err(Fault { outcome: Outcome::Crash, .. }) => self.send_job_once(interpret_within)?,
+            other => other,
+        }
+        .map_err(|Fault { outcome, message }| Unusable { outcome, message }.into())
+    }
+
+    fn send_job_once(&mut self, interpret_within: Option<Duration>) -> Result<Result<Baseline, Fault>> {
+        let Job { machine, workload, inputs, seed } = self.job.as_ref().context("no job is loaded")?;
+        let mut process = self.process.take().map_or_else(|| Process::spawn(&self.executable), Ok)?;
+        let describe = |input: &Buffer| (input.element(), input.shape().to_vec());
+        let load = Load {
+            machine: machine.clone(),
+            workload: workload.clone(),
+            seed: *seed,
+            inputs: inputs.as_ref().map(|inputs| inputs.iter().map(describe).collect()),
+            interpret_within,
+        };
+        let payload: Vec<&[u8]> = inputs.iter().flatten().map(Buffer::bytes).collect();
+        process.send(&Request::Load(Box::new(load)), &payload);
+        Ok(process.receive("loading", LOAD_LIMIT).and_then(|reply| match reply {
+            Reply::Loaded(baseline) => {
+                self.process = Some(process);
+                Ok(baseline)
+            }
+            other => Err(unexpected(&other)),
+        }))
+    }
+}
+
+fn unexpected(reply: &Reply) -> Fault {
+    Fault::new(Outcome::Crash, format!("the worker unexpectedly said {reply:?}"))
+}
+
+fn limit(slack: Duration, usual_seconds: f64) -> Duration {
+    slack + Duration::from_secs_f64(PATIENCE * usual_seconds)
+}
+
+struct Batch<'a> {
+    entries: Vec<Entry<'a>>,
+    effort: Effort,
+    rounds: usize,
+    deadline: Deadline,
+    /// How many are compiled at once.
+    together: usize,
+}
+
+#[derive(Default)]
+struct Entry<'a> {
+    schedule: &'a str,
+    compile_seconds: Option<f64>,
+    /// Whether the present worker has its kernel.
+    is_ready: bool,
+    seconds: Vec<f64>,
+    fault: Option<Fault>,
+}
+
+impl Batch<'_> {
+    fn pending(&self) -> Vec<usize> {
+        let is_pending =
+            |&index: &usize| self.entries[index].seconds.is_empty() && self.entries[index].fault.is_none();
+        (0..self.entries.len()).filter(is_pending).collect()
+    }
+
+    /// Says whether the worker can go on.
+    fn compile(&mut self, process: &mut Process, baseline: Baseline) -> Result<bool> {
+        let _turn = Turn::to_compute()?;
+        self.entries.iter_mut().for_each(|entry| entry.is_ready = false);
+        let chosen: Vec<usize> = self.pending().into_iter().take(self.together).collect();
+        let schedules = chosen.iter().map(|&index| self.entries[index].schedule.to_owned()).collect();
+        // Half of the time is kept for what is under way, and for timing.
+        let within = self.deadline.left().map_or(Duration::MAX, |left| left / 2);
+        process.send(&Request::Compile { schedules, within }, &[]);
+        let mut under_way = Vec::new();
+        let fault = loop {
+            match process.receive("compiling", limit(COMPILE_SLACK, baseline.compile_seconds)) {
+                Ok(Reply::Idle) => return Ok(true),
+                Ok(Reply::Compiling(position)) => under_way.push(chosen[position]),
+                Ok(Reply::Compiled(position, result)) => {
+                    under_way.retain(|&index| index != chosen[position]);
+                    let entry = &mut self.entries[chosen[position]];
+                    entry.is_ready = result.is_ok();
+                    (entry.compile_seconds, entry.fault) = (result.clone().ok(), result.err());
+                }
+                Ok(other) => break unexpected(&other),
+                Err(fault) => break fault,
+            }
+        };
+        if fault.outcome == Outcome::Crash && under_way.len() > 1 {
+            // Any of them may be to blame, so go on with one at a time.
+            self.together = 1;
+        } else {
+            under_way.into_iter().for_each(|index| self.entries[index].fault = Some(fault.clone()));
+        }
+        Ok(false)
+    }
+
+    /// Says whether the worker can go on. After a wrong result it cannot: its memory may be spoiled.
+    fn time(&mut self, process: &mut Process, baseline: Baseline) -> Result<bool> {
+        let _turn = Turn::to_time()?;
+        for round in 0..self.rounds {
+            for entry in self.entries.iter_mut().filter(|entry| entry.is_ready) {
+                if self.deadline.has_passed() {
+                    return Ok(true);
+                }
+                if round > 0 && fastest(&entry.seconds).is_some_and(|best| self.effort.is_far_behind(best)) {
+                    continue;
+                }
+                if let Err(fault) = entry.take_turn(process, self.effort, baseline) {
+                    entry.fault = Some(fault);
+                    return Ok(false);
+                }
+                let rivals = entry.seconds.iter().copied().chain(self.effort.to_beat);
+                self.effort.to_beat = self.effort.to_beat.and(rivals.reduce(f64::min));
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl Entry<'_> {
+    /// The run that is checked is also the warm-up.
+    fn take_turn(&mut self, process: &mut Process, effort: Effort, baseline: Baseline) -> Result<(), Fault> {
+        let mut run = |request, limit| {
+            process.send(&request, &[]);
+            match process.receive("running", limit)? {
+                Reply::Ran(seconds) => Ok(seconds),
+                other => Err(unexpected(&other)),
+            }
+        };
+        let schedule = self.schedule.to_owned();
+        let usual = match fastest(&self.seconds) {
+            Some(seconds) => seconds,
+            None => {
+                run(Request::Check { schedule: schedule.clone() }, limit(RUN_SLACK, baseline.seconds))?[0]
+            }
+        };
+        let limit = limit(RUN_SLACK + effort.budget, usual * effort.min_runs as f64);
+        self.seconds.extend(run(Request::Time { schedule, effort }, limit)?);
+        Ok(())
+    }
+
+    fn into_measurement(self) -> Option<Measurement> {
+        let Entry { compile_seconds, seconds, fault, .. } = self;
+        let (outcome, seconds, message) = match fault {
+            Some(Fault { outcome, message }) => (outcome, Vec::new(), Some(message)),
+            None if seconds.is_empty() => return None,
+            None => (Outcome::Ok, seconds, None),
+        };
+        Some(Measurement { outcome, compile_seconds, seconds, message })
+    }
+}

@@ -1,0 +1,151 @@
+//! The worker's side: compiles, checks and times what the parent asks for.
+
+use std::io::{self, BufRead, Read};
+use std::sync::mpsc::{self, Sender};
+use std::time::{Duration, Instant};
+use std::{process, thread};
+
+use anyhow::Result;
+use loopwright_core::compare::compare;
+use loopwright_core::options::Options;
+use loopwright_core::pipeline::Pipeline;
+use loopwright_core::runtime::{Arguments, Buffer, Kernel};
+use loopwright_core::{compile, schedule};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::protocol::{self, Baseline, Fault, Load, Reply, Request};
+use super::reference::{Witness, poison};
+use crate::data::{output_buffers, random_arguments};
+use crate::log::{Outcome, parse_schedule};
+use crate::measure::{Effort, repeat, time_once};
+
+/// Answers requests on standard input until it is closed, as it is when the parent dies.
+pub fn serve() -> Result<()> {
+    let (sender, requests) = mpsc::channel();
+    // A thread of its own notices the end of the input even while a kernel hangs.
+    thread::spawn(move || process::exit(listen(&sender).is_err().into()));
+    let mut bench = None;
+    for (request, inputs) in requests {
+        let answer = match (request, &mut bench) {
+            (Request::Load(load), bench) => {
+                *bench = None;
+                Bench::load(&load, inputs).map(|loaded| Reply::Loaded(bench.insert(loaded).baseline))
+            }
+            (_, None) => Err(Fault::error("no pipeline is loaded")),
+            (Request::Compile { schedules, within }, Some(bench)) => Ok(bench.compile(&schedules, within)),
+            (Request::Check { schedule }, Some(bench)) => bench.check(&schedule),
+            (Request::Time { schedule, effort }, Some(bench)) => bench.time(&schedule, effort),
+        };
+        protocol::send(io::stdout().lock(), &answer.unwrap_or_else(Reply::Failed))?;
+    }
+    Ok(())
+}
+
+fn listen(requests: &Sender<(Request, Vec<Buffer>)>) -> Result<()> {
+    let (mut stdin, mut line) = (io::stdin().lock(), String::new());
+    while stdin.read_line(&mut line)? > 0 {
+        let (request, mut inputs) = (serde_json::from_str(&std::mem::take(&mut line))?, Vec::new());
+        if let Request::Load(load) = &request {
+            for (element, shape) in load.inputs.iter().flatten() {
+                let mut input = Buffer::new(*element, shape)?;
+                stdin.read_exact(input.bytes_mut())?;
+                inputs.push(input);
+            }
+        }
+        requests.send((request, inputs))?;
+    }
+    Ok(())
+}
+
+/// If the parent is not there to hear, the listening thread is about to end this process.
+fn reply(reply: &Reply) {
+    let _ = protocol::send(io::stdout().lock(), reply);
+}
+
+/// One pipeline, its data, and the kernels under trial.
+struct Bench {
+    pipeline: Pipeline,
+    options: Options,
+    arguments: Arguments,
+    expected: Vec<Buffer>,
+    outputs: Vec<Buffer>,
+    baseline: Baseline,
+    /// By schedule, with the seconds that each took to compile.
+    kernels: FxHashMap<String, (Kernel, f64)>,
+}
+
+impl Bench {
+    fn load(load: &Load, inputs: Vec<Buffer>) -> Result<Bench, Fault> {
+        let Load { machine, workload, seed, .. } = load;
+        let (pipeline, sizes) = (workload.pipeline().map_err(Fault::error)?, &workload.sizes);
+        let options = Options { target: machine.target.clone(), strict_float: machine.strict_float };
+        let mut arguments = random_arguments(&pipeline, sizes, *seed).map_err(Fault::error)?;
+        if load.inputs.is_some() {
+            arguments.inputs = inputs;
+        }
+        let mut expected = output_buffers(&pipeline, sizes).map_err(Fault::error)?;
+        poison(&mut expected);
+
+        let plain = schedule::plain(&pipeline, &options.target).to_string();
+        let (kernel, compile_seconds) = build(&pipeline, &plain, &options)?;
+        let seconds = time_once(&kernel, &arguments, &mut expected).map_err(Fault::error)?;
+        let mut baseline = Baseline { compile_seconds, seconds, is_confirmed: false };
+        if let Some(within) = load.interpret_within {
+            let witness = Witness { pipeline: &pipeline, strict_float: options.strict_float, within };
+            baseline.is_confirmed = witness.confirms(&arguments, &expected)?
+                || witness.confirms_in_small(&kernel, sizes, *seed)?;
+        }
+        let kernels = FxHashMap::from_iter([(plain, (kernel, compile_seconds))]);
+        Ok(Bench { pipeline, options, arguments, outputs: expected.clone(), expected, baseline, kernels })
+    }
+
+    fn compile(&mut self, schedules: &[String], within: Duration) -> Reply {
+        let Bench { pipeline, options, kernels, .. } = self;
+        kernels.retain(|schedule, _| schedules.contains(schedule));
+        let mut missing = Vec::new();
+        for (index, schedule) in schedules.iter().enumerate() {
+            match kernels.get(schedule) {
+                Some(&(_, seconds)) => reply(&Reply::Compiled(index, Ok(seconds))),
+                None => missing.push((index, schedule)),
+            }
+        }
+        let start = Instant::now();
+        // A bridge hands out the schedules in order, so the most promising ones beat the deadline.
+        let built = missing.into_iter().par_bridge().filter(|_| start.elapsed() < within).filter_map(
+            |(index, schedule)| {
+                reply(&Reply::Compiling(index));
+                let built = build(pipeline, schedule, options);
+                reply(&Reply::Compiled(index, built.as_ref().map(|built| built.1).map_err(Fault::clone)));
+                Some((schedule.clone(), built.ok()?))
+            },
+        );
+        kernels.extend(built.collect::<Vec<_>>());
+        Reply::Idle
+    }
+
+    fn check(&mut self, schedule: &str) -> Result<Reply, Fault> {
+        poison(&mut self.outputs);
+        let seconds = self.run(schedule)?;
+        compare(&self.pipeline, self.options.strict_float, &self.expected, &self.outputs)
+            .map_err(|mismatch| Fault::new(Outcome::Wrong, mismatch))?;
+        Ok(Reply::Ran(vec![seconds]))
+    }
+
+    fn time(&mut self, schedule: &str, effort: Effort) -> Result<Reply, Fault> {
+        repeat(effort, || self.run(schedule)).map(Reply::Ran)
+    }
+
+    fn run(&mut self, schedule: &str) -> Result<f64, Fault> {
+        let (kernel, _) = self.kernels.get(schedule).ok_or_else(|| Fault::error("it was not compiled"))?;
+        time_once(kernel, &self.arguments, &mut self.outputs).map_err(Fault::error)
+    }
+}
+
+/// The kernel for a schedule's text, and the seconds that it took to make.
+fn build(pipeline: &Pipeline, schedule: &str, options: &Options) -> Result<(Kernel, f64), Fault> {
+    let schedule = parse_schedule(schedule, pipeline).map_err(Fault::error)?;
+    let start = Instant::now();
+    let kernel = compile(pipeline, &schedule, options).map_err(Fault::error)?;
+    Ok((kernel, start.elapsed().as_secs_f64()))
+}

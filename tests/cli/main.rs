@@ -6,3 +6,5 @@ mod errors;
 mod files;
 mod folder;
 mod targets;
+mod tuning;
+mod worker;

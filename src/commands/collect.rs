@@ -1,0 +1,110 @@
+//! `loopwright collect`.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, value_parser};
+use loopwright_autoscheduler::collect::Collector;
+use loopwright_autoscheduler::lab::Counts;
+use loopwright_autoscheduler::measure::Deadline;
+use loopwright_autoscheduler::problem::Problem;
+use loopwright_autoscheduler::random;
+use loopwright_core::options::Options;
+
+use super::flags::{CompileFlags, ModelFlags, ReportFlags, duration};
+use super::trials::{load_model, open_lab, pipeline_name, progress_bar};
+use crate::{Bindings, Pipeline};
+
+/// Time many schedules of many pipelines, for `train`
+#[derive(Args, Debug)]
+#[command(after_help = "Example:\n  loopwright collect --seeds 0..1000 --budget 8h --log timings.jsonl")]
+pub struct Collect {
+    /// Pipelines to time at their estimates, before any random ones
+    #[arg(value_name = "FILE", required_unless_present = "seeds")]
+    files: Vec<PathBuf>,
+
+    /// The random pipelines from A up to B, which is left out
+    #[arg(long, value_name = "A..B", value_parser = seeds)]
+    seeds: Option<Range<u64>>,
+
+    /// Append every trial to this log, and skip what it holds
+    #[arg(long, value_name = "FILE")]
+    log: PathBuf,
+
+    /// Stop after this long, as in 90s or 8h [default: when all are done]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    budget: Option<Duration>,
+
+    /// The trials for each pipeline, with those in the log
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = value_parser!(u16).range(1..))]
+    trials: u16,
+
+    #[command(flatten)]
+    model: ModelFlags,
+
+    #[command(flatten)]
+    compile: CompileFlags,
+
+    #[command(flatten)]
+    report: ReportFlags,
+}
+
+impl Collect {
+    pub fn execute(self) -> Result<()> {
+        let deadline = self.budget.map_or(Deadline::NEVER, Deadline::after);
+        let compiler = self.compile.compiler();
+        compiler.target.check_runnable()?;
+        let (model, options) = (load_model(self.model.weights.as_deref())?, compiler.options());
+        let named = self.named_problems(&options)?;
+        let seeds = self.seeds.clone().unwrap_or_default();
+        let mut collector = Collector {
+            lab: open_lab(Some(&self.log))?,
+            model: &model,
+            seed: self.model.seed,
+            trials_each: self.trials.into(),
+            deadline,
+            counts: Counts::default(),
+        };
+
+        let progress = progress_bar((seeds.end - seeds.start).saturating_add(named.len() as u64));
+        let random = seeds.map(|seed| random_problem(seed, &options));
+        for problem in named.into_iter().map(Ok).chain(random).take_while(|_| !deadline.has_passed()) {
+            let problem = problem?;
+            let name = &problem.name;
+            progress.set_message(format!("{name}; {}", describe(collector.counts)));
+            collector.collect(&problem).with_context(|| format!("cannot collect for `{name}`"))?;
+            progress.inc(1);
+        }
+        drop(progress);
+        self.report.print(&collector.counts, &(describe(collector.counts) + "\n"))
+    }
+
+    fn named_problems(&self, options: &Options) -> Result<Vec<Problem>> {
+        let load = |file: &PathBuf| {
+            let pipeline = Pipeline::load(file)?;
+            let sizes = Bindings::new(&pipeline).sizes();
+            let sizes = sizes.with_context(|| format!("cannot find the sizes of `{}`", file.display()))?;
+            Problem::new(&pipeline_name(file), &pipeline.inner, &sizes, options.clone())
+        };
+        self.files.iter().map(load).collect()
+    }
+}
+
+fn random_problem(seed: u64, options: &Options) -> Result<Problem> {
+    let pipeline = random::pipeline(seed)?;
+    let sizes = random::sizes(&pipeline, i32::MAX)?;
+    Problem::new(&random::name(seed), &pipeline, &sizes, options.clone())
+}
+
+fn describe(Counts { trials, timeouts, failures }: Counts) -> String {
+    format!("{trials} trials, {timeouts} timed out, {failures} failed")
+}
+
+fn seeds(text: &str) -> Result<Range<u64>> {
+    let ends = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+    let seeds = ends.context("give two whole numbers, as in 0..100")?;
+    ensure!(!seeds.is_empty(), "the range is empty, since its end is left out");
+    Ok(seeds)
+}

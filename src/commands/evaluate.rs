@@ -1,0 +1,59 @@
+//! `loopwright evaluate`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use loopwright_autoscheduler::samples::samples;
+use loopwright_cost_model::{Evaluation, Scores, evaluate};
+use serde::Serialize;
+
+use super::flags::ReportFlags;
+use super::trials::{load_model, read_logs};
+
+/// Score a cost model on logs of trials
+#[derive(Args, Debug)]
+#[command(after_help = "Example:\n  loopwright evaluate held-out.jsonl --weights model.safetensors")]
+pub struct Evaluate {
+    /// Logs from `collect` or `autotune`; those that end in .zst are compressed
+    #[arg(value_name = "LOG", required = true)]
+    logs: Vec<PathBuf>,
+
+    /// The cost model's weights [default: those built in]
+    #[arg(long, value_name = "FILE")]
+    weights: Option<PathBuf>,
+
+    #[command(flatten)]
+    report: ReportFlags,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    model: Scores,
+    baseline: Scores,
+    trials: usize,
+    pipelines: usize,
+}
+
+impl Evaluate {
+    pub fn execute(self) -> Result<()> {
+        let model = load_model(self.weights.as_deref())?;
+        print(&self.report, &evaluate(&model, &samples(&read_logs(&self.logs)?)?)?, "in the logs")
+    }
+}
+
+/// `which` says where the pipelines are from.
+pub fn print(report: &ReportFlags, evaluation: &Evaluation, which: &str) -> Result<()> {
+    let Evaluation { samples: trials, groups: pipelines, model, baseline } = *evaluation;
+    let row = |label: &str, Scores { rank_correlation, top1, top5, log_error }| {
+        format!("{label:<12}{rank_correlation:>16.3}{top1:>7.3}{top5:>7.3}{log_error:>11.3}\n")
+    };
+    let text = format!(
+        "{trials} trials of the {pipelines} pipelines {which}\n{:12}rank correlation  top-1  top-5  log error\n{}{}",
+        "",
+        row("model", model),
+        row("no learning", baseline)
+    );
+    report.print(&Report { model, baseline, trials, pipelines }, &text)
+}

@@ -1,0 +1,55 @@
+//! `loopwright train`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, value_parser};
+use loopwright_autoscheduler::measure::Turn;
+use loopwright_autoscheduler::samples::samples;
+use loopwright_cost_model::{Model, TrainOptions, evaluate, train};
+
+use super::flags::ReportFlags;
+use super::trials::read_logs;
+use crate::files::Destination;
+
+/// Fit the cost model to logs of trials
+#[derive(Args, Debug)]
+#[command(after_help = "Example:\n  loopwright train timings.jsonl -o model.safetensors")]
+pub struct Train {
+    /// Logs from `collect` or `autotune`; those that end in .zst are compressed
+    #[arg(value_name = "LOG", required = true)]
+    logs: Vec<PathBuf>,
+
+    /// Write the weights here
+    #[arg(short = 'o', value_name = "FILE")]
+    destination: PathBuf,
+
+    /// Fine-tune these weights [default: start from the hand-set prices]
+    #[arg(long, value_name = "FILE")]
+    weights: Option<PathBuf>,
+
+    /// The most steps of the optimizer
+    #[arg(long, value_name = "N", default_value_t = TrainOptions::default().steps as u32, value_parser = value_parser!(u32).range(1..))]
+    steps: u32,
+
+    /// Seeds the order of the trials, and the choice of pipelines to hold out
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+
+    #[command(flatten)]
+    report: ReportFlags,
+}
+
+impl Train {
+    pub fn execute(self) -> Result<()> {
+        let destination = Destination::new(&self.destination)?;
+        let start = self.weights.as_deref().map_or_else(|| Ok(Model::untrained()), Model::load)?;
+        let history = read_logs(&self.logs)?;
+        let _turn = Turn::to_compute()?;
+        let samples = samples(&history)?;
+        let options = TrainOptions { steps: self.steps as usize, seed: self.seed, ..TrainOptions::default() };
+        let model = train(&start, &samples, &options)?;
+        destination.write(model.to_bytes()?)?;
+        super::evaluate::print(&self.report, &evaluate(&model, &samples)?, "that it was trained on")
+    }
+}

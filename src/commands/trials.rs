@@ -1,0 +1,59 @@
+//! What the commands that write or read logs of trials share.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use loopwright_autoscheduler::lab::{Counts, Lab};
+use loopwright_autoscheduler::log::{History, Log, Trial};
+use loopwright_cost_model::Model;
+
+/// Warnings about a log beyond this many are only counted.
+const WARNINGS_SHOWN: usize = 5;
+
+/// A lab whose worker is this executable.
+pub fn open_lab(log: Option<&Path>) -> Result<Lab> {
+    let log = log.map(Log::open).transpose()?.unwrap_or_default();
+    warn_of_skipped_lines(log.history());
+    Ok(Lab::new(&std::env::current_exe().context("cannot find this executable, to start a worker")?, log))
+}
+
+/// The model in `weights`, or else the built-in one.
+pub fn load_model(weights: Option<&Path>) -> Result<Model> {
+    weights.map_or_else(|| Ok(Model::shipped()), Model::load)
+}
+
+pub fn read_logs(paths: &[PathBuf]) -> Result<History> {
+    History::read(paths).inspect(warn_of_skipped_lines)
+}
+
+fn warn_of_skipped_lines(history: &History) {
+    history.warnings.iter().take(WARNINGS_SHOWN).for_each(|warning| super::warn(warning));
+    if history.warnings.len() > WARNINGS_SHOWN {
+        super::warn(&format!("and {} more like these", history.warnings.len() - WARNINGS_SHOWN));
+    }
+}
+
+/// `counts` is of the last of `trials`.
+pub fn warn_of_failures(counts: Counts, trials: &[Trial]) {
+    let last =
+        trials.iter().rfind(|trial| trial.measurement.outcome.is_failure()).filter(|_| counts.failures > 0);
+    if let Some(message) = last.and_then(|trial| trial.measurement.message.as_ref()) {
+        super::warn(&format!(
+            "{} trials failed, which is a bug in Loopwright; the last: {message}",
+            counts.failures
+        ));
+    }
+}
+
+/// What the log calls the pipeline in `file`.
+pub fn pipeline_name(file: &Path) -> String {
+    file.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A bar on standard error, if that is a terminal, which goes away when it is dropped. It has no
+/// thread of its own to redraw it, since that would disturb the timings.
+pub fn progress_bar(length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:30} {elapsed:>4}  {msg}").expect("the template is valid");
+    ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
+}

@@ -1,0 +1,104 @@
+//! `autotune`, `collect`, `train` and `evaluate`.
+
+use std::collections::HashSet;
+use std::fs;
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::folder::{BLUR, Folder};
+
+/// The whole lines of one kind in `log.jsonl`.
+fn records(folder: &Folder, kind: &str) -> Vec<Value> {
+    let text = fs::read_to_string(folder.path("log.jsonl")).unwrap_or_default();
+    let records = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    records.filter(|record| record["kind"] == kind).collect()
+}
+
+#[track_caller]
+fn assert_none_repeats(trials: &[Value]) {
+    let distinct: HashSet<_> = trials.iter().map(|trial| (&trial["pipeline"], &trial["schedule"])).collect();
+    assert_eq!(distinct.len(), trials.len());
+}
+
+#[test]
+fn autotune_writes_a_right_output_a_schedule_and_weights() {
+    let folder = Folder::blur();
+    let report = folder
+        .json("autotune p.lw --input in.npy --output tuned.npy --budget 2s -o best --save-weights learned");
+    assert!(report["seconds"].as_f64().unwrap() <= report["first_seconds"].as_f64().unwrap());
+    assert!(report["trials"].as_u64().unwrap() >= 2);
+    assert_eq!(report["failures"], 0);
+    assert_eq!(report["schedule"], folder.text("best"));
+
+    folder.ok("run p.lw --input in.npy --output expected.npy --interpret");
+    folder.ok("run p.lw --input in.npy --output again.npy --schedule best");
+    assert_eq!(folder.load::<u8>("tuned.npy"), folder.load("expected.npy"));
+    assert_eq!(folder.load::<u8>("again.npy"), folder.load("expected.npy"));
+    folder.ok("schedule p.lw --weights learned");
+}
+
+#[test]
+fn autotune_goes_on_from_a_torn_log() {
+    let folder = Folder::with(BLUR);
+    let line = "autotune p.lw --log log.jsonl --budget";
+    // With no time at all, only the plain schedule and the first guess are tried.
+    assert_eq!(folder.json(&format!("{line} 0s"))["trials"], 2);
+    assert_eq!(folder.json(&format!("{line} 0s"))["trials"], 0);
+    let log = folder.text("log.jsonl");
+    folder.write("log.jsonl", &log[..log.len() - 20]);
+
+    let output = folder.command(&format!("{line} 2s")).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("warning: log.jsonl:4: skipped a torn line"));
+    let printed = crate::folder::succeeded(output);
+    assert!(printed.contains("after 1 in the log"), "{printed}");
+    folder.write("printed.schedule", printed);
+    folder.ok("emit p.lw --schedule printed.schedule --as loops");
+
+    let trials = records(&folder, "trial");
+    assert!(trials.iter().any(|trial| trial["origin"] == "plain"), "the torn trial is made again");
+    assert_none_repeats(&trials);
+    assert_eq!((records(&folder, "machine").len(), records(&folder, "pipeline").len()), (1, 1));
+}
+
+#[test]
+fn bad_logs_and_inputs_stop_autotune_before_it_writes_anything() {
+    let folder = Folder::with("input a: u8[x] estimate [9]\noutput b(x) like a = a(x + 1)");
+    folder.write("best", "old");
+    folder.fails("autotune p.lw --log p.lw -o best", &["not a Loopwright log"]);
+    folder.fails("autotune p.lw --log log.zst -o best", &["compressed"]);
+    folder.save("short.npy", &[9], &[0_u8; 9]);
+    folder.fails("autotune p.lw --input short.npy -o best", &["`a`"]);
+    assert_eq!(folder.text("best"), "old");
+}
+
+#[test]
+fn collect_resumes_after_a_kill_and_its_log_trains_a_model() {
+    let folder = Folder::with(BLUR);
+    let line = "collect p.lw --seeds 5..8 --trials 4 --log log.jsonl";
+    let mut first = folder.command(line).stdout(Stdio::null()).spawn().unwrap();
+    while records(&folder, "trial").is_empty() && first.try_wait().unwrap().is_none() {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    first.kill().unwrap();
+    first.wait().unwrap();
+    let before = records(&folder, "trial");
+
+    let report = folder.json(line);
+    let trials = records(&folder, "trial");
+    let faults: Vec<_> =
+        trials.iter().filter(|trial| trial["outcome"] != "ok").map(Value::to_string).collect();
+    assert_eq!(report["failures"], 0, "{faults:#?}");
+    assert_eq!(report["trials"], trials.len() - before.len());
+    assert!(!before.is_empty() && trials.starts_with(&before));
+    assert_none_repeats(&trials);
+    assert_eq!((records(&folder, "pipeline").len(), trials.len()), (4, 16));
+    assert_eq!(folder.json(line)["trials"], 0);
+
+    folder.ok("train log.jsonl -o weights --steps 20");
+    let scores = folder.json("evaluate log.jsonl --weights weights");
+    assert!((-1.0..=1.0).contains(&scores["rank_correlation"].as_f64().unwrap()));
+    assert!(scores["top1"].as_f64().unwrap() > 0.0);
+    assert_eq!(scores["top5"], 1.0, "five picks out of four include the best");
+}

@@ -19,9 +19,9 @@
 //! let pipeline = Pipeline::parse("input a: u8[x, y]  output b(x, y) like a = a(x, y) + 1")?;
 //! let schedule = Schedule::parse("b.prefetch(a, y, y, 2)", &pipeline)?;
 //! let mut compiler = Compiler::new(Target::host());
-//! assert!(compiler.emit(&pipeline, &schedule, Emit::Loops)?.contains("prefetch"));
+//! assert!(compiler.emit(&pipeline, &schedule, Emit::Loops)?.contains("prefetch a["));
 //! compiler.add_pass("drop-prefetches", drop_prefetches)?;
-//! assert!(!compiler.emit(&pipeline, &schedule, Emit::Loops)?.contains("prefetch"));
+//! assert!(!compiler.emit(&pipeline, &schedule, Emit::Loops)?.contains("prefetch a["));
 //! # Ok::<(), loopwright::Error>(())
 //! ```
 

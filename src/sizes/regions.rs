@@ -9,9 +9,6 @@ use loopwright_core::runtime::Range;
 
 use super::{Fields, Given};
 
-/// For a dimension that no output has: a picture's width and height, and then its channels.
-const USUAL_EXTENTS: [i32; 3] = [1024, 1024, 3];
-
 /// Adds the inputs to `sizes`, which has the outputs and the parameters.
 pub fn add_inputs(pipeline: &Pipeline, given: &Given, fields: &Fields, sizes: &mut Sizes) -> Result<()> {
     let model = sizes.buffers.values().rev().max_by_key(|shape| shape.len()).cloned().unwrap_or_default();
@@ -20,7 +17,7 @@ pub fn add_inputs(pipeline: &Pipeline, given: &Given, fields: &Fields, sizes: &m
         let range = |dim: usize| {
             let extent = fields.extent(input.name, dim).unwrap_or_else(|| {
                 guessed.push((input.name, dim));
-                model.get(dim).map_or(USUAL_EXTENTS[dim.min(2)], |range| range.extent)
+                guess(&model, dim)
             });
             Range { min: fields.min(input.name, dim), extent }
         };
@@ -32,6 +29,15 @@ pub fn add_inputs(pipeline: &Pipeline, given: &Given, fields: &Fields, sizes: &m
         return Ok(());
     }
     grow_to_fit(pipeline, given, sizes)
+}
+
+/// The extent of `output` in dimension `dim`, or else that of a square picture with three channels.
+fn guess(output: &[Range], dim: usize) -> i32 {
+    match (output.get(dim), dim) {
+        (Some(range), _) => range.extent,
+        (None, 0 | 1) => output.first().map_or(1024, |range| range.extent),
+        (None, _) => 3,
+    }
 }
 
 /// Where the region read does not depend on the guesses, it is a better shape than they are. Behind

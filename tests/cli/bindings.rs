@@ -43,6 +43,8 @@ fn an_input_without_a_size_holds_what_is_read() {
     assert_eq!(sizes(stencil, ""), "b 30x20, a 32x39x2");
     let bordered = "input a: u8[x, y]\ne = repeat_edge(a)\noutput b(x, y) = e(x - 1, y) + e(x + 1, y + 1)";
     assert_eq!(sizes(bordered, "--size 30x20"), "b 30x20, a 30x20");
+    let rows = "input a: u8[x, y]\noutput b(y) estimate [20] = sum(k in a.x, a(k, y))\noutput c() = sum(k in a.y, b(k))";
+    assert_eq!(sizes(rows, ""), "b 20, a 20x20");
     let outgrown = "input a: u8[x] estimate [12]\noutput b(x) estimate [10] = a(x + 2)";
     assert_eq!(sizes(outgrown, "--size 50"), "b 50, a 52");
 }

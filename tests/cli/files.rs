@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
 
 use image::codecs::jpeg::JpegEncoder;
 use image::{ColorType, GrayImage, ImageBuffer, ImageEncoder, Luma, RgbaImage};
@@ -23,11 +24,7 @@ fn copy(folder: &Folder, from: &str, to: &str) {
 
 /// What an input of this declaration sees of a file.
 #[track_caller]
-fn seen<T: Deserialize>(
-    declaration: &str,
-    name: &str,
-    write: impl Fn(&std::path::Path),
-) -> (Vec<u64>, Vec<T>) {
+fn seen<T: Deserialize>(declaration: &str, name: &str, write: impl Fn(&Path)) -> (Vec<u64>, Vec<T>) {
     let folder = copier(declaration);
     write(&folder.path(name));
     copy(&folder, name, "seen.npy");
@@ -78,7 +75,7 @@ fn arrays_that_cannot_be_inputs_are_refused() {
 
 #[test]
 fn colour_is_planar_and_channels_follow_the_declaration() {
-    let rgba = |path: &std::path::Path| {
+    let rgba = |path: &Path| {
         RgbaImage::from_raw(2, 1, vec![255, 0, 0, 40, 50, 50, 50, 80]).unwrap().save(path).unwrap();
     };
     assert_eq!(
@@ -88,7 +85,7 @@ fn colour_is_planar_and_channels_follow_the_declaration() {
     assert_eq!(seen::<u8>("u8[x, y, c] estimate [9, 9, 3]", "a.TIFF", rgba).1, [255, 50, 0, 50, 0, 50]);
     assert_eq!(seen::<u8>("u8[x, y]", "a.png", rgba), (vec![1, 2], vec![54, 50]));
 
-    let gray = |path: &std::path::Path| GrayImage::from_raw(1, 1, vec![51]).unwrap().save(path).unwrap();
+    let gray = |path: &Path| GrayImage::from_raw(1, 1, vec![51]).unwrap().save(path).unwrap();
     assert_eq!(seen::<u8>("u8[x, y, c = 4]", "a.png", gray).1, [51, 51, 51, 255]);
     assert_eq!(seen::<u16>("u16[x, y]", "a.png", gray).1, [51 * 257]);
     assert!((seen::<f32>("f32[x, y]", "a.png", gray).1[0] - 0.2).abs() < 1e-7);
@@ -109,8 +106,8 @@ fn every_16_bit_level_survives() {
 #[test]
 fn palettes_and_progressive_scans_are_decoded() {
     let fixture = |name: &'static str| {
-        move |path: &std::path::Path| {
-            drop(fs::copy(in_repository("tests/cli/fixtures").join(name), path).unwrap())
+        move |path: &Path| {
+            fs::copy(in_repository("tests/cli/fixtures").join(name), path).unwrap();
         }
     };
     assert_eq!(seen::<u8>("u8[x, y, c]", "a.png", fixture("paletted.png")).1, [10, 40, 20, 50, 30, 60]);
@@ -120,7 +117,7 @@ fn palettes_and_progressive_scans_are_decoded() {
 
 #[test]
 fn a_photograph_is_turned_upright() {
-    let turned = |path: &std::path::Path| {
+    let turned = |path: &Path| {
         // One tag, orientation 6: the left of the stored picture is its top.
         let exif = b"MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
         let picture = GrayImage::from_fn(16, 8, |x, _| Luma([if x < 8 { 0 } else { 255 }]));

@@ -18,5 +18,5 @@ pub enum CompileError {
 }
 
 pub fn compile(pipeline: &Pipeline, schedule: &Schedule, options: &Options) -> Result<Kernel, CompileError> {
-    Ok(codegen::jit(&lower(&schedule.apply(pipeline)?, options)?, options)?)
+    Ok(codegen::jit(&lower(&schedule.apply_under(pipeline, options.strict_float)?, options)?, options)?)
 }

@@ -141,7 +141,12 @@ impl Compiler {
         schedule: &Schedule,
         observer: &mut dyn FnMut(&str, Duration, &Module),
     ) -> anyhow::Result<Module> {
-        Ok(self.passes.run(&schedule.0.apply(&pipeline.inner)?, &self.options(), observer)?)
+        let options = self.options();
+        Ok(self.passes.run(
+            &schedule.0.apply_under(&pipeline.inner, options.strict_float)?,
+            &options,
+            observer,
+        )?)
     }
 }
 

@@ -25,9 +25,9 @@ impl Schedule {
         self.plan(pipeline, false)
     }
 
-    /// As [`Schedule::apply`], but also refuses to regroup a sum or a product of floats.
-    pub fn apply_strict(&self, pipeline: &Pipeline) -> Result<Plan, ScheduleError> {
-        self.plan(pipeline, true)
+    /// As [`Schedule::apply`], but with `strict_float` refuses to regroup a sum or a product of floats.
+    pub fn apply_under(&self, pipeline: &Pipeline, strict_float: bool) -> Result<Plan, ScheduleError> {
+        self.plan(pipeline, strict_float)
     }
 
     /// `pipeline` with the Funcs that this schedule's wrappers, clones and `rfactor`s add. It does

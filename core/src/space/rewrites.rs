@@ -27,7 +27,7 @@ pub fn factorings(pipeline: &Pipeline, graph: &Graph, strict_float: bool) -> Vec
     let total: f64 = stages().map(|(func, stage)| work(func, &graph.funcs[func].stages[stage])).sum();
     let is_legal = |chain: &Chain| {
         let schedule = Schedule { chains: vec![chain.clone()] };
-        if strict_float { schedule.apply_strict(pipeline) } else { schedule.apply(pipeline) }.is_ok()
+        schedule.apply_under(pipeline, strict_float).is_ok()
     };
     let mut ways: Vec<Vec<Chain>> = Vec::new();
     for (func, index) in stages() {

@@ -85,7 +85,7 @@ fn build(
 ) -> Result<Kernel, CompileError> {
     let mut passes = Passes::default();
     passes.add("check-accesses", if checked { checked::check_accesses } else { |_: &mut _| {} });
-    let module = passes.run(&schedule.apply(pipeline)?, options, &mut |_, _, _| {})?;
+    let module = passes.run(&schedule.apply_under(pipeline, true)?, options, &mut |_, _, _| {})?;
     Ok(codegen::jit(&module, options)?)
 }
 
@@ -102,7 +102,6 @@ fn try_schedule(
         build(pipeline, schedule, &options, seed % 3 == 0 || env::var("CHECK").is_ok())
     });
     let kernel = kernel.map_err(|_| "the compiler panicked")?.map_err(|error| error.to_string())?;
-    let is_exact = !any_directive(schedule, |directive| matches!(directive, Directive::Rfactor { .. }));
     let mut compared = 0;
     for Case { arguments, expected } in cases {
         let mut actual = expected.clone();
@@ -114,7 +113,7 @@ fn try_schedule(
             arguments.inputs[0].shape().iter().map(|range| range.extent).collect::<Vec<_>>()
         );
         match kernel.run(arguments, &mut actual) {
-            Ok(()) => compare(pipeline, is_exact, expected, &actual)
+            Ok(()) => compare(pipeline, true, expected, &actual)
                 .map_err(|mismatch| format!("{size}: {mismatch}"))?,
             Err(error) if error.0.contains("schedule") && any_directive(schedule, may_overrun) => continue,
             Err(error) => return Err(format!("{size}: {error}")),

@@ -85,7 +85,9 @@ impl<'a> Stage<'a> {
             .collect();
 
         let mut values = loops.iter().map(|each| (each.label, &each.origin + Expr::var(each.var))).collect();
-        let mut guards: Vec<Expr> = steps.iter().rev().filter_map(|step| undo(step, &mut values)).collect();
+        let mut overrun = FxHashSet::default();
+        let mut guards: Vec<Expr> =
+            steps.iter().rev().filter_map(|step| undo(step, &mut values, &mut overrun)).collect();
         let predicates =
             definition.predicate.iter().flat_map(Expr::conjuncts).filter(|part| !part.reads_memory());
         guards.extend(predicates.map(|part| part.substitute_all(&values)));
@@ -242,34 +244,39 @@ fn step(
 }
 
 /// Replaces the values of the variables that `step` made by those that it consumed, and returns the
-/// guard that it needs.
-fn undo(step: &Step, values: &mut FxHashMap<Name, Expr>) -> Option<Expr> {
+/// guard that it needs. `overrun` holds the variables that may pass their ends.
+///
+/// A promise is about the whole value, origin included: bounding the origin and the offset apart
+/// would lose that a tile which starts late is short.
+fn undo(step: &Step, values: &mut FxHashMap<Name, Expr>, overrun: &mut FxHashSet<Name>) -> Option<Expr> {
     let mut take = |var: &Name| values.remove(var).expect("each variable is a loop or is consumed later");
+    let within = |value: &Expr, span: &Span| value.promise(None, Some(span.max.clone()));
     match step {
         Step::Split { old, outer, inner, factor, tail, span } => {
-            let (start, within) = (&span.min + take(outer) * factor, take(inner));
-            let (value, guard) = match tail {
-                Some(Tail::ShiftInwards) => (start.min(&span.max - factor + 1) + within, None),
-                Some(Tail::GuardWithIf) => {
-                    let value = start + within;
-                    (value.promise(None, Some(span.max.clone())), Some(value.le(&span.max).likely()))
-                }
-                _ => (start + within, None),
+            let (start, offset) = (&span.min + take(outer) * factor, take(inner));
+            let (plain, inherited) = (&start + &offset, overrun.remove(outer) | overrun.remove(inner));
+            let (value, overruns) = match tail {
+                Some(Tail::ShiftInwards) => (start.min(&span.max - factor + 1) + offset, inherited),
+                Some(Tail::GuardWithIf) => (within(&plain, span), false),
+                None if !inherited && plain.has_hint() => (within(&plain, span), false),
+                _ => (plain.clone(), inherited || tail.is_some()),
             };
             values.insert(*old, value);
-            return guard;
+            overrun.extend(overruns.then_some(*old));
+            return (*tail == Some(Tail::GuardWithIf)).then(|| plain.le(&span.max).likely());
         }
         Step::Fuse { inner, outer, fused, spans } => {
             let (fused, period) = (take(fused), spans[0].extent());
-            for (var, span, value) in
+            for (var, span, offset) in
                 [(inner, &spans[0], &fused % &period), (outer, &spans[1], &fused / &period)]
             {
-                values.insert(*var, &span.min + value.promise(Some(Expr::index(0)), Some(span.extent() - 1)));
+                values.insert(*var, within(&(&span.min + offset.promise(Some(Expr::index(0)), None)), span));
             }
         }
         Step::Rename { old, new } => {
-            let value = take(new);
+            let (value, overruns) = (take(new), overrun.remove(new));
             values.insert(*old, value);
+            overrun.extend(overruns.then_some(*old));
         }
     }
     None

@@ -32,7 +32,8 @@ fn random_schedules_are_legal_round_trip_and_use_the_whole_language() {
     for pipeline in suite() {
         for seed in 0..(300 / pipeline.funcs.len() as u64).max(2) {
             let schedule = random(&pipeline, &mut ChaCha8Rng::seed_from_u64(seed));
-            let plan = schedule.apply_strict(&pipeline).unwrap_or_else(|error| panic!("{error}\n{schedule}"));
+            let plan =
+                schedule.apply_under(&pipeline, true).unwrap_or_else(|error| panic!("{error}\n{schedule}"));
             assert_round_trip(&schedule, &pipeline);
             seen.extend(schedule.chains.iter().flat_map(|chain| &chain.directives).map(|d| d.name()));
             let splits =
@@ -64,7 +65,8 @@ fn a_seed_decides_a_random_schedule() {
 fn plain_schedules_are_legal_and_compute_every_reduction_at_root() {
     for pipeline in suite() {
         let schedule = plain(&pipeline, &Target::generic(Isa::Avx512));
-        let plan = schedule.apply_strict(&pipeline).unwrap_or_else(|error| panic!("{error}\n{schedule}"));
+        let plan =
+            schedule.apply_under(&pipeline, true).unwrap_or_else(|error| panic!("{error}\n{schedule}"));
         assert_round_trip(&schedule, &pipeline);
         for func in pipeline.funcs.values().filter(|func| func.has_updates()) {
             assert_eq!(plan.funcs[&func.name].compute, Level::Root, "{}", func.name);

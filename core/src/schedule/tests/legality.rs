@@ -143,9 +143,11 @@ fn strict_arithmetic_forbids_regrouping_floats_alone() {
     for directives in ["reorder(s, r)", "rfactor(s, u)", "atomic().vectorize(r, 2)"] {
         let schedule =
             |func| parse_schedule(&format!("{func}.update(0).{directives}"), &pipeline).unwrap().schedule;
-        assert!(schedule("total").apply_strict(&pipeline).is_ok());
+        assert!(schedule("total").apply_under(&pipeline, true).is_ok());
         assert!(schedule("mean_sum").apply(&pipeline).is_ok());
-        assert!(schedule("mean_sum").apply_strict(&pipeline).unwrap_err().to_string().contains("rounded"));
+        assert!(
+            schedule("mean_sum").apply_under(&pipeline, true).unwrap_err().to_string().contains("rounded")
+        );
     }
 }
 

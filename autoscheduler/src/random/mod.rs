@@ -23,7 +23,7 @@ use writer::Writer;
 
 const MOST_STAGES: usize = 60;
 /// The operations in one run of a pipeline, which takes from a tenth of a millisecond to some tens.
-const WORK: (f64, f64) = (6e6, 1e9);
+const WORK: (f64, f64) = (3e7, 1.5e9);
 /// The elements of the first input, from what the second-level cache holds to what no cache does.
 const ELEMENTS: (f64, f64) = (1e4, 8e6);
 

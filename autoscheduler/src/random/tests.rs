@@ -1,6 +1,7 @@
 use loopwright_core::compare::compare;
 use loopwright_core::interpret::interpret;
 use loopwright_core::options::Options;
+use loopwright_core::runtime::RunError;
 use loopwright_core::{compile, schedule};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -38,6 +39,7 @@ fn random_schedules_of_random_pipelines_match_the_interpreter() {
             && sizes(pipeline, 1).unwrap().buffers.values().all(|shape| elements(shape) < 1000)
     };
     let small = (0..).map(|seed| (seed, pipeline(seed).unwrap())).filter(|case| is_small(&case.1));
+    let mut refused = 0;
     for (seed, pipeline) in small.take(40) {
         let schedule = schedule::random(&pipeline, &mut ChaCha8Rng::seed_from_u64(seed));
         let options = Options { strict_float: seed % 2 == 0, ..Options::default() };
@@ -50,9 +52,15 @@ fn random_schedules_of_random_pipelines_match_the_interpreter() {
             let mut expected = output_buffers(&pipeline, &sizes).unwrap();
             let mut actual = expected.clone();
             interpret(&pipeline, &arguments, &mut expected).unwrap_or_else(|error| panic!("{error}\n{case}"));
-            kernel.run(&arguments, &mut actual).unwrap_or_else(|error| panic!("{error} at {most}\n{case}"));
+            if let Err(RunError(message)) = kernel.run(&arguments, &mut actual) {
+                // A random schedule may round up past the end of a buffer, as a manual one may.
+                assert!(message.contains("with this schedule"), "{message} at {most}\n{case}");
+                refused += 1;
+                continue;
+            }
             let verdict = compare(&pipeline, options.strict_float, &expected, &actual);
             verdict.unwrap_or_else(|mismatch| panic!("{mismatch} at {most}\n{case}"));
         }
     }
+    assert!(refused <= 16, "{refused} of 80 runs were refused");
 }

@@ -12,6 +12,8 @@ mod network;
 mod remaining;
 mod sample;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod train;
 
 pub use evaluate::{Evaluation, Scores, evaluate};

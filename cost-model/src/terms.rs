@@ -17,7 +17,9 @@ pub struct Term {
 /// How much of a term the busiest thread bears.
 enum Scaling {
     Cores,
-    /// A few cores are enough to use up the bandwidth.
+    /// As `Cores`, and it proceeds while they compute.
+    Cache,
+    /// As `Cache`, but a few cores are enough to use up the bandwidth.
     Bandwidth,
     None,
 }
@@ -26,7 +28,7 @@ const fn term(name: &'static str, nanoseconds: f64, count: fn(&StageFacts) -> f6
     Term { name, nanoseconds, count, scaling: Scaling::Cores }
 }
 
-pub const TERMS: [Term; 34] = [
+pub const TERMS: [Term; 35] = [
     term("simple_ops", 0.17, |stage| vector_ops(stage, OpKind::Simple)),
     term("multiplies", 0.3, |stage| vector_ops(stage, OpKind::Multiply)),
     term("divisions", 3.0, |stage| vector_ops(stage, OpKind::Divide)),
@@ -48,7 +50,8 @@ pub const TERMS: [Term; 34] = [
     }),
     term("scattered_lanes", 0.8, |stage| stage.instructions.stores.lanes),
     term("stalls", 0.33, |stage| stage.instructions.stalls),
-    term("spills", 0.5, spills),
+    term("spills", 1.0, spills),
+    term("address_reloads", 0.12, address_reloads),
     term("guards", 0.15, |stage| if stage.has_guarded_copies { stage.blocks * stage.copies } else { 0.0 }),
     term("iterations", 0.25, |stage| stage.blocks + stage.instructions.scalar_ops[OpKind::Trip as usize]),
     term("loop_entries", 1.5, loop_entries),
@@ -57,12 +60,18 @@ pub const TERMS: [Term; 34] = [
     term("tasks", 80.0, |stage| stage.launches * stage.tasks),
     term("uncached_instructions", 0.08, uncached_instructions),
     term("segments", 6.0, |stage| stage.traffic.segments),
-    term("level_2_bytes", 0.008, |stage| stage.traffic.read[0] + stage.traffic.written[0]),
-    term("level_3_bytes", 0.015, |stage| stage.traffic.read[1] + stage.traffic.written[1]),
-    Term { scaling: Scaling::Bandwidth, ..term("memory_bytes_read", 0.04, |stage| stage.traffic.read[2]) },
+    Term {
+        scaling: Scaling::Cache,
+        ..term("level_2_bytes", 0.01, |stage| stage.traffic.read[0] + stage.traffic.written[0])
+    },
+    Term {
+        scaling: Scaling::Cache,
+        ..term("level_3_bytes", 0.02, |stage| stage.traffic.read[1] + stage.traffic.written[1])
+    },
+    Term { scaling: Scaling::Bandwidth, ..term("memory_bytes_read", 0.05, |stage| stage.traffic.read[2]) },
     Term {
         scaling: Scaling::Bandwidth,
-        ..term("memory_bytes_written", 0.07, |stage| stage.traffic.written[2])
+        ..term("memory_bytes_written", 0.09, |stage| stage.traffic.written[2])
     },
     Term { scaling: Scaling::None, ..term("launches", 8000.0, |stage| stage.launches) },
     Term {
@@ -75,14 +84,25 @@ impl StageFacts {
     /// The seconds of each of [`TERMS`], at its hand-set price.
     pub fn term_seconds(&self) -> [f64; TERMS.len()] {
         let share = self.critical_share();
-        TERMS.each_ref().map(|term| {
+        let mut seconds = TERMS.each_ref().map(|term| {
             let share = match term.scaling {
-                Scaling::Cores => share,
+                Scaling::Cores | Scaling::Cache => share,
                 Scaling::Bandwidth => share.max(share.sqrt() / 2.0),
                 Scaling::None => 1.0,
             };
             (term.count)(self) * share * term.nanoseconds * 1e-9
-        })
+        });
+        // The more a stage computes, the more of its traffic is hidden; at most, two thirds.
+        let overlaps = |term: &Term| matches!(term.scaling, Scaling::Cache | Scaling::Bandwidth);
+        let traffic: f64 =
+            TERMS.iter().zip(seconds).filter(|(term, _)| overlaps(term)).map(|(_, seconds)| seconds).sum();
+        let exposed = (1.0 + 2.0 * traffic / seconds.iter().sum::<f64>()) / 3.0;
+        TERMS
+            .iter()
+            .zip(&mut seconds)
+            .filter(|(term, _)| overlaps(term))
+            .for_each(|(_, seconds)| *seconds *= exposed);
+        seconds
     }
 }
 
@@ -106,6 +126,11 @@ fn scalar_ops(stage: &StageFacts) -> f64 {
 fn spills(stage: &StageFacts) -> f64 {
     let homeless = (1.0 - stage.machine.registers / stage.instructions.live_vectors.max(1.0)).max(0.0);
     homeless * stage.instructions.total()
+}
+
+/// Loads whose address has no register. About ten are free.
+fn address_reloads(stage: &StageFacts) -> f64 {
+    (1.0 - 10.0 / stage.instructions.streams.max(10.0)) * stage.instructions.loads.total()
 }
 
 /// Each entry works out its bounds and its addresses, the more so the longer the body.

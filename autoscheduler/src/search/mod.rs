@@ -6,6 +6,8 @@
 mod beam;
 mod refine;
 mod scorer;
+#[cfg(test)]
+mod tests;
 
 use std::time::{Duration, Instant};
 

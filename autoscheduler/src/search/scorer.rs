@@ -65,7 +65,8 @@ impl<'a> Scorer<'a> {
             counts.push(own.len());
             stages.extend(own);
         }
-        let mut seconds = self.cost.stage_seconds(&stages).into_iter();
+        let seconds = self.cost.stage_seconds(&stages).into_iter();
+        let mut seconds = seconds.zip(&stages).map(|(seconds, stage)| seconds * handicap(stage));
         let total = |(&(key, ..), count): (&(u64, _, _), usize)| {
             (key, seconds.by_ref().take(count).sum::<f64>() * self.error(key))
         };
@@ -77,4 +78,11 @@ impl<'a> Scorer<'a> {
         let uniform = key_of((key_of((key, self.seed)), self.seed)) as f64 / u64::MAX as f64;
         (self.noise * 12.0_f64.sqrt() * (uniform - 0.5)).exp()
     }
+}
+
+/// An intricate schedule takes longer to compile and to read, and a small predicted gain is as
+/// likely to be the model's error. So it must win by a few per cent.
+fn handicap(stage: &StageFacts) -> f64 {
+    let code = 0.02 * stage.copies.log2() + (stage.instructions.code_size / 4000.0).min(0.25);
+    1.0 + code + 0.005 * stage.splits + 0.05 * f64::from(stage.is_specialized)
 }

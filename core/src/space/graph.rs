@@ -36,6 +36,8 @@ pub struct Graph {
     /// Of the inputs and the outputs together.
     pub external_bytes: f64,
     pub(super) pinned: FxHashMap<Expr, i64>,
+    /// Whether any `select` or `mux` could fold away under unrolling.
+    pub(super) has_phases: bool,
     inlined: RwLock<FxHashMap<(u64, u64), Arc<Body>>>,
 }
 
@@ -175,7 +177,8 @@ impl Graph {
             buffers.iter().enumerate().filter(|(id, _)| funcs.get(*id).is_none_or(|func| func.is_output));
         let external_bytes = external.map(|(_, buffer)| buffer.total_bytes()).sum();
         let (target, pinned) = (options.target.clone(), builder.pinned);
-        Ok(Graph { target, funcs, buffers, external_bytes, pinned, inlined: RwLock::default() })
+        let has_phases = funcs.iter().flat_map(|info| &info.stages).any(|stage| stage.body.picked() != 0);
+        Ok(Graph { target, funcs, buffers, external_bytes, pinned, has_phases, inlined: RwLock::default() })
     }
 
     /// `body` with the Func at `func` inlined. Many states share each result.

@@ -12,6 +12,9 @@ use crate::ir::LoopKind;
 /// The most lanes of a vector, in native vectors of the stored type.
 const MOST_VECTORS: usize = 4;
 
+/// The most copies along one variable.
+const MOST_ROWS: u32 = 16;
+
 impl LoopNest {
     /// Other choices for `func` that are near its present one: a factor, a loop or the site differs.
     pub fn mutations(&self, func: usize) -> Vec<Choice> {
@@ -203,9 +206,9 @@ impl Editor<'_> {
                         |&lanes: &u32| (2..=self.lanes.min(whole.next_power_of_two())).contains(&lanes);
                     [lanes / 2, lanes * 2].into_iter().filter(fits).collect()
                 }
-                (Some(copies), LoopKind::Unrolled) => {
-                    vec![1, copies - 1, (copies + 1).min(whole), (copies * 2).min(whole)]
-                }
+                (Some(copies), LoopKind::Unrolled) => [1, copies - 1, copies + 1, copies * 2]
+                    .map(|copies| copies.min(whole).min(MOST_ROWS))
+                    .to_vec(),
                 (Some(trips), _) => {
                     // As many tiles as there are now, or one more, of even sizes.
                     let even = [0, 1].map(|more| whole.div_ceil(whole.div_ceil(trips) + more));

@@ -60,7 +60,8 @@ impl Tails {
             _ if extent % block == 0 => Tail::RoundUp,
             _ => return,
         };
-        let phases = loops.phases(dim).map(i64::from).filter(|&phases| phases == 2 || phases == extent);
+        let phases = loops.phases(dim).map(i64::from);
+        let phases = phases.filter(|&phases| graph.has_phases && (phases == 2 || phases == extent));
         if phases.is_some() {
             require(Field::Min, Condition::StartsAt(span.min.into()));
         }

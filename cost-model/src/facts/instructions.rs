@@ -29,6 +29,8 @@ pub struct Instructions {
     pub stalls: f64,
     /// Vectors that are wanted in registers at once.
     pub live_vectors: f64,
+    /// The rows of buffers that one block touches, each of which wants a register for its address.
+    pub streams: f64,
     /// The instructions of one block.
     pub code_size: f64,
 }
@@ -81,8 +83,9 @@ impl View<'_> {
         if self.loops.vector().is_some_and(|vector| !self.stage.is_pure(vector.var)) {
             counts.horizontal_reductions = self.entries(self.block_end);
         }
-        counts.code_size = copies * self.body.size * self.vectors(store.bytes);
+        counts.code_size = copies * self.body.size * self.vectors(self.widest_bytes());
         counts.live_vectors = self.live_vectors();
+        counts.streams = self.streams(copies);
         counts.stalls = self.stalls(&counts);
         counts
     }
@@ -187,27 +190,46 @@ impl View<'_> {
             * self.stage.store.count
     }
 
-    fn live_vectors(&self) -> f64 {
+    /// Of a lane of the widest vector that is computed.
+    fn widest_bytes(&self) -> usize {
         let width =
             |ops: &[[f64; 4]; OP_KINDS]| (0..4).rfind(|&width| ops.iter().any(|kind| kind[width] > 0.0));
-        let widest = self
-            .body
-            .work
-            .iter()
-            .filter(|work| self.is_vector(work.varies))
+        let vector_work = self.body.work.iter().filter(|work| self.is_vector(work.varies));
+        vector_work
             .filter_map(|work| width(&work.ops))
-            .max();
-        let temporaries = self.vectors(1 << widest.unwrap_or(0)) * (self.body.call_count() as f64).sqrt();
+            .fold(self.stage.store.bytes, |bytes, width| bytes.max(1 << width))
+    }
+
+    fn live_vectors(&self) -> f64 {
+        let temporaries = self.vectors(self.widest_bytes()) * (self.body.call_count() as f64).sqrt();
         match self.innermost_loop() {
             Some((_, each)) if !self.stage.is_pure(each.var) => {
                 let row = self
                     .loops
                     .vector()
                     .map_or(1.0, |vector| f64::from(self.loops.block(vector.var)) / self.lanes());
-                self.results() + temporaries.max(row)
+                self.results() + temporaries.max(row + 2.0)
             }
             _ => temporaries,
         }
+    }
+
+    fn streams(&self, copies: f64) -> f64 {
+        let block = &self.frames[self.frames.len() - 1 - self.block_end].region;
+        let rows = |read: &Access| {
+            let (innermost, _) = self.nest.layout(read.buffer);
+            let outer = read.indices.iter().enumerate().filter(|(dim, _)| *dim != innermost);
+            outer
+                .map(|(_, index)| f64::from(index.over(block).extent()))
+                .product::<f64>()
+                .min(read.count * copies)
+        };
+        self.body
+            .reads
+            .iter()
+            .filter(|read| read.buffer != self.func && read.varies() & HIDDEN == 0)
+            .map(rows)
+            .sum()
     }
 
     fn stalls(&self, counts: &Instructions) -> f64 {

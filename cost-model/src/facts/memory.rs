@@ -56,7 +56,9 @@ impl View<'_> {
             }
             // Short runs are followed in order, and so prefetched, only while few are open at once.
             let begun = (pair[1].count * inner.segments - pair[0].count * outer.segments).max(0.0);
-            traffic.segments += begun * miss(inner.segments, 48.0);
+            let fresh = 1.0 - again / (pair[1].count * inner.bytes);
+            let far_share = fresh.max(0.1).max(miss(inner.room, self.machine.caches[1]));
+            traffic.segments += begun * miss(inner.segments, 48.0) * far_share;
             if depth < self.realization.compute {
                 traffic.working_set = inner.bytes;
             }

@@ -24,6 +24,10 @@ pub struct StageFacts {
     pub is_output: bool,
     pub is_root: bool,
     pub slides: bool,
+    /// Whether the stage is compiled twice, in and outside a branch for the estimated sizes.
+    pub is_specialized: bool,
+    /// The loops that splits add.
+    pub splits: f64,
     pub element_bytes: f64,
     /// Points of the stage's domain that are computed, and that a run needs.
     pub points: f64,
@@ -218,8 +222,13 @@ impl View<'_> {
             .region
             .get(each.var)
             .is_none_or(|span| span.certainty == Certainty::Exact);
-        let is_specialized = self.frames.last().is_some_and(|frame| frame.specialized);
-        each.step == 1 && (is_anchored || is_specialized || self.placement.aligned & bit(each.var) != 0)
+
+        each.step == 1
+            && (is_anchored || self.is_specialized() || self.placement.aligned & bit(each.var) != 0)
+    }
+
+    fn is_specialized(&self) -> bool {
+        self.frames.last().is_some_and(|frame| frame.specialized)
     }
 
     fn allocation_bytes(&self) -> f64 {
@@ -260,6 +269,8 @@ impl View<'_> {
             is_output,
             is_root: self.placement.compute == Site::Root,
             slides: self.realization.slides.is_some(),
+            is_specialized: self.is_specialized(),
+            splits: self.loops.list.iter().filter(|each| each.factor.is_some()).count() as f64,
             element_bytes: self.stage.store.bytes as f64,
             points: self.whole().count * points(&self.whole().region),
             points_needed: points(&self.frames[0].region),

@@ -1,0 +1,253 @@
+use loopwright_core::compare::compare;
+use loopwright_core::interpret::interpret;
+use loopwright_core::runtime::Range;
+use loopwright_core::target::Isa;
+use loopwright_core::{compile, lang};
+use loopwright_cost_model::{Analytic, Model, StageFacts};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use super::*;
+use crate::data::{output_buffers, random_arguments};
+
+/// The first two extents of each input are free, and all else follows from them.
+const PIPELINES: &[(&str, &str)] = &[
+    (
+        "stencils",
+        "input a: u8[x, y, c = 3]
+        edge = repeat_edge(a, x, y)
+        gray(x, y) = i32(edge(x, y, 0)) + i32(edge(x, y, 1)) + i32(edge(x, y, 2))
+        rows(x, y) = sum(k in -2..=2, (k + 3) * gray(x, y + k))
+        soft(x, y) = sum(k in -2..=2, (k + 3) * rows(x + k, y))
+        output out(x, y, c) like a = u8(soft(x, y) / 675) + a(x, y, c)",
+    ),
+    (
+        "no border",
+        "input a: i16[x, y]
+        dx(x, y) = a(x, y) - a(x, 0)
+        dy(x, y) = dx(x, y / 2) * dx(x / 2, y)
+        output out(x, y) like a = dy(x, y) + dy(x / 3, y)",
+    ),
+    (
+        "phases",
+        "input a: u16[x, y]
+        edge = repeat_edge(a)
+        even(x, y) = edge(2 * x, 2 * y) + edge(2 * x + 2, 2 * y)
+        odd(x, y) = edge(2 * x + 1, 2 * y + 1) * 3
+        row(x, y) = select(x % 2 == 0, even(x / 2, y), odd(x / 2, y))
+        both(x, y) = select(y % 2 == 0, row(x, y / 2), row(x + 1, y / 2))
+        output out(x, y, c) like [a.x.extent, a.y.extent, i32(3)] = mux(c, both(x, y), both(x, y + 1), odd(x, y))",
+    ),
+    (
+        "product",
+        "input a: u16[x, y]
+        output out(j, i) like [a.x.extent, a.x.extent] += u32(a(j, k)) * u32(a(i, k)) over k in a.y",
+    ),
+    (
+        "row sums",
+        "input a: u8[x, y]
+        output rows(y) like [a.y.extent] = sum(x in a.x, u32(a(x, y)) * u32(a(x, y)))
+        output total() = sum(y in a.y, rows(y)) + sum(x in a.x, y in a.y, u32(a(x, y)))",
+    ),
+    (
+        "histogram",
+        "input a: u8[x, y]
+        counts(level) = 0
+        counts(a(x, y)) += 1 over x in a.x, y in a.y
+        below(level) = counts(level)
+        below(r) += below(r - 1) over r in 1..256
+        output out(x, y) like a = below(a(x, y))",
+    ),
+    (
+        "scans",
+        "input a: u16[x, y]
+        s(x, y) = a(x, y)
+        s(x, r) += s(x, r - 1) over r in 1..a.y.extent
+        s(r, y) += s(r - 1, y) over r in 1..a.x.extent
+        s(r, t) *= 3 over r in a.x, t in a.y
+        output out(x, y) like [a.y.extent, a.x.extent] = s(y, x)",
+    ),
+    (
+        "tuples",
+        "input a: i16[x, y]
+        param radius: i32 = 2
+        edge = mirror_image(a)
+        best(x, y) = argmin(i in -radius..=radius, j in -1..=1 where i != j, edge(x + i, y + j))
+        output out(x, y) like a = (best(x, y).0 + best(x + 1, y).1, best(x, y).2)",
+    ),
+];
+
+fn parse(source: &str) -> Pipeline {
+    lang::parse(source).unwrap_or_else(|error| panic!("{}", error.render("test".as_ref(), source))).pipeline
+}
+
+fn sizes(pipeline: &Pipeline, [width, height]: [i32; 2]) -> Sizes {
+    let params = pipeline.params.iter().map(|param| (param.name, param.default.unwrap())).collect();
+    let mut sizes = Sizes { params, ..Sizes::default() };
+    for input in &pipeline.inputs {
+        sizes
+            .buffers
+            .insert(input.name, [width, height, 3].map(Range::from_zero)[..input.dims.len()].to_vec());
+    }
+    for output in &pipeline.outputs {
+        let extents =
+            output.extents.iter().flatten().map(|extent| sizes.evaluate(extent).unwrap().to_i128() as i32);
+        sizes.buffers.insert(output.func, extents.map(Range::from_zero).collect());
+    }
+    sizes
+}
+
+fn target() -> Target {
+    Target { threads: 4, ..Target::generic(Isa::Avx512) }
+}
+
+fn explorer(pipeline: &Pipeline) -> Explorer {
+    Explorer::new(pipeline, &sizes(pipeline, [1024, 768]), &target(), false).unwrap()
+}
+
+fn quick() -> SearchOptions {
+    SearchOptions { beam: 3, ..SearchOptions::default() }
+}
+
+/// What the search finds, some of its neighbours, and random schedules.
+fn proposals(explorer: &Explorer, random: usize) -> Vec<Schedule> {
+    let best = explorer.search(&Analytic, &quick()).unwrap().remove(0).schedule;
+    let near =
+        explorer.neighbours(&best, &Analytic, &SearchOptions { noise: 1.0, count: 2, ..quick() }).unwrap();
+    assert_eq!(near.len(), 2, "{best}");
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    let others = near
+        .into_iter()
+        .map(|candidate| candidate.schedule)
+        .chain((0..random).map(|_| explorer.random(&mut rng)));
+    [best].into_iter().chain(others).collect()
+}
+
+#[test]
+fn schedules_are_right_at_sizes_they_were_not_made_for() {
+    for (name, source) in PIPELINES {
+        let pipeline = parse(source);
+        let cases = [[1, 1], [67, 3], [5, 34], [128, 18]].map(|extents| {
+            let sizes = sizes(&pipeline, extents);
+            let arguments = random_arguments(&pipeline, &sizes, 0).unwrap();
+            let mut expected = output_buffers(&pipeline, &sizes).unwrap();
+            interpret(&pipeline, &arguments, &mut expected).unwrap();
+            (sizes, arguments, expected)
+        });
+        proposals(&explorer(&pipeline), 3).par_iter().for_each(|schedule| {
+            let kernel = compile(&pipeline, schedule, &Options::default());
+            let kernel = kernel.unwrap_or_else(|error| panic!("{name}: {error}\n{schedule}"));
+            for (sizes, arguments, expected) in &cases {
+                let mut actual = output_buffers(&pipeline, sizes).unwrap();
+                let outcome = kernel.run(arguments, &mut actual).map_err(|error| error.to_string());
+                let outcome = outcome.and_then(|()| {
+                    compare(&pipeline, false, expected, &actual).map_err(|error| error.to_string())
+                });
+                assert_eq!(outcome, Ok(()), "{name} at {:?}\n{schedule}", sizes.buffers[0]);
+            }
+        });
+    }
+}
+
+#[test]
+fn the_text_of_a_nest_is_legal_and_has_the_same_facts() {
+    let mut rng = ChaCha8Rng::seed_from_u64(2);
+    for (name, source) in PIPELINES {
+        let pipeline = parse(source);
+        let Explorer { spaces, sizes, .. } = explorer(&pipeline);
+        let options = Options { target: target(), strict_float: false };
+        for space in spaces.iter().cycle().take(12) {
+            let mut nest = space.root().completed_at_random(&mut rng);
+            for _ in 0..6 {
+                let text = space.schedule(&nest).to_string();
+                let schedule = lang::parse_schedule(&text, &pipeline)
+                    .unwrap_or_else(|error| panic!("{error:?}\n{text}"))
+                    .schedule;
+                let read = LoopNest::of(&pipeline, &sizes, &options, &schedule)
+                    .unwrap_or_else(|error| panic!("{error}\n{text}"));
+                let ratio = Analytic.nest_seconds(&read) / Analytic.nest_seconds(&nest);
+                assert!((ratio - 1.0).abs() < 1e-9, "{name}: {ratio}\n{text}");
+                assert!(space.recover(&schedule, &sizes).is_some(), "{name}\n{text}");
+                let func = rng.random_range(0..nest.nodes().len());
+                nest = refine::neighbours(&nest, func, true).choose(&mut rng).cloned().unwrap_or(nest);
+            }
+        }
+    }
+}
+
+#[test]
+fn the_result_does_not_depend_on_the_threads_that_search() {
+    let (explorer, model) = (explorer(&parse(PIPELINES[0].1)), Model::shipped());
+    let search = |threads: usize, seed: u64| {
+        let options = SearchOptions { noise: 0.5, seed, count: 4, ..quick() };
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.install(|| explorer.search(&model, &options).unwrap())
+    };
+    let found = search(1, 7);
+    assert_eq!(found.len(), 4);
+    assert_eq!(found, search(3, 7));
+    assert_ne!(found, search(1, 8));
+}
+
+#[test]
+fn the_search_follows_the_cost_it_is_given() {
+    struct PerStage(fn(&StageFacts) -> f64);
+    impl Cost for PerStage {
+        fn stage_seconds(&self, stages: &[StageFacts]) -> Vec<f64> {
+            stages.iter().map(self.0).collect()
+        }
+    }
+    let explorer = explorer(&parse(PIPELINES[2].1));
+    let best = |cost| explorer.search(&PerStage(cost), &quick()).unwrap().remove(0).schedule.to_string();
+    assert!(!best(|_| 1.0).contains("compute_"));
+    assert!(!best(|stage| stage.lanes).contains("vectorize"));
+    assert!(best(|stage| stage.blocks).contains("vectorize"));
+}
+
+#[test]
+fn a_product_gets_accumulators_in_registers() {
+    let pipeline = parse(
+        "input a: f32[x, y] output c(j, i) like [a.x.extent, a.x.extent] += a(j, k) * a(i, k) over k in a.y",
+    );
+    let explorer = explorer(&pipeline);
+    let schedule = explorer.search(&Analytic, &SearchOptions::default()).unwrap().remove(0).schedule;
+    let nest = LoopNest::of(
+        &pipeline,
+        &explorer.sizes,
+        &Options { target: target(), strict_float: false },
+        &schedule,
+    )
+    .unwrap();
+    let stages = StageFacts::of_nest(&nest);
+    let main = stages.iter().max_by(|a, b| a.points.total_cmp(&b.points)).unwrap();
+    assert!(
+        main.copies * main.lanes >= 8.0 * 16.0 && main.instructions.stores.total() < main.blocks,
+        "{schedule}"
+    );
+    assert!(main.tasks >= 4.0, "{schedule}");
+}
+
+#[test]
+fn strict_floats_are_never_regrouped() {
+    let pipeline = parse("input a: f32[x, y] output total() = sum(x in a.x, y in a.y, a(x, y))");
+    let is_strict = |strict_float| {
+        let options = SearchOptions { strict_float, ..quick() };
+        let found =
+            beam_search(&pipeline, &sizes(&pipeline, [1024, 768]), &target(), &Analytic, &options).unwrap();
+        found[0].schedule.apply_strict(&pipeline).is_ok()
+    };
+    assert!(is_strict(true) && !is_strict(false));
+}
+
+#[test]
+fn a_search_with_no_time_still_answers_and_inlining_stays_bounded() {
+    let pipeline = parse(
+        "input a: u8[x, y]
+        f[0] = repeat_edge(a)
+        for s in 1..40 { f[s](x, y) = f[s - 1](2 * x, y) + f[s - 1](x + y, y) / 2 + f[s - 1](x, y - x) }
+        output out(x, y) like a = f[39](x, y)",
+    );
+    let options = SearchOptions { time_limit: Some(Duration::ZERO), ..SearchOptions::default() };
+    let found = beam_search(&pipeline, &sizes(&pipeline, [64, 64]), &target(), &Analytic, &options).unwrap();
+    assert!(found[0].schedule.chains.len() >= 5, "{}", found[0].schedule);
+}

@@ -1,0 +1,180 @@
+use loopwright_core::lang;
+use loopwright_core::options::Options;
+use loopwright_core::pipeline::{Pipeline, Sizes};
+use loopwright_core::schedule::Schedule;
+use loopwright_core::space::{LoopNest, OpKind};
+use loopwright_core::target::{Isa, Target};
+
+use super::*;
+
+const BLUR: &str = "
+    input a: f32[x, y] estimate [256, 130]
+    f(x, y) = a(x, y) * 3
+    output g(x, y) estimate [256, 128] = f(x, y) - f(x, y + 2)";
+
+const PRODUCT: &str = "
+    input a: f32[k, i] estimate [96, 48]
+    input b: f32[j, k] estimate [64, 96]
+    output c(j, i) estimate [64, 48] = sum(k in 0..96, a(k, i) * b(j, k))";
+
+fn target() -> Target {
+    Target { threads: 4, ..Target::generic(Isa::Avx512) }
+}
+
+fn parse(source: &str, schedule: &str) -> (Pipeline, Sizes, Schedule) {
+    let pipeline = lang::parse(source).unwrap().pipeline;
+    let inputs = pipeline.inputs.iter().map(|input| (input.name, input.estimate.clone().unwrap()));
+    let outputs = pipeline.outputs.iter().map(|output| (output.func, output.estimate.clone().unwrap()));
+    let sizes = Sizes { buffers: inputs.chain(outputs).collect(), ..Sizes::default() };
+    let schedule = lang::parse_schedule(schedule, &pipeline).unwrap().schedule;
+    (pipeline, sizes, schedule)
+}
+
+/// Consumers first.
+fn facts(source: &str, schedule: &str) -> Vec<StageFacts> {
+    let (pipeline, sizes, schedule) = parse(source, schedule);
+    let options = Options { target: target(), strict_float: false };
+    StageFacts::of_nest(&LoopNest::of(&pipeline, &sizes, &options, &schedule).unwrap())
+}
+
+fn feature(stage: &StageFacts, name: &str) -> f64 {
+    (FEATURES.iter().find(|feature| feature.name == name).unwrap().value)(stage)
+}
+
+#[test]
+fn inlining_repeats_work_for_each_distinct_call() {
+    let [g] = &facts(BLUR, "g.vectorize(x, 32, guard)")[..] else { panic!() };
+    let vectors = 256.0 * 128.0 / 16.0;
+    assert_eq!(g.instructions.vector_ops[OpKind::Multiply as usize], 2.0 * vectors);
+    assert_eq!((g.instructions.loads.dense, g.instructions.stores.dense), (2.0 * vectors, vectors));
+    assert_eq!((g.blocks, g.loop_entries), (vectors / 2.0, 128.0));
+    assert_eq!((feature(g, "vectors_per_value"), feature(g, "lane_use")), (0.25, 1.0));
+}
+
+#[test]
+fn tiles_recompute_their_overlap_and_windows_do_not() {
+    let strips = "g.split(y, yo, yi, 8, guard).parallel(yo)";
+    let [g, f] = &facts(BLUR, &format!("{strips} f.compute_at(g, yi)"))[..] else { panic!() };
+    assert_eq!((g.tasks, g.launches, f.tasks, f.launches), (16.0, 1.0, 16.0, 0.0));
+    assert_eq!((f.realizations, f.points, f.points_needed), (128.0, 256.0 * 3.0 * 128.0, 256.0 * 130.0));
+    assert_eq!((f.allocation_bytes, f.heap_allocations), (256.0 * 3.0 * 4.0, 128.0));
+    assert_eq!(g.critical_share(), (4.0 + 0.25 * 0.75) / 16.0);
+
+    let f = &facts(BLUR, &format!("{strips} f.store_at(g, yo).compute_at(g, yi)"))[1];
+    assert!(f.slides);
+    assert_eq!(
+        (f.points, f.allocation_bytes, f.heap_allocations),
+        (256.0 * 10.0 * 16.0, 256.0 * 4.0 * 4.0, 16.0)
+    );
+}
+
+#[test]
+fn a_register_tile_shares_its_operands() {
+    let schedule = "
+        c.tile(j, i, jo, io, ji, ii, 32, 4, shift_inwards).vectorize(ji)
+        c_sum.compute_at(c, jo)
+        c_sum.update(0).split(j, j, ji, 32, guard).split(i, i, ii, 4, guard).reorder(ji, ii, k, j, i)
+            .vectorize(ji).unroll(ii)";
+    let update = &facts(PRODUCT, schedule)[2];
+    let (tiles, counts) = (2.0 * 12.0, &update.instructions);
+    assert_eq!(counts.vector_ops[OpKind::Multiply as usize], tiles * 96.0 * 8.0);
+    assert_eq!(counts.loads.scalar, tiles * 96.0 * 4.0);
+    assert_eq!((counts.loads.dense, counts.stores.dense), (tiles * (96.0 * 2.0 + 8.0), tiles * 8.0));
+    assert_eq!((counts.stalls, update.has_guarded_copies, update.heap_allocations), (0.0, false, 0.0));
+}
+
+#[test]
+fn an_inline_sum_runs_its_loop_per_vector() {
+    let [c] = &facts(PRODUCT, "c.vectorize(j, 16, guard)")[..] else { panic!() };
+    let steps = 4.0 * 48.0 * 96.0;
+    assert_eq!(c.instructions.scalar_ops[OpKind::Trip as usize], steps);
+    assert_eq!((c.instructions.loads.scalar, c.instructions.loads.dense), (steps, steps));
+    assert!(c.instructions.stalls > steps);
+}
+
+#[test]
+fn loads_are_told_apart_by_their_stride() {
+    let source = "
+        input a: u8[x, y] estimate [512, 512]
+        output g(x, y) estimate [64, 1] = a(2 * x, y) + a(x / 2, y) + a(y, x) + a(i32(a(x, 0)), 1) + a(0, y)";
+    let loads = &facts(source, "g.vectorize(x, 64, guard)")[0].instructions.loads;
+    assert_eq!(
+        (loads.strided, loads.stretched, loads.lanes, loads.dense, loads.scalar),
+        (2.0, 1.0, 128.0, 1.0, 1.0)
+    );
+}
+
+#[test]
+fn a_lookup_needs_the_range_of_its_index() {
+    let source = "
+        input a: u8[x] estimate [1000]
+        curve(k) = f32(k) * 0.5
+        third(x) = i32(a(x)) / 3
+        output g(x) estimate [1000] = curve(third(x)) + curve(clamp(x - 10, -4, 20))";
+    assert_eq!(facts(source, "curve.compute_root()")[1].points, 4.0 + 86.0);
+}
+
+#[test]
+fn an_unrolled_mux_computes_one_arm_per_copy() {
+    let source = "
+        input a: f32[x, c = 2] estimate [16, 2]
+        output g(x, c) like a estimate [16, 2] = mux(c, sqrt(a(x, c)), exp(a(x, c)))";
+    let roots = |schedule| facts(source, schedule)[0].instructions.vector_ops[OpKind::Divide as usize];
+    assert_eq!(roots("g.vectorize(x, 16, guard)"), 2.0);
+    assert_eq!(roots("g.reorder(c, x).unroll(c).vectorize(x, 16, guard)"), 1.0);
+}
+
+/// Strips of each height, on a machine where starting a task takes far longer than the model thinks.
+fn samples(heights: &[u32], width: i32) -> Vec<Sample> {
+    let sample = |height: &u32| {
+        let (pipeline, mut sizes, schedule) =
+            parse(BLUR, &format!("g.split(y, yo, yi, {height}, guard).parallel(yo)"));
+        sizes.buffers.values_mut().for_each(|shape| shape[0].extent = width);
+        let seconds = f64::from(width) * 20e-9 + f64::from(128 / height) * 0.2e-6 + 8e-6;
+        Sample { pipeline, sizes, target: target(), schedule, seconds, group: width.to_string() }
+    };
+    heights.iter().map(sample).collect()
+}
+
+#[test]
+fn training_improves_on_groups_it_has_not_seen_and_is_repeatable() {
+    let heights = [1, 2, 4, 8, 16, 32];
+    let seen: Vec<Sample> =
+        [200, 400, 600, 1000].into_iter().flat_map(|width| samples(&heights, width)).collect();
+    let options = TrainOptions { held_out: 0.25, ..TrainOptions::fine_tuning() };
+    let model = train(&Model::untrained(), &seen, &options).unwrap();
+    let scores = evaluate(&model, &samples(&heights, 500)).unwrap();
+    assert!(scores.model.log_error < scores.baseline.log_error / 2.0, "{scores:?}");
+    assert!(scores.model.rank_correlation > scores.baseline.rank_correlation.max(0.9), "{scores:?}");
+    assert_eq!(model, train(&Model::untrained(), &seen, &options).unwrap());
+
+    let folder = tempfile::tempdir().unwrap();
+    model.save(&folder.path().join("w")).unwrap();
+    assert_eq!(Model::load(&folder.path().join("w")).unwrap(), model);
+}
+
+#[test]
+fn an_untrained_network_keeps_the_prices() {
+    let stages = facts(BLUR, "f.compute_root()");
+    for (learned, priced) in
+        Model::untrained().stage_seconds(&stages).into_iter().zip(Analytic.stage_seconds(&stages))
+    {
+        assert!((learned / priced - 1.0).abs() < 1e-5);
+    }
+    assert!(Model::shipped().stage_seconds(&stages).iter().all(|seconds| *seconds > 0.0));
+}
+
+#[test]
+fn weights_of_another_kind_are_refused_with_the_reason() {
+    let bytes = Model::untrained().to_bytes().unwrap();
+    let refusal = |old: &str, new: &str| {
+        let (mut bytes, start) =
+            (bytes.clone(), bytes.windows(old.len()).position(|text| text == old.as_bytes()).unwrap());
+        bytes[start..start + new.len()].copy_from_slice(new.as_bytes());
+        Model::from_bytes(&bytes).unwrap_err().to_string()
+    };
+    assert!(refusal(r#"format_version\":1"#, r#"format_version\":2"#).contains("version 2"));
+    assert!(refusal("lane_use", "lane_ust").contains("has no `lane_ust`"));
+    assert!(Model::from_bytes(&bytes[..bytes.len() - 1]).unwrap_err().to_string().contains("not a file"));
+    assert!(train(&Model::untrained(), &[], &TrainOptions::default()).is_err());
+}

@@ -18,14 +18,21 @@ use loopwright_core::schedule::Schedule;
 use loopwright_core::space::{LoopNest, Space};
 use loopwright_core::target::Target;
 use loopwright_cost_model::Cost;
-use rand::Rng;
 use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
 use scorer::{Scored, Scorer};
 
 /// A space is searched in full if a greedy pass through it comes this close to the best such pass.
 const PROMISING: f64 = 1.5;
+
+/// How many Funcs one request for neighbours looks at.
+const FUNCS_TO_MUTATE: usize = 24;
+
+/// Beyond this many Funcs, the beam narrows in proportion.
+const FULL_BEAM_FUNCS: usize = 128;
 
 #[derive(Clone, Debug)]
 pub struct SearchOptions {
@@ -45,7 +52,7 @@ pub struct SearchOptions {
 
 impl Default for SearchOptions {
     fn default() -> SearchOptions {
-        SearchOptions { beam: 12, seed: 0, noise: 0.0, time_limit: None, count: 1, strict_float: false }
+        SearchOptions { beam: 32, seed: 0, noise: 0.0, time_limit: None, count: 1, strict_float: false }
     }
 }
 
@@ -65,6 +72,12 @@ pub fn beam_search(
     options: &SearchOptions,
 ) -> Result<Vec<Candidate>> {
     Explorer::new(pipeline, sizes, target, options.strict_float)?.search(cost, options)
+}
+
+/// Each step takes longer the more Funcs there are, so the beam narrows to keep the time in hand.
+fn width(beam: usize, space: &Space) -> usize {
+    let funcs = space.root().graph().funcs.len();
+    (beam.saturating_mul(FULL_BEAM_FUNCS) / funcs.max(FULL_BEAM_FUNCS)).max(1)
 }
 
 /// The search space of one pipeline, for proposing many schedules.
@@ -96,14 +109,9 @@ impl Explorer {
         let mut found: Vec<Scored> = Vec::new();
         for (space, mut scorer) in self.promising(cost, options, deadline) {
             if found.is_empty() || !deadline.has_passed() {
-                let finalists = beam::search(space.root(), &mut scorer, options.beam.max(1), deadline);
-                found.extend(refine::refine(
-                    finalists,
-                    &mut scorer,
-                    options.beam.div_ceil(6),
-                    count,
-                    deadline,
-                ));
+                let width = width(options.beam, space);
+                let finalists = beam::search(space.root(), &mut scorer, width, deadline);
+                found.extend(refine::refine(finalists, &mut scorer, width.div_ceil(8), count, deadline));
             }
         }
         found.sort_by(Scored::order);
@@ -126,7 +134,8 @@ impl Explorer {
             let mut scorer = Scorer::new(cost, options.noise, options.seed);
             let seconds = match self.spaces.len() > 1 && !deadline.has_passed() {
                 true => {
-                    beam::search(space.root(), &mut scorer, options.beam.clamp(1, 3), deadline)[0].seconds
+                    beam::search(space.root(), &mut scorer, width(options.beam, space).min(4), deadline)[0]
+                        .seconds
                 }
                 false => f64::INFINITY,
             };
@@ -161,8 +170,8 @@ impl Explorer {
         };
         let mut scorer = Scorer::new(cost, options.noise, options.seed);
         let funcs: Vec<usize> = (0..nest.nodes().len()).collect();
-        let mut rng = <rand_chacha::ChaCha8Rng as rand::SeedableRng>::seed_from_u64(options.seed);
-        let funcs: Vec<usize> = funcs.choose_multiple(&mut rng, 24).copied().collect();
+        let mut rng = ChaCha8Rng::seed_from_u64(options.seed);
+        let funcs: Vec<usize> = funcs.choose_multiple(&mut rng, FUNCS_TO_MUTATE).copied().collect();
         let mut found = scorer
             .score(funcs.par_iter().flat_map_iter(|&func| refine::neighbours(&nest, func, true)).collect());
         let own = scorer.score(vec![nest])[0].seconds;

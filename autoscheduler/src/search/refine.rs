@@ -13,7 +13,7 @@ const MOST_SWEEPS: usize = 3;
 const LEAST_GAIN: f64 = 0.002;
 
 /// A change of inlining redoes every Func, so it is tried in pipelines up to this size.
-const MOST_FUNCS_TO_REBUILD: usize = 64;
+const MOST_FUNCS_TO_REBUILD: usize = 160;
 
 /// Improves the first `descents` of `finalists`. Returns them all with, for variety, up to `count`
 /// of the runners-up met on the way.

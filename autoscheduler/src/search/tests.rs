@@ -4,8 +4,6 @@ use loopwright_core::runtime::Range;
 use loopwright_core::target::Isa;
 use loopwright_core::{compile, lang};
 use loopwright_cost_model::{Analytic, Model, StageFacts};
-use rand::SeedableRng;
-use rand_chacha::ChaCha8Rng;
 
 use super::*;
 use crate::data::{output_buffers, random_arguments};

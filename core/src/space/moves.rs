@@ -21,6 +21,11 @@ const MOST_OPERATIONS: f64 = 1200.0;
 pub(super) const MOST_COPIES: f64 = 100.0;
 pub(super) const MOST_BLOCK_OPERATIONS: f64 = 2400.0;
 
+/// Limits on the loops around a Func and on the Funcs in one outermost loop, which bound the work
+/// of a move and of the compiler's bounds inference.
+const MOST_DEPTH: usize = 20;
+const MOST_FUNCS_PER_NEST: usize = 48;
+
 /// No Func is placed where each point would be computed more often than this.
 const MOST_RECOMPUTATION: f64 = 12.0;
 
@@ -129,10 +134,11 @@ impl LoopNest {
     ) -> Vec<(usize, usize)> {
         let work = |depth: usize| demand[depth].count * points(&demand[depth].region);
         let is_affordable = |depth: usize| work(depth) <= MOST_RECOMPUTATION * work(0);
+        let deepest = if self.is_crowded(func, demand) { 0 } else { MOST_DEPTH };
         let mut sites = Vec::new();
-        for depth in depths.filter(|&depth| self.can_hold(demand, depth)) {
+        for depth in depths.filter(|&depth| depth <= deepest && self.can_hold(demand, depth)) {
             // A loop of one trip further in gives the same, with a region that is surely bounded.
-            let has_twin = depth > 0
+            let has_twin = (1..deepest).contains(&depth)
                 && self.can_hold(demand, depth + 1)
                 && demand[depth + 1].count == demand[depth].count;
             if !has_twin && is_affordable(depth) {
@@ -143,6 +149,11 @@ impl LoopNest {
             }
         }
         sites
+    }
+
+    fn is_crowded(&self, func: usize, demand: &[Frame]) -> bool {
+        let Some(root) = demand.get(1).and_then(|frame| frame.site.func()) else { return false };
+        (root..func).filter(|&other| self.root_of(other) == root).count() >= MOST_FUNCS_PER_NEST
     }
 
     /// Whether the frame is a loop that will exist, and is outside all straight-line code.

@@ -132,7 +132,7 @@ impl LoopNest {
     }
 
     /// The Func at root in whose loops `func` is computed, which may be itself.
-    fn root_of(&self, func: usize) -> usize {
+    pub(super) fn root_of(&self, func: usize) -> usize {
         self.frames((func, 0)).get(1).and_then(|frame| frame.site.func()).unwrap_or(func)
     }
 

@@ -6,7 +6,7 @@
 use itertools::{Itertools, iproduct};
 use smallvec::{SmallVec, smallvec};
 
-use super::body::{Body, SHORT};
+use super::body::{Access, Body, SHORT};
 use super::choice::{Loop, Loops};
 use super::graph::Stage;
 use super::region::{Span, bit, points};
@@ -87,7 +87,15 @@ impl Tiler<'_> {
 
     /// The variable along which to vectorize, for lack of a better idea.
     pub fn usual_vector_var(&self) -> Option<usize> {
-        let wide = self.pure_vars().find(|&var| self.extent(var) >= SHORT);
+        // A reduction reads far more than it writes, so it follows its operands.
+        let is_gathered = |read: &Access, var: usize| {
+            read.indices.iter().skip(1).any(|index| index.varies() & bit(var) != 0)
+        };
+        let operands = || {
+            self.body.reads.iter().filter(|read| self.accumulates() && read.buffer != self.stage.store.buffer)
+        };
+        let gathers = |&var: &usize| operands().filter(|read| is_gathered(read, var)).count();
+        let wide = self.pure_vars().filter(|&var| self.extent(var) >= SHORT).min_by_key(gathers);
         wide.or_else(|| self.pure_vars().find(|&var| self.extent(var) > 1))
     }
 

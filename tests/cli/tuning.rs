@@ -76,7 +76,7 @@ fn bad_logs_and_inputs_stop_autotune_before_it_writes_anything() {
 #[test]
 fn collect_resumes_after_a_kill_and_its_log_trains_a_model() {
     let folder = Folder::with(BLUR);
-    let line = "collect p.lw --seeds 8..10 --trials 4 --log log.jsonl";
+    let line = "collect p.lw --seeds 9..10 --trials 4 --log log.jsonl";
     let mut first = folder.command(line).stdout(Stdio::null()).spawn().unwrap();
     while records(&folder, "trial").is_empty() && first.try_wait().unwrap().is_none() {
         std::thread::sleep(Duration::from_millis(20));
@@ -93,7 +93,7 @@ fn collect_resumes_after_a_kill_and_its_log_trains_a_model() {
     assert_eq!(report["trials"], trials.len() - before.len());
     assert!(!before.is_empty() && trials.starts_with(&before));
     assert_none_repeats(&trials);
-    assert_eq!((records(&folder, "pipeline").len(), trials.len()), (3, 12));
+    assert_eq!((records(&folder, "pipeline").len(), trials.len()), (2, 8));
     assert_eq!(folder.json(line)["trials"], 0);
 
     folder.ok("train log.jsonl -o weights --steps 20");

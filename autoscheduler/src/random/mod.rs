@@ -35,7 +35,8 @@ pub fn source(seed: u64) -> String {
     let (family, steps) = writer.pick(FAMILIES);
     let mut head = family(&mut writer, (work_per_stage / 10.0).clamp(ELEMENTS.0, ELEMENTS.1));
     writer.work_per_stage = work_per_stage;
-    while writer.stages() + 1 < stages {
+    let start = head.name.clone();
+    while head.name == start || writer.stages() + 1 < stages {
         let (step, _) =
             steps.choose_weighted(&mut writer.rng, |(_, weight)| *weight).expect("weights are positive");
         head = step(&mut writer, &head).unwrap_or(head);

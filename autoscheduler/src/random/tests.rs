@@ -25,6 +25,8 @@ fn every_seed_gives_a_pipeline_of_a_reasonable_size() {
             sizes.buffers.values().all(|shape| (1..50_000_000).contains(&elements(shape))),
             "seed {seed}"
         );
+        let is_copy = |name: &str| name.starts_with("edge") || name.starts_with("out");
+        assert!(!pipeline.funcs.keys().all(|name| is_copy(name)), "seed {seed} computes nothing");
         stages.push(pipeline.funcs.len());
     }
     stages.sort_unstable();

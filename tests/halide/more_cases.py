@@ -113,7 +113,12 @@ def case_wrappers_of_every_kind(p):
     shared.in_(left).compute_at(left, y)
     base.in_().compute_at(out, x)
     src.in_().compute_root().vectorize(hl._0, 8, Tail.GuardWithIf)
-    out.prefetch(src, y, y, 1)
+
+
+def case_prefetched_input(p):
+    p.scheduled = True
+    src = p.input("src", "u8")
+    p.output(func("out", (x, y), src[x, y] / 2).prefetch(src, y, y, 1))
 
 
 def case_scheduled_input_and_transposed_table(p):

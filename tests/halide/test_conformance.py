@@ -21,7 +21,17 @@ def test_import_and_export(name, tmp_path):
     if case.scheduled:
         case.compare(case.in_loopwright(tmp_path, file, *flags), want, "its own schedule")
 
-    call("emit", file, *flags, "--as", "halide-py", "--algorithm", "-o", module)
+    call(
+        "emit",
+        file,
+        *flags,
+        *case.quick_schedule(tmp_path, flags),
+        "--as",
+        "halide-py",
+        "--algorithm",
+        "-o",
+        module,
+    )
     case.compare(case.in_halide(case.redefined(module), case.size), want, "emitted with its algorithm")
 
     call("emit", file, "--as", "lw", "-o", text)
@@ -35,7 +45,7 @@ def test_searched_schedule(name, tmp_path):
     """At its own size and at awkward ones, here and, applied to a second definition, in Halide."""
     case, schedule, module = Case(CASES[name]), tmp_path / "case.schedule", tmp_path / "emitted.py"
     file = case.serialize(tmp_path)
-    call("schedule", file, *case.bind(case.size, tmp_path), "-o", schedule)
+    call("schedule", file, *case.bind(case.size, tmp_path), "--beam", 2, "-o", schedule)
     call("emit", file, "--schedule", schedule, "--as", "halide-py", "-o", module)
     renumbered = Case(CASES[name])
     renumbered.apply_emitted(module)

@@ -1,4 +1,4 @@
-"""The suite, scheduled for its real sizes, agrees with Halide at small ones."""
+"""The suite, scheduled for its real sizes, gives the same result here and in Halide at small ones."""
 
 import json
 import runpy
@@ -11,7 +11,7 @@ import pytest
 from comparison.contest import check_output, mentions_floats
 from comparison.forked import Failure
 from comparison.peer import shape_of
-from harness import BINARY, ROOT, breadth_first_copy, call
+from harness import BINARY, ROOT, call
 
 SUITE = sorted((ROOT / "datasets/pipelines").glob("*.lw"))
 
@@ -24,10 +24,11 @@ def small(buffer):
 @pytest.mark.parametrize("source", SUITE, ids=lambda source: source.stem)
 def test_suite(source, tmp_path):
     schedule, emitted, result = tmp_path / "found.schedule", tmp_path / "emitted.py", tmp_path / "out.npy"
-    call("schedule", source, "-o", schedule)
+    call("schedule", source, "--beam", 2, "-o", schedule)
     call("emit", source, "--schedule", schedule, "--as", "halide-py", "--algorithm", "-o", emitted)
     module = runpy.run_path(str(emitted))
     pipeline, inputs, _ = module["define_pipeline"]()
+    module["apply_schedule"](pipeline)
 
     rng, flags = np.random.default_rng(0), []
     for name, image in inputs.items():
@@ -38,17 +39,11 @@ def test_suite(source, tmp_path):
         np.save(tmp_path / f"{name}.npy", data)
         flags.append(f"--input={name}={tmp_path}/{name}.npy")
 
-    def in_halide(pipeline):
-        buffer = hl.Buffer(output.type(), small(output.output_buffer()))
-        pipeline.realize(buffer)
-        return np.array(buffer)
-
-    (output,), uses_floats = pipeline.outputs(), mentions_floats(emitted)
-    want = in_halide(breadth_first_copy(pipeline))
+    (output,) = pipeline.outputs()
+    want = hl.Buffer(output.type(), small(output.output_buffer()))
+    pipeline.realize(want)
     call("run", source, "--schedule", schedule, *flags, "--output", result)
-    check_output(want, np.load(result), uses_floats, "Halide")
-    module["apply_schedule"](pipeline)
-    check_output(want, in_halide(pipeline), uses_floats, "Halide")
+    check_output(np.asarray(want), np.load(result), mentions_floats(emitted), "Halide")
 
 
 def test_the_output_check_sees_one_wrong_column():

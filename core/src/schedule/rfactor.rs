@@ -168,7 +168,7 @@ impl Factoring<'_> {
             _ => e,
         });
         let promised = |value: Expr, last: &Expr| {
-            Expr::intrinsic(Intrinsic::PromiseClamped, Type::I32, [value.clone(), value, last.clone()])
+            Expr::intrinsic(Intrinsic::PromiseClamped, Type::I32, [value, Expr::index(0), last.clone()])
         };
         let (inside_guards, _) = nest.variables(promised);
         let mut substitute = substitution(&inside_guards);

@@ -270,7 +270,7 @@ impl<'a> Indexer<'a> {
             quotient => quotient.rounded_down(1.0 - by.abs().recip()),
         };
         Some(match (e.op(), args, right) {
-            (Op::Const(_), ..) => Index::constant(e.as_const()?.to_f64().max(ANYTHING[0]).min(ANYTHING[1])),
+            (Op::Const(_), ..) => Index::constant(e.as_const()?.to_f64()).clamped(ANYTHING),
             (Op::Param(_) | Op::Field(..), ..) => {
                 Index::constant(Some(self.sizes.leaf(e)?.to_f64()).filter(|value| value.is_finite())?)
             }

@@ -115,6 +115,20 @@ fn a_lookup_needs_the_range_of_its_index() {
 }
 
 #[test]
+fn a_mirrored_func_is_computed_whole_for_each_use() {
+    let points = |border: &str| {
+        let source = format!(
+            "input a: f32[x, y] estimate [64, 100]
+            f(x, y) = a(x, y) * 3
+            e = {border}(f, y in a.y)
+            output g(x, y) estimate [64, 100] = e(x, y + 1)"
+        );
+        facts(&source, "f.compute_at(g, y)")[1].points
+    };
+    assert_eq!(["repeat_edge", "mirror_image", "repeat_image"].map(points), [6400.0, 640_000.0, 640_000.0]);
+}
+
+#[test]
 fn an_unrolled_mux_computes_one_arm_per_copy() {
     let source = "
         input a: f32[x, c = 2] estimate [16, 2]

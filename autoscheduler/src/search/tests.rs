@@ -232,7 +232,7 @@ fn strict_floats_are_never_regrouped() {
         let options = SearchOptions { strict_float, ..quick() };
         let found =
             beam_search(&pipeline, &sizes(&pipeline, [1024, 768]), &target(), &Analytic, &options).unwrap();
-        found[0].schedule.apply_strict(&pipeline).is_ok()
+        found[0].schedule.apply_under(&pipeline, true).is_ok()
     };
     assert!(is_strict(true) && !is_strict(false));
 }

@@ -63,6 +63,11 @@ impl Access {
         self.indices.iter().map(|index| index.over(vars)).collect()
     }
 
+    /// See [`Index::required`].
+    pub fn required(&self, vars: &[Span]) -> Region {
+        self.indices.iter().map(|index| index.required(vars)).collect()
+    }
+
     fn key(&self, of_index: impl Fn(&Index) -> u64) -> u64 {
         self.indices.iter().fold(key_of(self.buffer), |key, index| key_of((key, of_index(index))))
     }

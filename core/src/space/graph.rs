@@ -248,7 +248,7 @@ impl Builder<'_> {
                 .body
                 .reads
                 .iter()
-                .for_each(|read| include(&mut self.regions[read.buffer], read.over(&vars)));
+                .for_each(|read| include(&mut self.regions[read.buffer], read.required(&vars)));
         }
         self.regions[id] = Some(region);
         Ok(info)

@@ -25,6 +25,8 @@ pub struct Index {
     pub irregular: Mask,
     /// The variables whose remainder by a small constant the offset depends on.
     pub periodic: Mask,
+    /// Whether it wraps around or is mirrored at its limits, so that bounds inference takes all between.
+    wraps: bool,
     /// Tells apart offsets that have one interval.
     identity: u64,
 }
@@ -44,7 +46,15 @@ impl Index {
     }
 
     fn within(offset: Interval, irregular: Mask, identity: u64) -> Index {
-        Index { terms: SmallVec::new(), offset, limits: ANYTHING, irregular, periodic: 0, identity }
+        Index {
+            terms: SmallVec::new(),
+            offset,
+            limits: ANYTHING,
+            irregular,
+            periodic: 0,
+            wraps: false,
+            identity,
+        }
     }
 
     pub fn varies(&self) -> Mask {
@@ -92,6 +102,7 @@ impl Index {
     pub fn widen(&mut self, other: &Index) {
         self.offset = hull(self.offset, other.offset);
         self.limits = hull(self.limits, other.limits);
+        self.wraps |= other.wraps;
     }
 
     fn limit(&self, value: f64) -> f64 {
@@ -114,10 +125,20 @@ impl Index {
         Span::new((low - SLACK).ceil(), (high + SLACK).floor(), certainty)
     }
 
+    /// What a compiler computes of a Func that is called here, which may be more than is read.
+    pub fn required(&self, vars: &[Span]) -> Span {
+        if self.wraps && self.is_clamped() {
+            Span::new(self.limits[0], self.limits[1], Certainty::Estimated)
+        } else {
+            self.over(vars)
+        }
+    }
+
     /// This index with `args` in place of its variables.
     pub fn compose(&self, args: &[Index]) -> Index {
         let mut result = Index::within(self.offset, through(self.irregular, args), self.identity);
         result.periodic = through(self.periodic, args);
+        result.wraps = self.wraps;
         if self.irregular | self.periodic != 0 {
             result.identity = key_of((self.identity, projection(self.irregular | self.periodic, args)));
         }
@@ -159,6 +180,7 @@ impl Index {
             limits,
             irregular: self.irregular | other.irregular,
             periodic: self.periodic | other.periodic,
+            wraps: self.wraps || other.wraps,
             identity: self.identity.wrapping_add(other.identity),
         }
     }
@@ -167,6 +189,10 @@ impl Index {
         let ends = if self.terms.is_empty() { &mut self.offset } else { &mut self.limits };
         *ends = ends.map(|end| end.min(high).max(low));
         self
+    }
+
+    fn wrapped(self, limits: Interval) -> Index {
+        Index { wraps: true, ..self.clamped(limits) }
     }
 
     /// Less by up to `loss`, as after rounding down.
@@ -306,8 +332,8 @@ impl<'a> Indexer<'a> {
     fn choice(&self, e: &Expr, a: &Index, b: &Index) -> Option<Index> {
         let both = hull(a.interval(self.vars), b.interval(self.vars));
         match (e.args()[1].has_likely(), e.args()[2].has_likely()) {
-            (true, false) => Some(a.clone().clamped(both)),
-            (false, true) => Some(b.clone().clamped(both)),
+            (true, false) => Some(a.clone().wrapped(both)),
+            (false, true) => Some(b.clone().wrapped(both)),
             _ => (a.terms == b.terms).then(|| {
                 let mut either = Index { identity: e.fingerprint(), ..a.clone() };
                 either.widen(b);
@@ -362,7 +388,7 @@ fn remainder(e: &Expr, a: &Index, by: f64) -> Option<Index> {
     Some(match a.as_constant() {
         Some(value) if e.op() == Op::Mod => Index::constant(value.rem_euclid(by)),
         _ if a.irregular != 0 || a.terms.is_empty() => Index::within(range, a.varies(), e.fingerprint()),
-        _ if by > 16.0 => a.clone().clamped(range),
+        _ if by > 16.0 => a.clone().wrapped(range),
         _ => Index { periodic: a.varies(), ..Index::within(range, 0, e.fingerprint()) },
     })
 }

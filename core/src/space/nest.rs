@@ -142,7 +142,7 @@ impl LoopNest {
                 let frame = &self.frames(reader)[depth];
                 let reads =
                     self.nodes[reader.0].bodies[reader.1].reads.iter().filter(|read| read.buffer == func);
-                reads.for_each(|read| include(&mut region, read.over(&frame.region)));
+                reads.for_each(|read| include(&mut region, read.required(&frame.region)));
                 count = count.max(frame.count);
             }
             let region = info.computed(region.unwrap_or_default());

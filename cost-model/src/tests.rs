@@ -121,7 +121,7 @@ fn a_mirrored_func_is_computed_whole_for_each_use() {
             "input a: f32[x, y] estimate [64, 100]
             f(x, y) = a(x, y) * 3
             e = {border}(f, y in a.y)
-            output g(x, y) estimate [64, 100] = e(x, y + 1)"
+            output g(x, y) estimate [64, 100] = e(x, y)"
         );
         facts(&source, "f.compute_at(g, y)")[1].points
     };

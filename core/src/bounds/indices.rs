@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::{Interval, Intervals};
-use crate::ir::{Expr, Intrinsic, Name, Op, Transformer, substitution, with_stack};
+use crate::ir::{Expr, Intrinsic, Name, Op, Transformer, with_stack};
 use crate::pipeline::{Definition, Func};
 use crate::simplify::{Limit, Linear, Simplifier, is_index};
 
@@ -91,25 +91,13 @@ impl Values<'_> {
 fn promise_predicate(stage: &Definition) -> Definition {
     let Some(predicate) = &stage.predicate else { return stage.clone() };
     let facts: Vec<Linear> = predicate.conjuncts().iter().filter_map(Linear::of_comparison).collect();
-    let mut promised: FxHashMap<Name, Expr> = FxHashMap::default();
-    for (fact, var) in
-        facts.iter().flat_map(|fact| fact.terms().filter_map(move |(atom, _)| Some((fact, atom.as_var()?))))
-    {
-        let value = promised.entry(var).or_insert_with(|| Expr::var(var));
-        match fact.solve(var) {
-            Some(Limit::AtLeast(min)) => *value = value.promise(Some(min), None),
-            Some(Limit::AtMost(max)) => *value = value.promise(None, Some(max)),
-            None => {}
-        }
-    }
-    let mut promise_vars = substitution(&promised);
-    let mut tighten = |coordinate: &Expr| {
+    let tighten = |coordinate: &Expr| {
         if !is_index(coordinate) {
             return coordinate.clone();
         }
         // Where the condition is on the coordinate as a whole, its variables must not be taken apart.
         let fixed = |sum: Linear| Some(sum.to_expr()).filter(|limit| limit.var_filter().is_empty());
-        facts.iter().fold(promise_vars(coordinate), |value, fact| {
+        facts.iter().fold(promise_vars(coordinate, &facts), |value, fact| {
             match (fixed(Linear::of(coordinate) + fact), fixed(Linear::of(coordinate) - fact)) {
                 (None, None) => value,
                 (min, max) => value.promise(min, max),
@@ -119,7 +107,7 @@ fn promise_predicate(stage: &Definition) -> Definition {
     let site =
         stage.site.iter().map(|at| if is_pure(stage, at) { at.clone() } else { tighten(at) }).collect();
     let mut in_calls = Transformer::new(Expr::reads_memory, |e| match e.op() {
-        Op::Call(..) => e.map_args(&mut tighten),
+        Op::Call(..) => e.map_args(tighten),
         _ => e,
     });
     Definition {
@@ -127,6 +115,24 @@ fn promise_predicate(stage: &Definition) -> Definition {
         values: stage.values.iter().map(|value| in_calls.apply(value)).collect(),
         ..stage.clone()
     }
+}
+
+/// `coordinate` with the limits that `facts` put on each variable. A fact about several of its own
+/// variables is left out: their limits would hide its clamps, and be lost one loop at a time.
+fn promise_vars(coordinate: &Expr, facts: &[Linear]) -> Expr {
+    let mut promised: FxHashMap<Name, Expr> = FxHashMap::default();
+    for fact in facts {
+        let vars = fact.terms().filter_map(|(atom, _)| atom.as_var());
+        let vars: Vec<Name> = vars.filter(|&var| coordinate.mentions(var)).collect();
+        let [var] = vars[..] else { continue };
+        let value = promised.entry(var).or_insert_with(|| Expr::var(var));
+        match fact.solve(var) {
+            Some(Limit::AtLeast(min)) => *value = value.promise(Some(min), None),
+            Some(Limit::AtMost(max)) => *value = value.promise(None, Some(max)),
+            None => {}
+        }
+    }
+    coordinate.substitute_all(&promised)
 }
 
 fn is_pure(stage: &Definition, coordinate: &Expr) -> bool {

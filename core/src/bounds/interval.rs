@@ -113,7 +113,7 @@ impl<'a> Intervals<'a> {
         }
         let mut interval = with_stack(|| self.node(e));
         if e.ty().is_integer() && interval.both().is_none() {
-            let (min, max) = self.simplifier.range(e);
+            let (min, max) = self.constant_range(e);
             let usable = |end: i128| (end.abs() < USELESS).then(|| Expr::int(e.ty().element(), end));
             interval = Interval {
                 min: interval.min.or_else(|| usable(min)),
@@ -122,6 +122,21 @@ impl<'a> Intervals<'a> {
         }
         self.memo.insert(e.clone(), interval.clone());
         interval
+    }
+
+    /// Constant bounds on the integer `e`, from the intervals of its operands.
+    fn constant_range(&mut self, e: &Expr) -> (i128, i128) {
+        let mut of_operand = |arg: &Expr| {
+            let (Interval { min, max }, (least, greatest)) = (self.raw(arg), self.simplifier.range(arg));
+            let mut range = |end: Option<Expr>| {
+                end.map(|end| self.simplifier.expr(&end)).map(|end| self.simplifier.range(&end))
+            };
+            let least = range(min).map_or(least, |(min, _)| min.clamp(least, greatest));
+            (least, range(max).map_or(greatest, |(_, max)| max.clamp(least, greatest)))
+        };
+        let operands = if matches!(e.op(), Op::Call(..) | Op::Load(_)) { &[] } else { e.args() };
+        let ranges: Vec<(i128, i128)> = operands.iter().map(&mut of_operand).collect();
+        self.simplifier.range_given(e, &ranges)
     }
 
     fn node(&mut self, e: &Expr) -> Interval {

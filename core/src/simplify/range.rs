@@ -22,6 +22,12 @@ impl Simplifier {
         self.summary(e).range
     }
 
+    /// The range of `e` if those of its operands are as given.
+    pub fn range_given(&mut self, e: &Expr, operands: &[Range]) -> Range {
+        let exact = of_operands(e, operands).or_else(|| expand(e).map(|plain| self.range(&plain)));
+        within_type(exact, e.ty())
+    }
+
     pub(super) fn summary(&mut self, e: &Expr) -> Summary {
         if let Some(value) = e.as_int() {
             return Summary { range: (value, value), depth: 0 };
@@ -41,8 +47,7 @@ impl Simplifier {
         let mut summary = Summary { range: (0, 0), depth };
         if e.ty().is_integer() {
             let ranges: SmallVec<[Range; 3]> = args.iter().map(|arg| arg.range).collect();
-            let exact = of_operands(e, &ranges).or_else(|| expand(e).map(|plain| self.range(&plain)));
-            summary.range = within_type(exact, e.ty());
+            summary.range = self.range_given(e, &ranges);
         }
         // Remembered first, since an inequality on `e` may mention it inside another atom.
         self.scopes[home].summaries.insert(e.clone(), summary);

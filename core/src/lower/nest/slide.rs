@@ -4,14 +4,14 @@
 //! iteration, what the earlier ones have not. Its storage then need only hold the live window.
 
 use indexmap::IndexMap;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::site::{Request, Site};
 use super::{Nest, Result};
 use crate::bounds::{Span, Trend, trend};
-use crate::ir::{Expr, Loop, LoopKind, Name};
+use crate::ir::{Expr, Intrinsic, Loop, LoopKind, Name, Op, VarFilter, with_stack};
 use crate::schedule::Bound;
-use crate::simplify::Simplifier;
+use crate::simplify::{Linear, Simplifier};
 
 const LONGEST_WARM_UP: i64 = 4096;
 const LARGEST_FOLD: i64 = 1024;
@@ -161,7 +161,28 @@ impl Nest<'_> {
 
 /// The coordinate after those that the iteration before needed.
 fn first_new(span: &Span, var: Name) -> Expr {
-    span.max.substitute(var, &(Expr::var(var) - 1)) + 1
+    earlier(&span.max, var, &mut FxHashMap::default()) + 1
+}
+
+/// `e` one iteration of `var` ago. A promise that moves by a constant stays as it is, plus that
+/// constant: it then still cancels against its present value, and bounds the past as tightly.
+fn earlier(e: &Expr, var: Name, memo: &mut FxHashMap<Expr, Expr>) -> Expr {
+    if !e.var_filter().may_meet(VarFilter::of(var)) {
+        return e.clone();
+    }
+    if let Some(done) = memo.get(e) {
+        return done.clone();
+    }
+    let moved = e.map_args(|arg| with_stack(|| earlier(arg, var, memo)));
+    let done = match e.view() {
+        (Op::Var(name), _) if name == var => e - 1,
+        (Op::Intrinsic(Intrinsic::PromiseClamped), [value, ..]) => {
+            Linear::difference(&moved.args()[0], value).as_constant().map_or(moved, |step| e + step)
+        }
+        _ => moved,
+    };
+    memo.insert(e.clone(), done.clone());
+    done
 }
 
 /// The part of the rising `span` to compute. Without a warm-up, the first iteration takes it all.

@@ -16,6 +16,8 @@ mod simplifier;
 mod stmt;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use expand::expand;
 pub use lift::{Lifter, lift};

@@ -1,0 +1,41 @@
+//! Each `.lw` file here is lowered under its own schedule, and compared with its golden in `snapshots/`.
+//! A first line `# after PASS` shows that pass in place of the last.
+
+use std::fs;
+use std::path::Path;
+
+use loopwright_core::lang;
+use loopwright_core::lower::Passes;
+use loopwright_core::options::Options;
+use loopwright_core::target::{Isa, Target};
+
+/// The printed statements without their assertions, or the error.
+fn lowered(source: &str) -> String {
+    let program = lang::parse(source).unwrap();
+    let plan = program.schedule.unwrap().apply(&program.pipeline).unwrap();
+    let after = source.lines().next().unwrap().strip_prefix("# after ").unwrap_or("hoist");
+    let options = Options { target: Target::generic(Isa::Avx512), strict_float: false };
+    let mut text = String::new();
+    let outcome = Passes::default().run(&plan, &options, &mut |pass, _, module| {
+        if pass == after {
+            text = module.to_string();
+        }
+    });
+    match outcome {
+        Ok(_) => text.lines().filter(|line| !line.contains("is too small")).collect::<Vec<_>>().join("\n"),
+        Err(error) => format!("error: {error}"),
+    }
+}
+
+#[test]
+fn loop_nests_match_their_goldens() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lowering");
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "lw")) {
+        let (name, source) =
+            (path.file_stem().unwrap().to_str().unwrap(), fs::read_to_string(&path).unwrap());
+        insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
+            insta::assert_snapshot!(name, lowered(&source));
+        });
+    }
+}

@@ -16,10 +16,22 @@ use llvm_sys::support::LLVMParseCommandLineOptions;
 use super::CodegenError;
 use crate::target::{Isa, Target};
 
-/// LLVM's passes. Lowering has unrolled and vectorized already, and the emitter shares values, so
-/// these only put register tiles and accumulators into registers, hoist, and tidy up.
-const PASSES: &str = "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,\
-                      loop-mssa(licm<allowspeculation>),early-cse)";
+/// LLVM's passes. Lowering has unrolled and vectorized already, and the emitter shares values.
+const PASSES: &[&str] = &[
+    // Register tiles leave memory.
+    "sroa",
+    "early-cse<memssa>",
+    "instcombine<no-verify-fixpoint>",
+    "simplifycfg",
+    // An unrolled reduction stores its sum once.
+    "dse",
+    // Invariants are hoisted, and accumulators stay in registers.
+    "loop-mssa(licm<allowspeculation>)",
+    "gvn",
+    // A scan hands its last value to the next iteration in a register.
+    "loop-simplify,loop-load-elim",
+    "early-cse",
+];
 /// How hard LLVM's back end tries.
 const LEVEL: OptimizationLevel = OptimizationLevel::Default;
 
@@ -65,7 +77,7 @@ impl Machine {
     }
 
     pub fn optimize(&self, module: &Module) -> Result<(), CodegenError> {
-        self.run_passes(module, PASSES)
+        self.run_passes(module, &format!("function({})", PASSES.join(",")))
     }
 
     pub fn run_passes(&self, module: &Module, passes: &str) -> Result<(), CodegenError> {

@@ -136,6 +136,10 @@ fn write_stmt(stmt: &Stmt, indent: usize, f: &mut Formatter<'_>) -> fmt::Result 
             }
             write_block(body, indent + 2, f)
         }
+        Stmt::If { condition, then, .. } if condition.as_bool() == Some(true) => {
+            writeln!(f, "scope:")?;
+            write_block(then, indent + 2, f)
+        }
         Stmt::If { condition, then, otherwise } => {
             writeln!(f, "if {condition}:")?;
             write_block(then, indent + 2, f)?;

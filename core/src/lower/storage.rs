@@ -48,6 +48,14 @@ pub(super) fn place(lowering: &mut Lowering) -> Result<()> {
     Ok(())
 }
 
+/// A row length of at least `extent`. Long rows are whole cache lines, so that vectors do not straddle
+/// two, and an odd number of them, so that a column does not fall into a few cache sets.
+fn padded_row(extent: &Expr, element: Type) -> Expr {
+    let line = CACHE_LINE / element.bytes() as i64;
+    let (whole, odd) = ((extent + (line - 1)) / line * line, (extent + (line - 1)) / (2 * line) * (2 * line) + line);
+    extent.le(2 * line).select(extent.clone(), extent.le(8 * line).select(whole, odd))
+}
+
 /// What some code does to the buffers that are not allocated inside it.
 #[derive(Default)]
 struct Footprint {
@@ -272,6 +280,8 @@ impl Placer<'_> {
             }
             if let Some(alignment) = stored.alignment.as_ref().map(|alignment| alignment.max(1)) {
                 extent = (extent + &alignment - 1) / &alignment * alignment;
+            } else if dims.is_empty() && region.len() > 1 && stored.extent.is_none() {
+                extent = padded_row(&extent, self.plan.pipeline.funcs[&func].types()[0]);
             }
             let extent = simplifier.expr(&without(Intrinsic::PromiseClamped)(&extent.max(0)));
             dims.push(StorageDim { arg, min: region[arg].min.clone(), extent, folded: false });
@@ -299,10 +309,9 @@ impl Placer<'_> {
     /// Loops over the cache lines of `region`, some iterations ahead. Until it is flattened, the index
     /// of the `Prefetch` is a call that holds the coordinates.
     fn prefetch(&mut self, lookahead: &Lookahead, region: &Region) -> Stmt {
-        let &Lookahead { source, var, ref offset } = lookahead;
+        let &Lookahead { source, element, var, ref offset } = lookahead;
         let vars: Vec<Name> = region.iter().map(|_| self.names.fresh(format!("{source}.prefetch"))).collect();
-        // The element type is not known here; four bytes suit most, and a miss costs nothing but time.
-        let step = |dim: usize| if dim == 0 { CACHE_LINE / 4 } else { 1 };
+        let step = |dim: usize| if dim == 0 { CACHE_LINE / element.bytes() as i64 } else { 1 };
         let mut plain = without(Intrinsic::PromiseClamped);
         let ahead: Region = region
             .iter()

@@ -99,7 +99,7 @@ fn try_schedule(
     let target = if seed % 4 == 3 { Target::generic(Isa::Avx2) } else { Target::host() };
     let options = Options { target, strict_float: true };
     let kernel = panic::catch_unwind(|| {
-        build(pipeline, schedule, &options, seed % 3 == 0 || env::var("CHECK").is_ok())
+        build(pipeline, schedule, &options, seed.is_multiple_of(3))
     });
     let kernel = kernel.map_err(|_| "the compiler panicked")?.map_err(|error| error.to_string())?;
     let mut compared = 0;

@@ -17,8 +17,8 @@ use self::site::{Site, Spot};
 use super::state::Names;
 use super::{LowerError, Lowering};
 use crate::bounds::{Accesses, Demand, Region};
-use crate::ir::{Block, Expr, Loop, LoopKind, Message, Name, Stmt, map_exprs, substitution, with_stack};
-use crate::pipeline::Func;
+use crate::ir::{Block, Expr, Loop, LoopKind, Message, Name, Stmt, Type, map_exprs, substitution, with_stack};
+use crate::pipeline::{Func, Source};
 use crate::schedule::{Level, Plan, StagePlan};
 use crate::simplify::Simplifier;
 
@@ -47,6 +47,7 @@ pub(super) struct Realization {
 /// Fetch what the loop's body would read of `source` if `var` were `offset` greater.
 pub(super) struct Lookahead {
     pub source: Name,
+    pub element: Type,
     pub var: Name,
     pub offset: Expr,
 }
@@ -107,7 +108,7 @@ impl<'a> Nest<'a> {
                 group.iter().flat_map(|func| site.checks.get(func)).flatten().cloned().collect();
             for stages in fusion::order_stages(group, self.plan) {
                 let plan = &self.plan.funcs[&stages[0].0].stages[stages[0].1];
-                body.extend(with_stack(|| self.specialize(site, &stages, plan, simplifier))?);
+                body.extend(with_stack(|| self.specialize(site, &stages, plan, 0, simplifier))?);
             }
             block.push(Stmt::Produce { func: label, body });
         }
@@ -145,40 +146,29 @@ impl<'a> Nest<'a> {
         self.frames.iter().enumerate().skip(first).filter_map(|(at, frame)| Some((at, frame.each.as_ref()?)))
     }
 
-    /// The code of `stages`, which share loops, with a branch for each specialization of the first.
+    /// The code of `stages`, which share loops, under `plan` for the first of them: a branch for each
+    /// of its specializations from number `tried` on.
     fn specialize(
         &mut self,
         site: &Site,
         stages: &[(Name, usize)],
         plan: &'a StagePlan,
+        tried: usize,
         simplifier: &mut Simplifier,
     ) -> Result<Block> {
-        self.branches(&plan.specializations, simplifier, &mut |this, special, simplifier| match special {
-            Some(special) => this.specialize(site, stages, special, simplifier),
-            None => match &plan.failure {
-                Some(text) => {
-                    Ok(vec![Stmt::Assert { condition: Expr::bool(false), message: Message::new(text) }])
-                }
-                None => this.start_stages(site, stages, plan, simplifier),
-            },
-        })
-    }
-
-    fn branches(
-        &mut self,
-        specializations: &'a [crate::schedule::Specialization],
-        simplifier: &mut Simplifier,
-        build: &mut dyn FnMut(&mut Self, Option<&'a StagePlan>, &mut Simplifier) -> Result<Block>,
-    ) -> Result<Block> {
-        let [first, rest @ ..] = specializations else { return build(self, None, simplifier) };
-        let condition = simplifier.expr(&first.condition);
+        let Some(special) = plan.specializations.get(tried) else {
+            return match &plan.failure {
+                Some(text) => Ok(vec![Stmt::Assert { condition: Expr::bool(false), message: Message::new(text) }]),
+                None => self.start_stages(site, stages, plan, simplifier),
+            };
+        };
+        let condition = simplifier.expr(&special.condition);
         match condition.as_bool() {
-            Some(true) => build(self, Some(&first.plan), simplifier),
-            Some(false) => self.branches(rest, simplifier, build),
+            Some(true) => self.specialize(site, stages, &special.plan, 0, simplifier),
+            Some(false) => self.specialize(site, stages, plan, tried + 1, simplifier),
             None => {
-                let then = simplifier
-                    .assuming(&condition, |simplifier| build(self, Some(&first.plan), simplifier))?;
-                let otherwise = self.branches(rest, simplifier, build)?;
+                let then = simplifier.assuming(&condition, |s| self.specialize(site, stages, &special.plan, 0, s))?;
+                let otherwise = self.specialize(site, stages, plan, tried + 1, simplifier)?;
                 Ok(vec![Stmt::If { condition, then, otherwise }])
             }
         }
@@ -314,7 +304,13 @@ impl<'a> Nest<'a> {
                     continue;
                 };
                 let source = self.realized.get(&prefetch.source).copied().unwrap_or(prefetch.source);
-                let lookahead = Lookahead { source, var: from.var, offset: prefetch.offset.clone() };
+                let element = match self.plan.pipeline.source(prefetch.source) {
+                    Some(Source::Func(func)) => func.types()[0],
+                    Some(Source::Input(input)) => input.element,
+                    Some(Source::Table(table)) => table.data.element(),
+                    None => continue,
+                };
+                let lookahead = Lookahead { source, element, var: from.var, offset: prefetch.offset.clone() };
                 self.placements.prefetches.entry(here.var).or_default().push(lookahead);
             }
         }

@@ -3,7 +3,6 @@
 The cases share one process, so Halide numbers their names differently every time they are defined.
 """
 
-import halide as hl
 import pytest
 from harness import Case, call, load_cases
 
@@ -41,12 +40,7 @@ def test_import_and_export(name, tmp_path):
     case.compare(case.in_loopwright(tmp_path, text, "--interpret", *flags), want, "as .lw")
 
 
-def known_faults(name):
-    reason = "Halide bounds the reads of a `where` without the guards of the splits around it"
-    return pytest.mark.xfail(name == "conditional_stores", reason=reason, raises=hl.HalideError)
-
-
-@pytest.mark.parametrize("name", [pytest.param(name, marks=known_faults(name)) for name in UNSCHEDULED])
+@pytest.mark.parametrize("name", UNSCHEDULED)
 def test_searched_schedule(name, tmp_path):
     """At its own size and at awkward ones, here and, applied to a second definition, in Halide."""
     case, schedule, module = Case(CASES[name]), tmp_path / "case.schedule", tmp_path / "emitted.py"

@@ -52,7 +52,8 @@ pub(super) fn place(lowering: &mut Lowering) -> Result<()> {
 /// two, and an odd number of them, so that a column does not fall into a few cache sets.
 fn padded_row(extent: &Expr, element: Type) -> Expr {
     let line = CACHE_LINE / element.bytes() as i64;
-    let (whole, odd) = ((extent + (line - 1)) / line * line, (extent + (line - 1)) / (2 * line) * (2 * line) + line);
+    let (whole, odd) =
+        ((extent + (line - 1)) / line * line, (extent + (line - 1)) / (2 * line) * (2 * line) + line);
     extent.le(2 * line).select(extent.clone(), extent.le(8 * line).select(whole, odd))
 }
 

@@ -52,6 +52,8 @@ pub enum BufferError {
     NegativeExtent(i32),
     #[error("a buffer of {0} is too large: the limit is 2147483647 elements, at coordinates that fit an i32")]
     TooLarge(String),
+    #[error("there is no memory for a buffer of {0} bytes")]
+    OutOfMemory(usize),
     #[error("{given} elements cannot fill a buffer of {wanted}")]
     WrongLength { given: usize, wanted: usize },
 }
@@ -84,8 +86,9 @@ impl Buffer {
         let Some(length) = strides_fit.filter(|_| ends_fit) else {
             return Err(BufferError::TooLarge(shape.iter().map(|range| range.extent).join("x")));
         };
-        let lines =
-            bytemuck::zeroed_vec((length as usize * element.bytes()).div_ceil(size_of::<CacheLine>()));
+        let bytes = length as usize * element.bytes();
+        let lines = bytemuck::try_zeroed_vec(bytes.div_ceil(size_of::<CacheLine>()))
+            .map_err(|()| BufferError::OutOfMemory(bytes))?;
         Ok(Buffer { element, shape: shape.to_vec(), lines })
     }
 

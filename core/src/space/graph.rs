@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::body::{Access, Body, OpKind};
 use super::index::{Index, Indexer, ValueRanges};
 use super::overrun::safe_dimensions;
-use super::region::{Certainty, HIDDEN, Mask, Region, Span, include, key_of, points};
+use super::region::{Certainty, HIDDEN, Mask, Region, Span, bit, include, key_of, points};
 use crate::ir::{Expr, Field, Name, calls_in};
 use crate::options::Options;
 use crate::pipeline::{Func, Pipeline, Sizes};
@@ -70,6 +70,9 @@ pub struct Stage {
     pub is_empty: bool,
     /// Whether it folds values into one element in any order, so that it can be `atomic`.
     pub is_order_free: bool,
+    /// The variables at which a `where` condition reads. They stay unsplit, since Halide would bound
+    /// those reads without the guard of the split, and demand more input than there is.
+    pub tested: Mask,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -269,7 +272,11 @@ impl Builder<'_> {
         body.key = key_of((body.key, stage));
         let is_order_free =
             !definition.domain.is_empty() && is_order_free(func.name, definition, self.strict_float);
-        Ok(Stage { vars, body: Arc::new(body), store, is_empty, is_order_free })
+        let reads = calls_in(&definition.predicate);
+        let is_tested =
+            |&var: &usize| names[var].is_some_and(|name| reads.iter().any(|(_, call)| call.mentions(name)));
+        let tested = (0..names.len()).filter(is_tested).fold(0, |mask, var| mask | bit(var));
+        Ok(Stage { vars, body: Arc::new(body), store, is_empty, is_order_free, tested })
     }
 
     fn variables(&self, func: &Func, stage: usize) -> Result<Vec<Option<Variable>>, SpaceError> {

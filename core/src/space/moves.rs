@@ -7,7 +7,7 @@ use rand::seq::IndexedRandom;
 use super::choice::{Choice, Loops, Placement, Site};
 use super::graph::Stage;
 use super::nest::{Frame, LoopNest, position, sliding_dimension};
-use super::region::{HIDDEN, Span, points};
+use super::region::{HIDDEN, Span, bit, points};
 use super::tails::Tails;
 use super::tiling::{Tiler, Tiling};
 use crate::ir::LoopKind;
@@ -305,6 +305,8 @@ impl LoopNest {
         placement.store = demand[compute - usize::from(slides)].site;
         placement.aligned &= if slides { 1 } else { !0 } & self.graph().funcs[func].may_overrun;
         for (stage, loops) in placement.stages.iter_mut().enumerate() {
+            let tested = self.graph().funcs[func].stages[stage].tested;
+            loops.list.retain(|each| each.factor.is_none() || tested & bit(each.var) == 0);
             loops.number_steps();
             let tails = Tails::of(self.graph(), (func, stage), loops, slides);
             loops.specialized = tails.is_conditional();

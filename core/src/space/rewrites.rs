@@ -33,6 +33,7 @@ pub fn factorings(pipeline: &Pipeline, graph: &Graph, strict_float: bool) -> Vec
     for (func, index) in stages() {
         let stage = &graph.funcs[func].stages[index];
         if stage.is_order_free
+            && stage.tested == 0
             && stage.reduction_trips() >= LEAST_TRIPS
             && work(func, stage) >= LEAST_SHARE * total
         {

@@ -1,6 +1,7 @@
 //! No schedule changes a result: random ones are compared with the interpreter at awkward sizes.
 //!
 //! `SEEDS=0..1000` sets the schedules to try on each pipeline, and `ONLY=name` picks pipelines.
+//! `CHECKED=1` checks the accesses of every schedule, to track down a crash.
 
 mod checked;
 
@@ -89,6 +90,10 @@ fn build(
     Ok(codegen::jit(&module, options)?)
 }
 
+fn is_checked(seed: u64) -> bool {
+    seed.is_multiple_of(3) || env::var_os("CHECKED").is_some()
+}
+
 /// The number of cases that ran to the end, or what went wrong.
 fn try_schedule(
     pipeline: &Pipeline,
@@ -98,9 +103,7 @@ fn try_schedule(
 ) -> Result<usize, String> {
     let target = if seed % 4 == 3 { Target::generic(Isa::Avx2) } else { Target::host() };
     let options = Options { target, strict_float: true };
-    let kernel = panic::catch_unwind(|| {
-        build(pipeline, schedule, &options, seed.is_multiple_of(3))
-    });
+    let kernel = panic::catch_unwind(|| build(pipeline, schedule, &options, is_checked(seed)));
     let kernel = kernel.map_err(|_| "the compiler panicked")?.map_err(|error| error.to_string())?;
     let mut compared = 0;
     for Case { arguments, expected } in cases {

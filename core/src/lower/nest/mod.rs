@@ -17,7 +17,9 @@ use self::site::{Site, Spot};
 use super::state::Names;
 use super::{LowerError, Lowering};
 use crate::bounds::{Accesses, Demand, Region};
-use crate::ir::{Block, Expr, Loop, LoopKind, Message, Name, Stmt, Type, map_exprs, substitution, with_stack};
+use crate::ir::{
+    Block, Expr, Loop, LoopKind, Message, Name, Stmt, Type, map_exprs, substitution, with_stack,
+};
 use crate::pipeline::{Func, Source};
 use crate::schedule::{Level, Plan, StagePlan};
 use crate::simplify::Simplifier;
@@ -158,7 +160,9 @@ impl<'a> Nest<'a> {
     ) -> Result<Block> {
         let Some(special) = plan.specializations.get(tried) else {
             return match &plan.failure {
-                Some(text) => Ok(vec![Stmt::Assert { condition: Expr::bool(false), message: Message::new(text) }]),
+                Some(text) => {
+                    Ok(vec![Stmt::Assert { condition: Expr::bool(false), message: Message::new(text) }])
+                }
                 None => self.start_stages(site, stages, plan, simplifier),
             };
         };
@@ -167,7 +171,8 @@ impl<'a> Nest<'a> {
             Some(true) => self.specialize(site, stages, &special.plan, 0, simplifier),
             Some(false) => self.specialize(site, stages, plan, tried + 1, simplifier),
             None => {
-                let then = simplifier.assuming(&condition, |s| self.specialize(site, stages, &special.plan, 0, s))?;
+                let then = simplifier
+                    .assuming(&condition, |s| self.specialize(site, stages, &special.plan, 0, s))?;
                 let otherwise = self.specialize(site, stages, plan, tried + 1, simplifier)?;
                 Ok(vec![Stmt::If { condition, then, otherwise }])
             }

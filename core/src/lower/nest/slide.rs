@@ -188,13 +188,12 @@ fn earlier(e: &Expr, var: Name, memo: &mut FxHashMap<Expr, Expr>) -> Expr {
 /// The part of the rising `span` to compute. Without a warm-up, the first iteration takes it all.
 fn new_part(span: &Span, each: &Loop, warmed_up: bool) -> Span {
     let (start, new) = (span.min.substitute(each.var, &each.min), first_new(span, each.var));
-    let min = match warmed_up {
-        true => new.max(start),
-        false => Expr::var(each.var)
-            .gt(&each.min)
-            .likely()
-            .select(new, span.min.clone())
-            .promise(Some(start), None),
+    // Even then, what is new may lie before the start: the first iterations may need nothing.
+    let new = new.max(start);
+    let min = if warmed_up {
+        new
+    } else {
+        Expr::var(each.var).gt(&each.min).likely().select(new, span.min.clone())
     };
     Span { min, max: span.max.clone() }
 }

@@ -11,7 +11,7 @@ use std::{env, fs, panic};
 
 use loopwright_core::compare::compare;
 use loopwright_core::interpret::interpret;
-use loopwright_core::ir::{Expr, Field, Scalar};
+use loopwright_core::ir::{Expr, Field, Name, Scalar};
 use loopwright_core::lower::Passes;
 use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
@@ -19,12 +19,13 @@ use loopwright_core::runtime::{Arguments, Buffer, Kernel, Range};
 use loopwright_core::schedule::{self, Directive, Schedule, Tail};
 use loopwright_core::target::{Isa, Target};
 use loopwright_core::{CompileError, codegen, lang};
-use rand::{Rng, SeedableRng};
+use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
-/// The extents of the first dimensions of each input.
-const SHAPES: [[i32; 4]; 4] = [[1, 1, 1, 1], [7, 5, 3, 2], [67, 3, 2, 1], [19, 34, 3, 1]];
+/// The extents of the first dimensions of each input, and the least coordinate of every buffer.
+const SHAPES: [([i32; 4], i32); 5] =
+    [([1, 1, 1, 1], 0), ([7, 5, 3, 2], 0), ([67, 3, 2, 1], 0), ([19, 34, 3, 1], 0), ([37, 9, 3, 1], -5)];
 
 /// One use of a pipeline, and the right answer.
 struct Case {
@@ -32,32 +33,39 @@ struct Case {
     expected: Vec<Buffer>,
 }
 
-fn case(pipeline: &Pipeline, extents: [i32; 4], rng: &mut impl Rng) -> Case {
-    let mut sizes = Sizes::default();
+/// `None` for a pipeline that takes its buffers to start at zero, when these do not.
+fn case(pipeline: &Pipeline, (extents, min): ([i32; 4], i32)) -> Option<Case> {
+    let (mut sizes, pinned) = (Sizes::default(), pipeline.pinned_fields());
     sizes.params.extend(pipeline.params.iter().map(|param| (param.name, param.default.unwrap())));
-    let pinned = pipeline.pinned_fields();
-    let extent = |sizes: &Sizes, e: &Expr| Range::from_zero(sizes.evaluate(e).unwrap().to_i128() as i32);
-    let mut inputs = Vec::new();
-    for input in &pipeline.inputs {
-        let range = |dim: usize| match pinned.get(&Expr::field(input.name, Field::Extent, dim)) {
-            Some(value) => extent(&sizes, value),
-            None => Range::from_zero(extents[dim]),
+    let range = |sizes: &Sizes, buffer: Name, dim: usize, extent: Expr| {
+        let field = |field: Field, free: Expr| {
+            sizes.evaluate(pinned.get(&Expr::field(buffer, field, dim)).unwrap_or(&free)).unwrap().to_i128()
+                as i32
         };
-        let shape: Vec<Range> = (0..input.dims.len()).map(range).collect();
-        let mut buffer = Buffer::new(input.element, &shape).unwrap();
-        buffer.randomize(rng);
-        sizes.buffers.insert(input.name, shape);
+        Range { min: field(Field::Min, Expr::index(min.into())), extent: field(Field::Extent, extent) }
+    };
+    let (mut inputs, mut expected) = (Vec::new(), Vec::new());
+    for input in &pipeline.inputs {
+        let ranges =
+            (0..input.dims.len()).map(|dim| range(&sizes, input.name, dim, Expr::index(extents[dim].into())));
+        let mut buffer = Buffer::new(input.element, &ranges.collect::<Vec<_>>()).unwrap();
+        buffer.randomize(&mut ChaCha8Rng::seed_from_u64(inputs.len() as u64));
+        sizes.buffers.insert(input.name, buffer.shape().to_vec());
         inputs.push(buffer);
     }
-    let mut expected = Vec::new();
     for output in &pipeline.outputs {
-        let shape: Vec<Range> = output.extents.iter().flatten().map(|e| extent(&sizes, e)).collect();
+        let extents = output.extents.iter().flatten().cloned().enumerate();
+        let shape: Vec<Range> =
+            extents.map(|(dim, extent)| range(&sizes, output.func, dim, extent)).collect();
         expected
             .extend(pipeline.funcs[&output.func].types().iter().map(|&ty| Buffer::new(ty, &shape).unwrap()));
     }
     let arguments = Arguments { inputs, params: sizes.params.values().copied().collect() };
-    interpret(pipeline, &arguments, &mut expected).unwrap();
-    Case { arguments, expected }
+    match interpret(pipeline, &arguments, &mut expected) {
+        Ok(()) => Some(Case { arguments, expected }),
+        Err(_) if min != 0 => None,
+        Err(error) => panic!("{error}"),
+    }
 }
 
 fn any_directive(schedule: &Schedule, test: impl Fn(&Directive) -> bool) -> bool {
@@ -147,7 +155,7 @@ fn check_folder(folder: &str, schedules: u64) {
         let name = path.file_stem().unwrap().to_string_lossy();
         let source = fs::read_to_string(&path).unwrap();
         let pipeline = lang::parse(&source).unwrap_or_else(|error| panic!("{name}: {error:?}")).pipeline;
-        let cases = SHAPES.map(|extents| case(&pipeline, extents, &mut ChaCha8Rng::seed_from_u64(0)));
+        let cases: Vec<Case> = SHAPES.into_iter().filter_map(|shape| case(&pipeline, shape)).collect();
         let attempt = |seed: u64| {
             let schedule = schedule::random(&pipeline, &mut ChaCha8Rng::seed_from_u64(seed));
             try_schedule(&pipeline, &schedule, &cases, seed)
@@ -171,4 +179,18 @@ fn small_pipelines_give_the_interpreters_results() {
 #[test]
 fn suite_pipelines_give_the_interpreters_results() {
     check_folder("../datasets/pipelines", 10);
+}
+
+/// The schedules in `tests/pipelines/` each gave a wrong result once. `a.b.schedule` is for `a.lw`.
+#[test]
+fn known_hard_schedules_give_the_interpreters_results() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/pipelines");
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "schedule")) {
+        let source = fs::read_to_string(path.with_extension("").with_extension("lw")).unwrap();
+        let pipeline = lang::parse(&source).unwrap().pipeline;
+        let schedule = lang::parse_schedule(&fs::read_to_string(&path).unwrap(), &pipeline).unwrap().schedule;
+        let cases: Vec<Case> = SHAPES.into_iter().filter_map(|shape| case(&pipeline, shape)).collect();
+        assert_eq!(try_schedule(&pipeline, &schedule, &cases, 0), Ok(cases.len()), "{}", path.display());
+    }
 }

@@ -25,10 +25,10 @@ pub fn bound_indices(funcs: &mut IndexMap<Name, Func>, simplifier: &mut Simplifi
     }
 }
 
-/// `e` with real clamps in place of promises, for use where those may not hold.
-pub fn enforce_promises(e: &Expr) -> Expr {
+/// `e` with real clamps in place of the promises that are `doubted`, for use where those may not hold.
+pub fn enforce_promises(e: &Expr, doubted: impl Fn(&Expr) -> bool) -> Expr {
     let enforce = |e: Expr| match e.view() {
-        (Op::Intrinsic(Intrinsic::PromiseClamped), [value, min, max]) => value.clamp(min, max),
+        (Op::Intrinsic(Intrinsic::PromiseClamped), [value, min, max]) if doubted(&e) => value.clamp(min, max),
         _ => e,
     };
     Transformer::new(Expr::has_hint, enforce).apply(e)

@@ -143,15 +143,24 @@ impl<'ctx> Emitter<'_, 'ctx> {
 
     /// Splits a vector index into what varies by lane and a scalar offset.
     pub fn peel(&self, index: &Expr) -> (Expr, Expr) {
-        let (mut varying, mut offset) = (self.resolve(index), Expr::index(0));
-        while let (op @ (Op::Add | Op::Sub), [a, b]) = varying.view() {
-            let (rest, scalar) = match (self.uniform(a), self.uniform(b)) {
-                (_, Some(scalar)) => (a, scalar),
-                (Some(scalar), _) if op == Op::Add => (b, scalar),
-                _ => break,
-            };
-            (varying, offset) = (self.resolve(rest), offset.binary(op, scalar));
-        }
-        (varying.clone(), offset)
+        self.peel_within(index, &mut { FUEL })
+    }
+
+    fn peel_within(&self, index: &Expr, fuel: &mut u32) -> (Expr, Expr) {
+        let index = self.resolve(index);
+        *fuel = fuel.saturating_sub(1);
+        let (op @ (Op::Add | Op::Sub), [a, b]) = index.view() else { return (index.clone(), Expr::index(0)) };
+        let (rest, scalar) = match (self.uniform(a), self.uniform(b)) {
+            _ if *fuel == 0 => return (index.clone(), Expr::index(0)),
+            (_, Some(scalar)) => (a, scalar),
+            (Some(scalar), _) if op == Op::Add => (b, scalar),
+            (Some(_), _) => return (index.clone(), Expr::index(0)),
+            _ => {
+                let ((a, a_offset), (b, b_offset)) = (self.peel_within(a, fuel), self.peel_within(b, fuel));
+                return (a.binary(op, b), a_offset.binary(op, b_offset));
+            }
+        };
+        let (varying, offset) = self.peel_within(rest, fuel);
+        (varying, offset.binary(op, scalar))
     }
 }

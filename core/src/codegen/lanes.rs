@@ -16,6 +16,12 @@ pub type Mask<'ctx> = Option<Value<'ctx>>;
 
 /// Up to this many lanes, an unmasked scalar access per lane is worth its code.
 const UNROLLED_LANES: u16 = 16;
+/// The same for 32- and 64-bit elements, whose lanes take one instruction each.
+const UNROLLED_WORDS: u16 = 64;
+
+fn is_unrolled(ty: Type) -> bool {
+    ty.lanes <= if ty.bits >= 32 { UNROLLED_WORDS } else { UNROLLED_LANES }
+}
 
 impl<'ctx> Emitter<'_, 'ctx> {
     /// Whether the target has masked loads and stores of `ty`.
@@ -64,6 +70,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
         });
     }
 
+    /// AMD's gathers are microcoded, and lose to a load per lane, above all where loads share offsets.
+    pub fn loads_beat_gathers(&self, ty: Type, mask: Mask<'ctx>) -> bool {
+        mask.is_none() && is_unrolled(ty) && ty.bits >= 32 && self.target().cpu.starts_with("znver")
+    }
+
     /// Loads the elements at `offsets` from `base`.
     pub fn gather(
         &mut self,
@@ -74,13 +85,13 @@ impl<'ctx> Emitter<'_, 'ctx> {
     ) -> Value<'ctx> {
         let b = self.b;
         let load = |offset| b.load(b.advance(base, ty, offset), ty.element());
-        if self.target().isa == Isa::Avx512 && ty.lanes >= 8 {
+        if self.target().isa == Isa::Avx512 && ty.lanes >= 8 && !self.loads_beat_gathers(ty, mask) {
             let mask = mask.unwrap_or_else(|| b.int(Type::BOOL.with_lanes(ty.lanes), 1));
             if ty.bits < 32 {
                 return self.gather_narrow(base, offsets, ty, mask);
             }
             self.gather_words(base, offsets, ty, mask)
-        } else if mask.is_none() && ty.lanes <= UNROLLED_LANES {
+        } else if mask.is_none() && is_unrolled(ty) {
             b.assemble(&(0..ty.lanes.into()).map(|lane| load(b.window(offsets, lane, 1))).collect_vec())
         } else {
             self.map_lanes(ty, mask, &[offsets], |_, it| load(it[0]))
@@ -119,7 +130,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let (b, ty) = (self.b, value.ty);
         let store = |offset, value| b.store(b.advance(base, ty, offset), value);
         match mask {
-            None if ty.lanes <= UNROLLED_LANES => {
+            None if is_unrolled(ty) => {
                 (0..ty.lanes.into())
                     .for_each(|lane| store(b.window(offsets, lane, 1), b.window(value, lane, 1)));
             }

@@ -111,6 +111,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
                     ty.lanes,
                 )
             }
+            _ if self.loads_beat_gathers(ty, mask) => {
+                let step = self.value(&stride.cast(Type::I64));
+                let elements = std::iter::successors(Some(first), |&at| Some(b.advance(at, ty, step)));
+                b.assemble(&elements.take(ty.lanes.into()).map(|at| b.load(at, ty.element())).collect_vec())
+            }
             _ => {
                 let offsets = self.value(&Expr::index(0).ramp(stride, ty.lanes));
                 self.gather(first, offsets, ty, mask)

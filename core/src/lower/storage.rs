@@ -11,7 +11,9 @@ use super::flatten::{Layout, Stride};
 use super::nest::{Lookahead, Placements, Realization};
 use super::state::Names;
 use super::{LowerError, Lowering};
-use crate::bounds::{Accesses, BoundsError, Interval, Intervals, Region, Span, buffer_region};
+use crate::bounds::{
+    Accesses, BoundsError, Interval, Intervals, Region, Span, buffer_region, enforce_promises,
+};
 use crate::ir::{
     Allocation, Block, Expr, Intrinsic, Loop, LoopKind, Message, Name, Partition, Stmt, Type, with_stack,
     without,
@@ -28,7 +30,8 @@ type Result<T> = std::result::Result<T, LowerError>;
 pub(super) fn place(lowering: &mut Lowering) -> Result<()> {
     let body = lowering.take_body();
     let Lowering { plan, simplifier, names, placements, layouts, module, .. } = lowering;
-    let mut placer = Placer { plan, placements, names, layouts, producing: Name::default() };
+    let mut placer =
+        Placer { plan, placements, names, layouts, producing: Name::default(), loops: Vec::new() };
     let (body, footprint) = placer.block(body, simplifier)?;
     for (&name, touched) in &footprint.touched {
         let (role, held) = match plan.pipeline.tables.iter().find(|table| table.name == name) {
@@ -101,6 +104,8 @@ struct Placer<'a> {
     layouts: &'a mut FxHashMap<Name, Layout>,
     /// Whose code this is, for errors.
     producing: Name,
+    /// The loops around the statement at hand, outermost first.
+    loops: Vec<Name>,
 }
 
 impl Placer<'_> {
@@ -179,8 +184,10 @@ impl Placer<'_> {
 
     fn for_loop(&mut self, each: &mut Loop, simplifier: &mut Simplifier) -> Result<Footprint> {
         let Loop { var, min, extent, body, .. } = each;
+        self.loops.push(*var);
         let mut footprint =
             simplifier.in_loop(*var, min, extent, |simplifier| self.in_place(body, simplifier))?;
+        self.loops.pop();
         for lookahead in self.placements.prefetches.get(var).into_iter().flatten() {
             body.splice(
                 0..0,
@@ -201,6 +208,7 @@ impl Placer<'_> {
         let is_fixed = condition.var_filter().is_empty() && !condition.reads_memory();
         let assumed = if is_fixed { condition.clone() } else { Expr::bool(true) };
         let mut footprint = simplifier.assuming(&assumed, |simplifier| self.in_place(then, simplifier))?;
+        self.leave_guard(condition, &mut footprint, simplifier);
         let mut other = self.in_place(otherwise, simplifier)?;
         for (buffer, region) in footprint.touched.iter_mut().filter(|_| is_fixed) {
             for (span, other) in region.iter_mut().zip(other.touched.swap_remove(buffer).unwrap_or_default())
@@ -214,6 +222,18 @@ impl Placer<'_> {
         }
         footprint.merge(other, simplifier);
         Ok(footprint)
+    }
+
+    /// Turns the promises that `condition` backs into clamps. Outside it they could be false, and a
+    /// span that holds one could then swallow another that is really touched.
+    fn leave_guard(&self, condition: &Expr, footprint: &mut Footprint, simplifier: &mut Simplifier) {
+        let tests = without(Intrinsic::Likely)(condition).conjuncts();
+        let innermost = |test: &Expr| self.loops.iter().copied().rfind(|&var| test.mentions(var));
+        let tested: Vec<Name> = tests.iter().filter_map(innermost).collect();
+        let is_backed = |promise: &Expr| tested.iter().any(|&var| promise.mentions(var));
+        for span in footprint.touched.values_mut().flatten() {
+            *span = span.map(|end| simplifier.expr(&enforce_promises(end, is_backed)));
+        }
     }
 
     /// Widens `footprint` to hold for every value of `var`.

@@ -153,8 +153,9 @@ impl<'a> Stage<'a> {
             .iter()
             .map(|each| (each.var, Interval::new(Expr::index(0), &each.extent - 1)));
         let mut intervals = Intervals::new(simplifier, inner);
-        let mut bound =
-            |value: &Expr| intervals.of(&if guarded { value.clone() } else { enforce_promises(value) });
+        let mut bound = |value: &Expr| {
+            intervals.of(&if guarded { value.clone() } else { enforce_promises(value, |_| true) })
+        };
         self.values.iter().map(|(&var, value)| (var, bound(value))).collect()
     }
 

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::{Interval, Intervals};
-use crate::ir::{Expr, Intrinsic, Name, Op, Transformer, with_stack};
+use crate::ir::{Expr, Name, Op, Transformer, with_stack};
 use crate::pipeline::{Definition, Func};
 use crate::simplify::{Limit, Linear, Simplifier, is_index};
 
@@ -23,15 +23,6 @@ pub fn bound_indices(funcs: &mut IndexMap<Name, Func>, simplifier: &mut Simplifi
         });
         *stage = promise_predicate(&stage.map_exprs(|e| clamp_indices.apply(e)));
     }
-}
-
-/// `e` with real clamps in place of the promises that are `doubted`, for use where those may not hold.
-pub fn enforce_promises(e: &Expr, doubted: impl Fn(&Expr) -> bool) -> Expr {
-    let enforce = |e: Expr| match e.view() {
-        (Op::Intrinsic(Intrinsic::PromiseClamped), [value, min, max]) if doubted(&e) => value.clamp(min, max),
-        _ => e,
-    };
-    Transformer::new(Expr::has_hint, enforce).apply(e)
 }
 
 struct Values<'a> {

@@ -83,6 +83,8 @@ fn tighter(a: &Option<Expr>, b: &Option<Expr>, op: Op) -> Option<Expr> {
 pub struct Intervals<'a> {
     simplifier: &'a mut Simplifier,
     scope: FxHashMap<Name, Interval>,
+    /// Promises about these variables may be false where the results are used.
+    doubted: Vec<Name>,
     filter: VarFilter,
     memo: FxHashMap<Expr, Interval>,
 }
@@ -91,7 +93,18 @@ impl<'a> Intervals<'a> {
     /// Variables that are not in `scope` stay in the results.
     pub fn new(simplifier: &'a mut Simplifier, scope: impl IntoIterator<Item = (Name, Interval)>) -> Self {
         let scope: FxHashMap<Name, Interval> = scope.into_iter().collect();
-        Intervals { simplifier, filter: scope.keys().copied().collect(), scope, memo: FxHashMap::default() }
+        let filter = scope.keys().copied().collect();
+        Intervals { simplifier, scope, doubted: Vec::new(), filter, memo: FxHashMap::default() }
+    }
+
+    /// For results that are used outside the guards on `vars`. None then holds a promise about them:
+    /// where one is false, the interval is empty.
+    pub fn doubting(self, vars: &[Name]) -> Self {
+        Intervals {
+            doubted: vars.to_vec(),
+            filter: self.filter.union(vars.iter().copied().collect()),
+            ..self
+        }
     }
 
     pub fn simplifier(&mut self) -> &mut Simplifier {
@@ -147,8 +160,10 @@ impl<'a> Intervals<'a> {
         }
         let args: Vec<Interval> = e.args().iter().map(|arg| self.raw(arg)).collect();
         let points = args.iter().map(|arg| arg.as_point().cloned()).collect::<Option<Vec<Expr>>>();
+        let is_doubted = e.op() == Op::Intrinsic(Intrinsic::PromiseClamped)
+            && self.doubted.iter().any(|&var| e.mentions(var));
         match points {
-            Some(points) if e.op().is_lanewise() => {
+            Some(points) if e.op().is_lanewise() && !is_doubted => {
                 Interval::point(&Expr::new(e.op(), e.ty().element(), points))
             }
             _ => self.varying(e, &args),

@@ -9,7 +9,7 @@ mod interval;
 mod monotonic;
 mod regions;
 
-pub use indices::{bound_indices, enforce_promises};
+pub use indices::bound_indices;
 pub use inputs::required_inputs;
 pub use interval::{Interval, Intervals};
 pub use monotonic::{Trend, trend};

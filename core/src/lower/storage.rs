@@ -11,9 +11,7 @@ use super::flatten::{Layout, Stride};
 use super::nest::{Lookahead, Placements, Realization};
 use super::state::Names;
 use super::{LowerError, Lowering};
-use crate::bounds::{
-    Accesses, BoundsError, Interval, Intervals, Region, Span, buffer_region, enforce_promises,
-};
+use crate::bounds::{Accesses, BoundsError, Interval, Intervals, Region, Span, buffer_region};
 use crate::ir::{
     Allocation, Block, Expr, Intrinsic, Loop, LoopKind, Message, Name, Partition, Stmt, Type, with_stack,
     without,
@@ -64,17 +62,28 @@ fn padded_row(extent: &Expr, element: Type) -> Expr {
 #[derive(Default)]
 struct Footprint {
     touched: IndexMap<Name, Region>,
+    /// The loops with a guard inside this code, so that promises about them may be false out here.
+    unguarded: Vec<Name>,
     /// Storage that is still to be moved out of a loop.
     hoisted: Vec<Storage>,
 }
 
 impl Footprint {
     fn touch(&mut self, buffer: Name, region: Region, simplifier: &mut Simplifier) {
-        let known = self.touched.entry(buffer).or_insert_with(|| region.clone());
-        known.iter_mut().zip(&region).for_each(|(span, more)| span.include(more, simplifier));
+        let Some(known) = self.touched.get_mut(&buffer) else {
+            return drop(self.touched.insert(buffer, region));
+        };
+        // On the strength of a false promise, one span could swallow another that is really touched.
+        let mut intervals = Intervals::new(simplifier, []).doubting(&self.unguarded);
+        for (span, more) in known.iter_mut().zip(region) {
+            let [mut hull, more] = [span.clone(), more].map(|span| intervals.hull(&span).unwrap_or(span));
+            hull.include(&more, intervals.simplifier());
+            *span = hull;
+        }
     }
 
     fn merge(&mut self, other: Footprint, simplifier: &mut Simplifier) {
+        self.unguarded.extend(other.unguarded);
         other.touched.into_iter().for_each(|(buffer, region)| self.touch(buffer, region, simplifier));
         self.hoisted.extend(other.hoisted);
     }
@@ -188,6 +197,7 @@ impl Placer<'_> {
         let mut footprint =
             simplifier.in_loop(*var, min, extent, |simplifier| self.in_place(body, simplifier))?;
         self.loops.pop();
+        footprint.unguarded.retain(|tested| tested != var);
         for lookahead in self.placements.prefetches.get(var).into_iter().flatten() {
             body.splice(
                 0..0,
@@ -208,7 +218,7 @@ impl Placer<'_> {
         let is_fixed = condition.var_filter().is_empty() && !condition.reads_memory();
         let assumed = if is_fixed { condition.clone() } else { Expr::bool(true) };
         let mut footprint = simplifier.assuming(&assumed, |simplifier| self.in_place(then, simplifier))?;
-        self.leave_guard(condition, &mut footprint, simplifier);
+        footprint.unguarded.extend(self.tested_loops(condition));
         let mut other = self.in_place(otherwise, simplifier)?;
         for (buffer, region) in footprint.touched.iter_mut().filter(|_| is_fixed) {
             for (span, other) in region.iter_mut().zip(other.touched.swap_remove(buffer).unwrap_or_default())
@@ -224,16 +234,10 @@ impl Placer<'_> {
         Ok(footprint)
     }
 
-    /// Turns the promises that `condition` backs into clamps. Outside it they could be false, and a
-    /// span that holds one could then swallow another that is really touched.
-    fn leave_guard(&self, condition: &Expr, footprint: &mut Footprint, simplifier: &mut Simplifier) {
-        let tests = without(Intrinsic::Likely)(condition).conjuncts();
+    /// The innermost loop of each test in `condition`, which is the loop that its promises are about.
+    fn tested_loops(&self, condition: &Expr) -> Vec<Name> {
         let innermost = |test: &Expr| self.loops.iter().copied().rfind(|&var| test.mentions(var));
-        let tested: Vec<Name> = tests.iter().filter_map(innermost).collect();
-        let is_backed = |promise: &Expr| tested.iter().any(|&var| promise.mentions(var));
-        for span in footprint.touched.values_mut().flatten() {
-            *span = span.map(|end| simplifier.expr(&enforce_promises(end, is_backed)));
-        }
+        without(Intrinsic::Likely)(condition).conjuncts().iter().filter_map(innermost).collect()
     }
 
     /// Widens `footprint` to hold for every value of `var`.

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::site::Spot;
 use super::{LowerError, Names, Result};
-use crate::bounds::{Interval, Intervals, Region, Span, enforce_promises, rvar_span};
+use crate::bounds::{Interval, Intervals, Region, Span, rvar_span};
 use crate::ir::{Expr, Intrinsic, LoopKind, Message, Name, Partition, Stmt, substitution, without};
 use crate::pipeline::{Definition, Func};
 use crate::schedule::{OUTERMOST, Role, Split, StagePlan, Tail};
@@ -152,11 +152,9 @@ impl<'a> Stage<'a> {
         let inner = self.loops[depth..]
             .iter()
             .map(|each| (each.var, Interval::new(Expr::index(0), &each.extent - 1)));
-        let mut intervals = Intervals::new(simplifier, inner);
-        let mut bound = |value: &Expr| {
-            intervals.of(&if guarded { value.clone() } else { enforce_promises(value, |_| true) })
-        };
-        self.values.iter().map(|(&var, value)| (var, bound(value))).collect()
+        let doubted: Vec<Name> = self.loops.iter().map(|each| each.var).filter(|_| !guarded).collect();
+        let mut intervals = Intervals::new(simplifier, inner).doubting(&doubted);
+        self.values.iter().map(|(&var, value)| (var, intervals.of(value))).collect()
     }
 
     /// `extent`, or a constant at least as large if loop `depth` is vectorized or unrolled.

@@ -190,9 +190,8 @@ impl<'a> Nest<'a> {
         for (position, &(func, index)) in stages.iter().enumerate() {
             let plan = if position == 0 { first_plan } else { &self.plan.funcs[&func].stages[index] };
             let region: &Region = &site.regions[&func].stages[index];
-            let sliding =
-                site.windows.get(&func).map_or(Vec::new(), |window| window.spans.keys().copied().collect());
-            let stage = Stage::new(&self.funcs[&func], index, plan, region, &sliding, self.names, simplifier);
+            let exact = site.windows.get(&func).map_or(&[][..], |window| &window.moving);
+            let stage = Stage::new(&self.funcs[&func], index, plan, region, exact, self.names, simplifier);
             block.extend(stage.factor_checks());
             members.push(stage.with_safe_kinds(self.strict_float));
         }

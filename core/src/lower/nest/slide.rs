@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::site::{Request, Site};
 use super::{Nest, Result};
-use crate::bounds::{Span, Trend, trend};
+use crate::bounds::{Region, Span, Trend, trend};
 use crate::ir::{Expr, Intrinsic, Loop, LoopKind, Name, Op, VarFilter, with_stack};
 use crate::schedule::Bound;
 use crate::simplify::{Linear, Simplifier};
@@ -22,6 +22,9 @@ pub(super) struct Window {
     first: Motion,
     /// What is new in each sliding dimension.
     pub spans: IndexMap<usize, Span>,
+    /// The dimensions in which the region moves while values are kept. A tail that overran in one of
+    /// them would spoil those values.
+    pub moving: Vec<usize>,
     /// See [`Realization::fold`](super::Realization::fold).
     pub fold: Option<(usize, i64)>,
 }
@@ -75,8 +78,14 @@ impl Nest<'_> {
             for Slider { func, motion, span } in sliders {
                 let new =
                     motion.orient(&new_part(&span, each, warm_up.is_some())).map(|end| simplifier.expr(end));
-                let window =
-                    Window { kept_across: each.var, first: motion, spans: IndexMap::new(), fold: None };
+                let moving = self.moving_dims(&site.regions[&func].stages, position);
+                let window = Window {
+                    kept_across: each.var,
+                    first: motion,
+                    spans: IndexMap::new(),
+                    moving,
+                    fold: None,
+                };
                 site.windows.entry(func).or_insert(window).spans.insert(motion.dim, new);
             }
             self.find_regions(request, site, simplifier)?;
@@ -89,6 +98,13 @@ impl Nest<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The dimensions of `regions` that depend on the loop at `position`, or on one inside it.
+    fn moving_dims(&self, regions: &[Region], position: usize) -> Vec<usize> {
+        let loops = || self.frames[position..].iter().filter_map(|frame| frame.each.as_ref());
+        let moves = |span: &Span| loops().any(|each| span.mentions(each.var));
+        (0..regions[0].len()).filter(|&dim| regions.iter().any(|region| moves(&region[dim]))).collect()
     }
 
     /// Whether whatever runs in one iteration of the loop at `position` also ran in the one before.

@@ -11,7 +11,7 @@ import pytest
 from comparison.contest import check_output, mentions_floats
 from comparison.forked import Failure
 from comparison.peer import shape_of
-from harness import BINARY, ROOT, call
+from harness import BINARY, ROOT, call, without_vectors
 
 SUITE = sorted((ROOT / "datasets/pipelines").glob("*.lw"))
 
@@ -21,14 +21,22 @@ def small(buffer):
     return [extent if extent <= 32 else 35 + extent % 97 for extent in shape_of(buffer)]
 
 
-@pytest.mark.parametrize("source", SUITE, ids=lambda source: source.stem)
-def test_suite(source, tmp_path):
-    schedule, emitted, result = tmp_path / "found.schedule", tmp_path / "emitted.py", tmp_path / "out.npy"
-    call("schedule", source, "--beam", 2, "-o", schedule)
+def scheduled_in_halide(source, schedule, emitted):
     call("emit", source, "--schedule", schedule, "--as", "halide-py", "--algorithm", "-o", emitted)
     module = runpy.run_path(str(emitted))
     pipeline, inputs, _ = module["define_pipeline"]()
     module["apply_schedule"](pipeline)
+    return pipeline, inputs
+
+
+@pytest.mark.parametrize("source", SUITE, ids=lambda source: source.stem)
+def test_suite(source, tmp_path):
+    schedule, emitted, result = tmp_path / "found.schedule", tmp_path / "emitted.py", tmp_path / "out.npy"
+    call("schedule", source, "--beam", 2, "-o", schedule)
+    # Halide must accept the schedule whole; `scripts/compare` runs it so.
+    whole, _ = scheduled_in_halide(source, schedule, emitted)
+    whole.compile_to_module(whole.infer_arguments(), "whole", hl.get_jit_target_from_environment())
+    pipeline, inputs = scheduled_in_halide(source, without_vectors(schedule), emitted)
 
     rng, flags = np.random.default_rng(0), []
     for name, image in inputs.items():

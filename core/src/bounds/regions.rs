@@ -164,9 +164,11 @@ impl<'a> Demand<'a> {
         scope: impl IntoIterator<Item = (Name, Interval)>,
         simplifier: &mut Simplifier,
     ) -> Result<(), BoundsError> {
-        for (buffer, region) in
-            self.accesses[&func][stage].regions(func, &mut Intervals::new(simplifier, scope))?
-        {
+        // The regions are used outside the stage's `where`, even those of a single point.
+        let scope: Vec<(Name, Interval)> = scope.into_iter().collect();
+        let vars: Vec<Name> = scope.iter().map(|(var, _)| *var).collect();
+        let mut intervals = Intervals::new(simplifier, scope).doubting(&vars);
+        for (buffer, region) in self.accesses[&func][stage].regions(func, &mut intervals)? {
             self.ask(buffer, region, simplifier);
         }
         Ok(())

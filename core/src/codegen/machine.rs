@@ -77,7 +77,9 @@ impl Machine {
     }
 
     pub fn optimize(&self, module: &Module) -> Result<(), CodegenError> {
-        self.run_passes(module, &format!("function({})", PASSES.join(",")))
+        self.run_passes(module, &format!("function({})", PASSES.join(",")))?;
+        super::errata::store_lone_lanes(module);
+        Ok(())
     }
 
     pub fn run_passes(&self, module: &Module, passes: &str) -> Result<(), CodegenError> {

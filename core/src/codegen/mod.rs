@@ -10,6 +10,7 @@
 mod address;
 mod builder;
 mod emitter;
+mod errata;
 mod expr;
 mod lanes;
 mod link;

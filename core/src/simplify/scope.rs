@@ -40,7 +40,8 @@ impl Simplifier {
     ) -> T {
         let counter = Expr::var(var);
         let mut scope = Scope { subject: VarFilter::of(var), var: Some(var), ..Scope::default() };
-        if self.proves(&(Linear::of(extent) + -1)) {
+        // Not for a loop that may be empty: bounds on `min` would then count a value that is never taken.
+        if extent.as_int() == Some(1) {
             scope.values.push((counter.clone(), min.clone()));
         }
         let past_end = Linear::difference(&counter, min) - &Linear::of(extent) + 1;

@@ -265,11 +265,12 @@ fn undo(step: &Step, values: &mut FxHashMap<Name, Expr>, overrun: &mut FxHashSet
             return (*tail == Some(Tail::GuardWithIf)).then(|| plain.le(&span.max).likely());
         }
         Step::Fuse { inner, outer, fused, spans } => {
-            let (fused, period) = (take(fused), spans[0].extent());
+            // The loop is empty unless the period is positive; this way bounds know so too.
+            let (fused, period) = (take(fused), spans[0].extent().max(1));
             for (var, span, offset) in
                 [(inner, &spans[0], &fused % &period), (outer, &spans[1], &fused / &period)]
             {
-                values.insert(*var, within(&(&span.min + offset.promise(Some(Expr::index(0)), None)), span));
+                values.insert(*var, within(&(&span.min + offset), span));
             }
         }
         Step::Rename { old, new } => {

@@ -85,6 +85,7 @@ pub struct Intervals<'a> {
     scope: FxHashMap<Name, Interval>,
     /// Promises about these variables may be false where the results are used.
     doubted: Vec<Name>,
+    keeps_limits: bool,
     filter: VarFilter,
     memo: FxHashMap<Expr, Interval>,
 }
@@ -94,7 +95,14 @@ impl<'a> Intervals<'a> {
     pub fn new(simplifier: &'a mut Simplifier, scope: impl IntoIterator<Item = (Name, Interval)>) -> Self {
         let scope: FxHashMap<Name, Interval> = scope.into_iter().collect();
         let filter = scope.keys().copied().collect();
-        Intervals { simplifier, scope, doubted: Vec::new(), filter, memo: FxHashMap::default() }
+        Intervals {
+            simplifier,
+            scope,
+            doubted: Vec::new(),
+            keeps_limits: false,
+            filter,
+            memo: FxHashMap::default(),
+        }
     }
 
     /// For results that are used outside the guards on `vars`. None then holds a promise about them:
@@ -105,6 +113,12 @@ impl<'a> Intervals<'a> {
             filter: self.filter.union(vars.iter().copied().collect()),
             ..self
         }
+    }
+
+    /// For results that will be bounded again, over outer loops. The upper limit of a promise then
+    /// stays in them even where it is redundant, since it may be the tighter bound there.
+    pub fn keeping_limits(self) -> Self {
+        Intervals { keeps_limits: true, ..self }
     }
 
     pub fn simplifier(&mut self) -> &mut Simplifier {
@@ -196,9 +210,12 @@ impl<'a> Intervals<'a> {
                 let stated = |end: &Option<Expr>| {
                     end.clone().filter(|end| end.as_int().is_none_or(|v| v.abs() < USELESS))
                 };
+                let (limit, min) = (stated(&high.max), tighter(&value.min, &stated(&low.min), Op::Max));
+                let max = tighter(&value.max, &limit, Op::Min);
+                let kept = limit.filter(|limit| self.keeps_limits && !limit.var_filter().is_empty());
                 Interval {
-                    min: tighter(&value.min, &stated(&low.min), Op::Max),
-                    max: tighter(&value.max, &stated(&high.max), Op::Min),
+                    min,
+                    max: combine(&max, &kept, |max, limit| max.promise(None, Some(limit.clone()))).or(max),
                 }
             }
             (Op::Cast, [value]) => self.cast(e, value),

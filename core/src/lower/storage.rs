@@ -248,13 +248,22 @@ impl Placer<'_> {
         values: Interval,
         simplifier: &mut Simplifier,
     ) -> Result<()> {
-        let mut intervals = Intervals::new(simplifier, [(var, values)]);
         let unbounded = |buffer: Name, dim: usize| BoundsError { user: self.producing, buffer, dim };
-        for (&buffer, region) in &mut footprint.touched {
-            for (dim, span) in region.iter_mut().enumerate() {
-                *span = intervals.hull(span).ok_or(unbounded(buffer, dim))?;
+        // Slack in scratch memory is harmless, but a caller's buffer would be refused for it.
+        let pipeline = &self.plan.pipeline;
+        let is_given = |buffer: Name| pipeline.input(buffer).is_some() || pipeline.output(buffer).is_some();
+        for given in [true, false] {
+            let intervals = Intervals::new(simplifier, [(var, values.clone())]);
+            let mut intervals = if given { intervals.keeping_limits() } else { intervals };
+            for (&buffer, region) in
+                footprint.touched.iter_mut().filter(|(buffer, _)| is_given(**buffer) == given)
+            {
+                for (dim, span) in region.iter_mut().enumerate() {
+                    *span = intervals.hull(span).ok_or(unbounded(buffer, dim))?;
+                }
             }
         }
+        let mut intervals = Intervals::new(simplifier, [(var, values)]);
         for storage in &mut footprint.hoisted {
             for dim in &mut storage.dims {
                 dim.extent = intervals.of(&dim.extent).max.ok_or(unbounded(storage.func, dim.arg))?;

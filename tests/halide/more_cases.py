@@ -38,7 +38,7 @@ def case_rare_float_operations(p):
 
 
 def case_embedded_buffers(p):
-    weights = hl.Buffer(np.linspace(-1, 1, 15, dtype=np.float32).reshape(3, 5), name="weights")
+    weights = hl.Buffer(np.linspace(-1, 2, 15, dtype=np.float32).reshape(3, 5), name="weights")
     weights.set_min([-2, -1])
     wide = hl.Buffer(np.arange(12, dtype=np.int64).reshape(4, 3) << 33).copy()
     src, r = Edge.repeat_edge(p.input("src", "f32")), hl.RDom(weights)

@@ -212,7 +212,12 @@ impl<'a> Intervals<'a> {
                 };
                 let (limit, min) = (stated(&high.max), tighter(&value.min, &stated(&low.min), Op::Max));
                 let max = tighter(&value.max, &limit, Op::Min);
-                let kept = limit.filter(|limit| self.keeps_limits && !limit.var_filter().is_empty());
+                let keeps_limits = self.keeps_limits;
+                let mut is_needed = |limit: &Expr| {
+                    let limit = self.simplifier.expr(limit);
+                    !limit.var_filter().is_empty() && max.iter().any(|max| self.simplifier.expr(max) != limit)
+                };
+                let kept = limit.filter(|limit| keeps_limits && is_needed(limit));
                 Interval {
                     min,
                     max: combine(&max, &kept, |max, limit| max.promise(None, Some(limit.clone()))).or(max),

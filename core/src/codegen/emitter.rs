@@ -20,11 +20,8 @@ use super::machine::feature_string;
 use super::{CodegenError, ENTRY};
 use crate::ir::{Expr, Module, Name, Op, Type, with_stack};
 use crate::options::Options;
-use crate::runtime::{Interface, Word};
+use crate::runtime::{ALIGNMENT, Interface, Word};
 use crate::target::{Isa, Target};
-
-/// The alignment of allocations and tables.
-pub const ALIGNMENT: usize = 64;
 
 /// Emits `module` as the function [`ENTRY`] and its tasks.
 pub fn emit(b: &Builder, module: &Module, options: &Options) -> Result<Interface, CodegenError> {

@@ -9,6 +9,7 @@ mod scratch;
 pub use buffer::{Buffer, BufferError, Element, Range};
 pub use kernel::Kernel;
 pub(crate) use kernel::{Interface, Word};
+pub(crate) use scratch::ALIGNMENT;
 
 use crate::ir::Scalar;
 

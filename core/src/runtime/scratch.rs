@@ -7,7 +7,8 @@ use std::alloc::{self, Layout};
 use std::cell::RefCell;
 use std::ptr::NonNull;
 
-const ALIGNMENT: usize = 64;
+/// Of all scratch memory, and of tables. Generated code relies on it.
+pub const ALIGNMENT: usize = 64;
 /// Limits on what one thread keeps for later.
 const IDLE_BYTES: usize = 1 << 30;
 const IDLE_BLOCKS: usize = 256;

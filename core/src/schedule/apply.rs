@@ -22,12 +22,14 @@ const MAX_NESTING: usize = 16;
 impl Schedule {
     /// The plan for computing `pipeline` this way, or why that would be illegal.
     pub fn apply(&self, pipeline: &Pipeline) -> Result<Plan, ScheduleError> {
-        self.plan(pipeline, false)
+        self.apply_under(pipeline, false)
     }
 
     /// As [`Schedule::apply`], but with `strict_float` refuses to regroup a sum or a product of floats.
     pub fn apply_under(&self, pipeline: &Pipeline, strict_float: bool) -> Result<Plan, ScheduleError> {
-        self.plan(pipeline, strict_float)
+        let (mut plan, history) = self.unsettled(pipeline, strict_float)?;
+        placement::settle(&mut plan, &history)?;
+        Ok(plan)
     }
 
     /// `pipeline` with the Funcs that this schedule's wrappers, clones and `rfactor`s add. It does
@@ -43,12 +45,6 @@ impl Schedule {
         strict: bool,
     ) -> Result<(Plan, History<'_>), ScheduleError> {
         Draft::of(self, pipeline, strict)?.finish(pipeline)
-    }
-
-    fn plan(&self, pipeline: &Pipeline, strict: bool) -> Result<Plan, ScheduleError> {
-        let (mut plan, history) = self.unsettled(pipeline, strict)?;
-        placement::settle(&mut plan, &history)?;
-        Ok(plan)
     }
 }
 

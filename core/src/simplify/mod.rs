@@ -30,8 +30,3 @@ use crate::ir::Expr;
 pub fn simplify(e: &Expr) -> Expr {
     Simplifier::default().expr(e)
 }
-
-/// Whether `condition` can be shown to hold always. False means unknown.
-pub fn can_prove(condition: &Expr) -> bool {
-    simplify(condition).as_bool() == Some(true)
-}

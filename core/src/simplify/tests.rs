@@ -4,7 +4,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{Simplifier, can_prove, simplify};
+use super::{Simplifier, simplify};
 use crate::bounds::{Interval, Intervals, Trend, trend};
 use crate::ir::{Expr, Op, Scalar};
 
@@ -77,6 +77,7 @@ fn intervals_and_trends_hold() {
 #[test]
 fn proves_what_tiles_and_pyramids_need() {
     let (x, n) = (Expr::var("x"), Expr::var("n"));
+    let can_prove = |condition: &Expr| simplify(condition).as_bool() == Some(true);
     assert!(can_prove(&((&n + 7) / 8 * 8).ge(&n)));
     assert!(can_prove(&(&x - 1).clamp(0, &n).le((&x + 1).clamp(0, &n))));
     assert!(can_prove(&((&x + 1) / 2 / 2).equals((&x + 1) / 4)));

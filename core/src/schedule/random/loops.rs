@@ -8,6 +8,7 @@ use crate::pipeline::draft::fresh_name;
 use crate::pipeline::{Func, Parts};
 use crate::schedule::loops::Loops;
 use crate::schedule::{Dim, Directive, Prefetch, Role, Split, StagePlan, Tail, is_order_free};
+use crate::simplify::Simplifier;
 
 /// The most copies of one definition that unrolling, specializing and inlining may make.
 pub(super) const MOST_COPIES: i64 = 32;
@@ -51,14 +52,15 @@ fn is_exact(tail: Tail) -> bool {
     matches!(tail, Tail::GuardWithIf | Tail::Predicate)
 }
 
-/// The loops whose extents constant splits have fixed.
+/// The loops whose extents splits have fixed or bounded, with the greatest extent of each.
 fn constant_extents(plan: &StagePlan) -> FxHashMap<Name, i64> {
     let mut extents = FxHashMap::default();
     for split in &plan.splits {
         let old: Vec<Option<i64>> = split.consumed().iter().map(|var| extents.remove(var)).collect();
         let new = match split {
             Split::Split { factor, .. } => {
-                vec![old[0].zip(factor.as_i64()).map(|(old, by)| (old + by - 1) / by), factor.as_i64()]
+                let outer = old[0].zip(factor.as_i64()).map(|(old, by)| (old + by - 1) / by);
+                vec![outer, Simplifier::default().upper_bound(factor)]
             }
             _ => vec![old.into_iter().product()],
         };

@@ -13,15 +13,15 @@ use crate::lab::{Counts, Lab};
 use crate::log::Measurement;
 use crate::measure::{Deadline, Turn};
 use crate::problem::{Problem, Proposal};
-use crate::search::SearchOptions;
+use crate::search::{SearchOptions, neighbours};
 use crate::worker::Unusable;
 
 /// The interpreter's time for each pipeline.
 const INTERPRET_WITHIN: Duration = Duration::from_millis(50);
 /// The noise of successive greedy searches: from slips among good choices to nearly random ones.
 const NOISES: [f64; 4] = [0.2, 0.4, 0.8, 1.6];
-/// A schedule that is expected to be this much slower than the plain one would only waste time.
-const HOPELESS: f64 = 20.0;
+/// A schedule that is expected to be this much slower than the best would only waste time.
+const HOPELESS: f64 = 16.0;
 
 pub struct Collector<'a> {
     pub lab: Lab,
@@ -55,13 +55,7 @@ impl Collector<'_> {
             Ok(trials) => trials,
             Err(error) => {
                 let Unusable { outcome, message } = error.downcast()?;
-                let failed = Measurement {
-                    outcome,
-                    compile_seconds: None,
-                    seconds: Vec::new(),
-                    message: Some(message),
-                };
-                self.lab.record(&job, [(&plain, failed)])?
+                self.lab.record(&job, [(&plain, Measurement::failed(outcome, None, message))])?
             }
         };
         self.counts.add(&trials);
@@ -87,16 +81,17 @@ impl Collector<'_> {
             time_limit: deadline.left(),
             ..SearchOptions::default()
         };
-        let best = problem.search(model, &options(4, 0.0, 0, wanted.div_ceil(8)))?;
-        let near = problem.mutate(&best[0].text, model, &options(1, 0.5, 0, wanted.div_ceil(4)))?;
-        let noisy = (0..wanted.div_ceil(3))
+        let best = problem.search(model, &options(4, 0.0, 0, 1))?;
+        let near = problem.nest(&best[0].text).map(|nest| neighbours(&nest, model, &options(1, 0.5, 0, wanted.div_ceil(8))));
+        let near = problem.proposals("mutation", model, near.unwrap_or_default());
+        let noisy = (0..wanted.div_ceil(2))
             .into_par_iter()
             .map(|number| problem.search(model, &options(1, NOISES[number % NOISES.len()], number, 1)));
         let noisy = noisy.collect::<Result<Vec<_>>>()?.concat();
-        let random = (0..2 * wanted as u64)
+        let random = (0..4 * wanted as u64)
             .map(|number| problem.random(model, &mut ChaCha8Rng::seed_from_u64(seed + number)));
 
-        let limit = plain.predicted_seconds.map(|seconds| HOPELESS * seconds);
+        let limit = best[0].predicted_seconds.map(|seconds| HOPELESS * seconds);
         let is_hopeful = |proposal: &Proposal| limit.is_none() || proposal.predicted_seconds <= limit;
         let guesses = best.into_iter().chain(near).interleave(noisy).chain(random).filter(is_hopeful);
         let proposals = std::iter::once(plain.clone()).chain(guesses);

@@ -64,15 +64,26 @@ impl Lab {
 
     /// Tries as many `proposals` as it can by `deadline`, on the job that the runner has loaded.
     pub fn try_out(&mut self, job: &Job, proposals: &[Proposal], deadline: Deadline) -> Result<Vec<Trial>> {
+        Ok(self.try_beside(job, None, proposals, deadline)?.0)
+    }
+
+    /// As [`Lab::try_out`], in turns with a schedule that has had its trial. Its new time is not logged.
+    pub fn try_beside(
+        &mut self,
+        job: &Job,
+        yardstick: Option<&str>,
+        proposals: &[Proposal],
+        deadline: Deadline,
+    ) -> Result<(Vec<Trial>, Option<f64>)> {
         let (min_runs, max_runs) = RUNS_PER_TURN;
         let to_beat = Some(self.best_seconds(job).unwrap_or(f64::MAX));
         let effort = Effort { budget: TURN, min_runs, max_runs, to_beat };
-        let schedules = proposals.iter().map(|proposal| proposal.text.clone()).collect_vec();
-        let measurements = self.runner.measure(&schedules, effort, ROUNDS, deadline)?;
-        self.record(
-            job,
-            proposals.iter().zip(measurements).filter_map(|(proposal, it)| Some((proposal, it?))),
-        )
+        let schedules = yardstick.into_iter().chain(proposals.iter().map(|proposal| proposal.text.as_str()));
+        let schedules = schedules.map(String::from).collect_vec();
+        let mut measurements = self.runner.measure(&schedules, effort, ROUNDS, deadline)?.into_iter();
+        let seconds = yardstick.and_then(|_| measurements.next()??.best_seconds());
+        let results = proposals.iter().zip(measurements).filter_map(|(proposal, it)| Some((proposal, it?)));
+        Ok((self.record(job, results)?, seconds))
     }
 
     pub fn record<'a>(

@@ -1,5 +1,6 @@
 //! Times compiled pipelines.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::time::{Duration, Instant};
 
@@ -30,6 +31,44 @@ impl Effort {
 
     pub fn is_far_behind(&self, seconds: f64) -> bool {
         self.to_beat.is_some_and(|rival| seconds > FAR_BEHIND * rival)
+    }
+}
+
+/// What some runs of one kernel took.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timings {
+    /// Of each run.
+    pub seconds: Vec<f64>,
+    /// The fastest time of each outermost loop nest, by the Func at its root.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub nest_seconds: BTreeMap<String, f64>,
+}
+
+impl Timings {
+    /// Adds one run of `kernel`, and returns its seconds.
+    pub fn run(
+        &mut self,
+        kernel: &Kernel,
+        arguments: &Arguments,
+        outputs: &mut [Buffer],
+    ) -> Result<f64, RunError> {
+        let start = Instant::now();
+        let laps = kernel.run_in_laps(arguments, outputs)?;
+        let seconds = start.elapsed().as_secs_f64();
+        let nest_seconds = laps.iter().map(|(func, lap)| (func.to_string(), lap.as_secs_f64())).collect();
+        self.extend(Timings { seconds: vec![seconds], nest_seconds });
+        Ok(seconds)
+    }
+
+    pub fn extend(&mut self, more: Timings) {
+        self.seconds.extend(more.seconds);
+        for (func, seconds) in more.nest_seconds {
+            self.nest_seconds.entry(func).and_modify(|best| *best = best.min(seconds)).or_insert(seconds);
+        }
+    }
+
+    pub fn fastest(&self) -> Option<f64> {
+        fastest(&self.seconds)
     }
 }
 

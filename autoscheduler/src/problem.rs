@@ -5,6 +5,7 @@ use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
 use loopwright_core::runtime::Buffer;
 use loopwright_core::schedule::{self, Schedule};
+use loopwright_core::space::LoopNest;
 use loopwright_cost_model::Model;
 use rand::Rng;
 
@@ -17,6 +18,8 @@ pub struct Problem {
     pub pipeline: Pipeline,
     pub sizes: Sizes,
     pub options: Options,
+    /// The text that every schedule must start with.
+    kept: String,
     explorer: Explorer,
 }
 
@@ -29,10 +32,17 @@ pub struct Proposal {
 }
 
 impl Problem {
-    pub fn new(name: &str, pipeline: &Pipeline, sizes: &Sizes, options: Options) -> Result<Problem> {
-        let explorer = Explorer::new(pipeline, sizes, &options.target, options.strict_float);
+    /// Its schedules will start with `kept`, and add only what that leaves open.
+    pub fn new(name: &str, pipeline: &Pipeline, sizes: &Sizes, options: Options, kept: &Schedule) -> Result<Problem> {
+        let explorer = Explorer::new(pipeline, sizes, &options, kept);
         let explorer = explorer.with_context(|| format!("cannot schedule `{name}`"))?;
-        Ok(Problem { name: name.into(), pipeline: pipeline.clone(), sizes: sizes.clone(), options, explorer })
+        let (pipeline, sizes, kept) = (pipeline.clone(), sizes.clone(), kept.to_string());
+        Ok(Problem { name: name.into(), pipeline, sizes, options, kept, explorer })
+    }
+
+    /// Whether a schedule has the directives that are to be kept.
+    pub fn allows(&self, text: &str) -> bool {
+        text.starts_with(&self.kept)
     }
 
     /// This problem as the worker and the log know it. With no `inputs`, they are drawn from `seed`.
@@ -60,12 +70,23 @@ impl Problem {
     /// What a beam search finds, best first. There is at least one.
     pub fn search(&self, model: &Model, options: &SearchOptions) -> Result<Vec<Proposal>> {
         let origin = if options.noise > 0.0 { "noisy_beam" } else { "beam" };
-        Ok(proposals(origin, self.explorer.search(model, options)?))
+        Ok(self.explorer.search(model, options)?.into_iter().map(|found| proposal(origin, found)).collect())
     }
 
-    /// Schedules that differ from `text` in one decision, best first.
-    pub fn mutate(&self, text: &str, model: &Model, options: &SearchOptions) -> Result<Vec<Proposal>> {
-        Ok(proposals("mutation", self.explorer.neighbours(&self.parse(text)?, model, options)?))
+    /// None for a schedule that no search would give, such as the plain one.
+    pub fn nest(&self, text: &str) -> Option<LoopNest> {
+        self.explorer.recover(&self.parse(text).ok()?)
+    }
+
+    /// The schedules of `nests`, less those that kept directives make illegal.
+    pub fn proposals(
+        &self,
+        origin: &'static str,
+        model: &Model,
+        nests: impl IntoIterator<Item = LoopNest>,
+    ) -> Vec<Proposal> {
+        let candidates = nests.into_iter().filter_map(|nest| self.explorer.candidate(&nest, model).ok());
+        candidates.map(|candidate| proposal(origin, candidate)).collect()
     }
 
     fn propose(&self, origin: &'static str, model: &Model, schedule: &Schedule) -> Proposal {
@@ -73,11 +94,6 @@ impl Problem {
     }
 }
 
-fn proposals(origin: &'static str, candidates: Vec<Candidate>) -> Vec<Proposal> {
-    let propose = |Candidate { schedule, predicted_seconds }| Proposal {
-        text: schedule.to_string(),
-        origin,
-        predicted_seconds: Some(predicted_seconds),
-    };
-    candidates.into_iter().map(propose).collect()
+fn proposal(origin: &'static str, Candidate { schedule, predicted_seconds }: Candidate) -> Proposal {
+    Proposal { text: schedule.to_string(), origin, predicted_seconds: Some(predicted_seconds) }
 }

@@ -35,6 +35,7 @@ pub(crate) fn sample(
         target: machine.target.clone(),
         schedule: parse_schedule(&trial.schedule, pipeline)?,
         seconds,
+        nest_seconds: trial.measurement.timings.nest_seconds.clone(),
         group: format!("{} ({} on {})", workload.name, workload.id, machine.id),
     }))
 }

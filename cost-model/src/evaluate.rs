@@ -32,7 +32,7 @@ pub struct Evaluation {
 pub fn evaluate(model: &Model, samples: &[Sample]) -> Result<Evaluation> {
     let groups = groups(samples)?;
     let scores = |model: &Model| {
-        let pair = |example: &Example| (model.row_seconds(&example.rows).iter().sum(), example.seconds);
+        let pair = |example: &Example| (model.row_seconds(example.rows()).iter().sum(), example.seconds);
         Scores::of(&groups.iter().map(|group| group.iter().map(pair).collect()).collect::<Vec<_>>())
     };
     Ok(Evaluation {

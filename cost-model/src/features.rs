@@ -15,7 +15,7 @@ macro_rules! features {
 }
 
 /// The network also reads the share of the stage's time that each of [`TERMS`] has.
-pub const FEATURES: [Feature; 25] = features![
+pub const FEATURES: [Feature; 43] = features![
     threads,
     vector_bytes,
     is_update,
@@ -41,6 +41,24 @@ pub const FEATURES: [Feature; 25] = features![
     working_set_in_level_2,
     resident_in_level_2,
     resident_in_level_3,
+    external_in_level_3,
+    imports_in_level_3,
+    is_serial,
+    is_scalar,
+    is_float,
+    is_specialized,
+    is_on_heap,
+    reduces_innermost,
+    follows_rows,
+    accumulates_in_registers,
+    depth,
+    blocks_per_row,
+    widest_bytes,
+    narrowest_bytes,
+    vectors_per_widest_value,
+    streams,
+    instructions_per_block,
+    instructions_per_byte,
 ];
 
 pub const INPUTS: usize = FEATURES.len() + TERMS.len();
@@ -182,4 +200,78 @@ fn resident_in_level_2(stage: &StageFacts) -> f64 {
 
 fn resident_in_level_3(stage: &StageFacts) -> f64 {
     fill(stage.traffic.resident_bytes, stage.machine.caches[2])
+}
+
+fn external_in_level_3(stage: &StageFacts) -> f64 {
+    fill(stage.external_bytes, stage.machine.caches[2])
+}
+
+fn imports_in_level_3(stage: &StageFacts) -> f64 {
+    scale((stage.traffic.imported + stage.traffic.exported) / stage.machine.caches[2]) / 2.0
+}
+
+fn is_serial(stage: &StageFacts) -> f64 {
+    (stage.tasks <= 1.0).into()
+}
+
+fn is_scalar(stage: &StageFacts) -> f64 {
+    (stage.lanes <= 1.0).into()
+}
+
+fn is_float(stage: &StageFacts) -> f64 {
+    stage.is_float.into()
+}
+
+fn is_specialized(stage: &StageFacts) -> f64 {
+    stage.is_specialized.into()
+}
+
+fn is_on_heap(stage: &StageFacts) -> f64 {
+    (stage.heap_allocations > 0.0).into()
+}
+
+fn reduces_innermost(stage: &StageFacts) -> f64 {
+    stage.reduces_innermost.into()
+}
+
+fn follows_rows(stage: &StageFacts) -> f64 {
+    stage.follows_rows.into()
+}
+
+fn accumulates_in_registers(stage: &StageFacts) -> f64 {
+    stage.accumulates_in_registers.into()
+}
+
+fn depth(stage: &StageFacts) -> f64 {
+    scale(1.0 + stage.depth)
+}
+
+fn blocks_per_row(stage: &StageFacts) -> f64 {
+    scale(stage.blocks_per_row).min(1.5)
+}
+
+fn widest_bytes(stage: &StageFacts) -> f64 {
+    2.0 * scale(stage.instructions.widest_bytes / 4.0)
+}
+
+fn narrowest_bytes(stage: &StageFacts) -> f64 {
+    2.0 * scale(stage.instructions.narrowest_bytes / 4.0)
+}
+
+fn vectors_per_widest_value(stage: &StageFacts) -> f64 {
+    scale(stage.lanes * stage.instructions.widest_bytes / stage.machine.vector_bytes)
+}
+
+fn streams(stage: &StageFacts) -> f64 {
+    scale(1.0 + stage.instructions.streams)
+}
+
+fn instructions_per_block(stage: &StageFacts) -> f64 {
+    scale(stage.instructions.total() / stage.blocks / 16.0)
+}
+
+/// Per byte that misses level 2. The more there are, the better they hide it.
+fn instructions_per_byte(stage: &StageFacts) -> f64 {
+    let bytes = stage.traffic.read[1] + stage.traffic.written[1];
+    scale(stage.instructions.total() / bytes.max(1.0)).clamp(-2.0, 1.0) / 2.0
 }

@@ -7,6 +7,7 @@
 mod evaluate;
 mod facts;
 mod features;
+mod lesson;
 mod model;
 mod network;
 mod remaining;

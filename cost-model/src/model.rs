@@ -102,11 +102,13 @@ impl Model {
         Ok(self.nest_seconds(&LoopNest::of(pipeline, sizes, &options, schedule)?))
     }
 
-    pub(crate) fn row_seconds(&self, rows: &[Row]) -> Vec<f64> {
+    pub(crate) fn row_seconds<'a>(&self, rows: impl IntoIterator<Item = &'a Row>) -> Vec<f64> {
         let parameters: Vec<Tensor> = self.parameters.iter().map(Parameter::tensor).collect();
-        let (batch, mut seconds) = (Batch::of(rows), vec![0.0_f32; rows.len()]);
-        batch.seconds(&batch.corrections(&parameters)).copy_data(&mut seconds, rows.len());
-        seconds.into_iter().map(f64::from).collect()
+        let batch = Batch::of(rows);
+        let seconds = batch.seconds(&batch.corrections(&parameters));
+        let mut values = vec![0.0_f32; seconds.numel()];
+        seconds.copy_data(&mut values, seconds.numel());
+        values.into_iter().map(f64::from).collect()
     }
 
     pub fn load(path: &Path) -> Result<Model> {

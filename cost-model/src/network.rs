@@ -10,7 +10,7 @@ use crate::features::{INPUTS, Row};
 use crate::terms::TERMS;
 
 /// The widths of a new network, from the inputs to the outputs.
-const WIDTHS: [usize; 4] = [INPUTS, 48, 32, TERMS.len()];
+const WIDTHS: [usize; 4] = [INPUTS, 128, 64, TERMS.len()];
 
 /// No price is corrected by more than `e` to this power, which keeps unseen stages sensible.
 const MOST_CORRECTION: f64 = 2.5;

@@ -20,14 +20,29 @@ pub struct Sample {
     pub target: Target,
     pub schedule: Schedule,
     pub seconds: f64,
+    /// Of each outermost loop nest, by the Func at its root. It may be empty.
+    pub nest_seconds: BTreeMap<String, f64>,
     /// Samples with one key are ranked against each other, and are held out together.
     pub group: String,
 }
 
 /// A sample as the network sees it.
 pub struct Example {
+    /// The outermost loop nests or, if they were not timed apart, the whole as one.
+    pub parts: Vec<Part>,
+    pub seconds: f64,
+}
+
+/// Stages that were timed together.
+pub struct Part {
     pub rows: Vec<Row>,
     pub seconds: f64,
+}
+
+impl Example {
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.parts.iter().flat_map(|part| &part.rows)
+    }
 }
 
 /// The examples of each group, in the order of the keys.
@@ -50,5 +65,11 @@ fn example(sample: &Sample) -> Result<Example> {
     let options = Options { target: sample.target.clone(), strict_float: false };
     let nest = LoopNest::of(pipeline, sizes, &options, schedule)
         .with_context(|| format!("in a schedule of {group}"))?;
-    Ok(Example { rows: StageFacts::of_nest(&nest).iter().map(Row::of).collect(), seconds: *seconds })
+    let part = |root: usize| {
+        let stages = nest.funcs_under(root).flat_map(|func| StageFacts::of_func(&nest, func));
+        let seconds = *sample.nest_seconds.get(nest.graph().buffers[root].name.as_str())?;
+        (seconds >= 0.0).then(|| Part { rows: stages.map(|stage| Row::of(&stage)).collect(), seconds })
+    };
+    let whole = || vec![Part { rows: StageFacts::of_nest(&nest).iter().map(Row::of).collect(), seconds: *seconds }];
+    Ok(Example { parts: nest.roots().map(part).collect::<Option<_>>().unwrap_or_else(whole), seconds: *seconds })
 }

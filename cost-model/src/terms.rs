@@ -1,6 +1,7 @@
 //! The parts that the time of a stage is the sum of, each a count with a price.
 //!
-//! Weights name the terms they were trained with, so a term whose count or price changes needs a new name.
+//! Weights name the terms they were trained with. So a count may become more exact, but a term never
+//! goes, and one with another unit or price needs a new name.
 
 use loopwright_core::space::OpKind;
 
@@ -28,9 +29,10 @@ const fn term(name: &'static str, nanoseconds: f64, count: fn(&StageFacts) -> f6
     Term { name, nanoseconds, count, scaling: Scaling::Cores }
 }
 
-pub const TERMS: [Term; 35] = [
+pub const TERMS: [Term; 44] = [
     term("simple_ops", 0.17, |stage| vector_ops(stage, OpKind::Simple)),
     term("multiplies", 0.3, |stage| vector_ops(stage, OpKind::Multiply)),
+    term("float_ops", 0.25, |stage| vector_ops(stage, OpKind::Float)),
     term("divisions", 3.0, |stage| vector_ops(stage, OpKind::Divide)),
     term("math_functions", 6.0, |stage| vector_ops(stage, OpKind::Math)),
     term("conversions", 0.3, |stage| vector_ops(stage, OpKind::Convert)),
@@ -41,6 +43,10 @@ pub const TERMS: [Term; 35] = [
     term("strided_loads", 0.55, |stage| stage.instructions.loads.strided),
     term("stretched_loads", 0.9, |stage| stage.instructions.loads.stretched),
     term("gathered_lanes", 0.6, |stage| stage.instructions.loads.lanes),
+    term("shifted_loads", 0.1, |stage| stage.instructions.shifted_loads),
+    term("looked_up_lanes", 0.1, |stage| stage.instructions.looked_up_lanes),
+    term("narrow_lanes", 0.1, |stage| stage.instructions.narrow_lanes),
+    term("mirrored_lanes", 0.3, |stage| stage.instructions.mirrored_lanes),
     term("clamped_loads", 0.03, |stage| stage.instructions.clamped_loads),
     term("border_lanes", 0.5, |stage| stage.instructions.border_lanes),
     term("scalar_stores", 0.3, |stage| stage.instructions.stores.scalar),
@@ -55,11 +61,15 @@ pub const TERMS: [Term; 35] = [
     term("guards", 0.15, |stage| if stage.has_guarded_copies { stage.blocks * stage.copies } else { 0.0 }),
     term("iterations", 0.25, |stage| stage.blocks + stage.instructions.scalar_ops[OpKind::Trip as usize]),
     term("loop_entries", 1.5, loop_entries),
+    term("realizations", 1.0, |stage| stage.realizations),
+    term("row_addresses", 0.15, |stage| stage.loop_entries * stage.instructions.streams),
     term("partial_vectors", 2.0, |stage| stage.partial_vectors),
     term("heap_allocations", 40.0, |stage| stage.heap_allocations),
     term("tasks", 80.0, |stage| stage.launches * stage.tasks),
     term("uncached_instructions", 0.08, uncached_instructions),
     term("segments", 6.0, |stage| stage.traffic.segments),
+    term("imported_bytes", 0.005, |stage| stage.traffic.imported),
+    term("exported_bytes", 0.005, |stage| stage.traffic.exported),
     Term {
         scaling: Scaling::Cache,
         ..term("level_2_bytes", 0.01, |stage| stage.traffic.read[0] + stage.traffic.written[0])
@@ -115,6 +125,7 @@ fn scalar_ops(stage: &StageFacts) -> f64 {
     let weights = [
         (OpKind::Simple, 1.0),
         (OpKind::Multiply, 1.5),
+        (OpKind::Float, 1.5),
         (OpKind::Convert, 1.0),
         (OpKind::Divide, 8.0),
         (OpKind::Math, 40.0),

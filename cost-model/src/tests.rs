@@ -45,7 +45,7 @@ fn feature(stage: &StageFacts, name: &str) -> f64 {
 fn inlining_repeats_work_for_each_distinct_call() {
     let [g] = &facts(BLUR, "g.vectorize(x, 32, guard)")[..] else { panic!() };
     let vectors = 256.0 * 128.0 / 16.0;
-    assert_eq!(g.instructions.vector_ops[OpKind::Multiply as usize], 2.0 * vectors);
+    assert_eq!(g.instructions.vector_ops[OpKind::Float as usize], 2.0 * vectors);
     assert_eq!((g.instructions.loads.dense, g.instructions.stores.dense), (2.0 * vectors, vectors));
     assert_eq!((g.blocks, g.loop_entries), (vectors / 2.0, 128.0));
     assert_eq!((feature(g, "vectors_per_value"), feature(g, "lane_use")), (0.25, 1.0));
@@ -77,7 +77,7 @@ fn a_register_tile_shares_its_operands() {
             .vectorize(ji).unroll(ii)";
     let update = &facts(PRODUCT, schedule)[2];
     let (tiles, counts) = (2.0 * 12.0, &update.instructions);
-    assert_eq!(counts.vector_ops[OpKind::Multiply as usize], tiles * 96.0 * 8.0);
+    assert_eq!(counts.vector_ops[OpKind::Float as usize], tiles * 96.0 * 8.0);
     assert_eq!(counts.loads.scalar, tiles * 96.0 * 4.0);
     assert_eq!((counts.loads.dense, counts.stores.dense), (tiles * (96.0 * 2.0 + 8.0), tiles * 8.0));
     assert_eq!((counts.stalls, update.has_guarded_copies, update.heap_allocations), (0.0, false, 0.0));
@@ -145,7 +145,7 @@ fn samples(heights: &[u32], width: i32) -> Vec<Sample> {
             parse(BLUR, &format!("g.split(y, yo, yi, {height}, guard).parallel(yo)"));
         sizes.buffers.values_mut().for_each(|shape| shape[0].extent = width);
         let seconds = f64::from(width) * 20e-9 + f64::from(128 / height) * 0.2e-6 + 8e-6;
-        Sample { pipeline, sizes, target: target(), schedule, seconds, group: width.to_string() }
+        Sample { pipeline, sizes, target: target(), schedule, seconds, nest_seconds: [].into(), group: width.to_string() }
     };
     heights.iter().map(sample).collect()
 }

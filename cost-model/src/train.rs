@@ -9,10 +9,11 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 use tch::nn::{AdamW, OptimizerConfig, VarStore};
-use tch::{Device, Kind, Reduction, Tensor};
+use tch::{Device, Tensor};
 
+use crate::lesson::Lesson;
 use crate::model::Model;
-use crate::network::{Batch, Parameter};
+use crate::network::Parameter;
 use crate::sample::{Example, Sample, groups};
 
 const GROUPS_PER_STEP: usize = 6;
@@ -21,9 +22,6 @@ const STEPS_PER_CHECK: usize = 50;
 
 /// Checks without progress on the held-out groups, after which training stops.
 const PATIENCE: usize = 20;
-
-/// How much a change of the prices costs, beside the errors. It decides where data does not.
-const CAUTION: f64 = 0.01;
 
 #[derive(Clone, Debug)]
 pub struct TrainOptions {
@@ -104,59 +102,4 @@ pub fn train(start: &Model, samples: &[Sample], options: &TrainOptions) -> Resul
     ];
     model.training.push(BTreeMap::from(record.map(|(key, value)| (key.to_owned(), value))));
     Ok(model)
-}
-
-/// Some samples of some groups, as tensors.
-struct Lesson {
-    batch: Batch,
-    /// The sample that each row belongs to.
-    owners: Tensor,
-    log_seconds: Tensor,
-    /// For each pair of samples, how much it matters that the first is predicted to be faster.
-    pairs: Tensor,
-}
-
-impl Lesson {
-    fn of<'a>(groups: impl IntoIterator<Item = Vec<&'a Example>>) -> Lesson {
-        let mut examples: Vec<(usize, f64, &Example)> = Vec::new();
-        for (index, group) in groups.into_iter().enumerate() {
-            let best = group.iter().map(|example| example.seconds).fold(f64::INFINITY, f64::min);
-            examples.extend(group.into_iter().map(|example| (index, best, example)));
-        }
-        // A search needs the order right among fast schedules, and small differences are noise.
-        let weights = examples.iter().flat_map(|&(group, best, faster)| {
-            examples.iter().map(move |&(other, _, slower)| match group == other {
-                true => {
-                    ((slower.seconds / faster.seconds).ln().clamp(0.0, 0.5) * best / faster.seconds) as f32
-                }
-                false => 0.0,
-            })
-        });
-        let (count, weights) = (examples.len() as i64, weights.collect::<Vec<_>>());
-        let owners = examples
-            .iter()
-            .zip(0_i64..)
-            .flat_map(|((.., example), index)| example.rows.iter().map(move |_| index));
-        let log_seconds: Vec<f32> =
-            examples.iter().map(|(.., example)| example.seconds.ln() as f32).collect();
-        Lesson {
-            batch: Batch::of(examples.iter().flat_map(|(.., example)| &example.rows)),
-            owners: Tensor::from_slice(&owners.collect::<Vec<_>>()),
-            log_seconds: Tensor::from_slice(&log_seconds),
-            pairs: Tensor::from_slice(&weights).reshape([count, count])
-                / f64::from(weights.iter().sum::<f32>().max(1e-6)),
-        }
-    }
-
-    /// The error of the logarithm of the time, plus that of the order within each group.
-    fn loss(&self, parameters: &[Tensor]) -> Tensor {
-        let corrections = self.batch.corrections(parameters);
-        let totals =
-            self.log_seconds.zeros_like().index_add(0, &self.owners, &self.batch.seconds(&corrections));
-        let predicted = (totals + 1e-9).log();
-        let time = predicted.smooth_l1_loss(&self.log_seconds, Reduction::Mean, 0.1);
-        let margins = predicted.unsqueeze(1) - predicted.unsqueeze(0);
-        let order = ((margins * 8.0).softplus() * &self.pairs).sum(Kind::Float);
-        time + order * 0.5 + corrections.square().mean(Kind::Float) * CAUTION
-    }
 }

@@ -6,10 +6,12 @@ use std::thread::available_parallelism;
 use std::time::Duration;
 
 use anyhow::Context;
-use loopwright_autoscheduler::search::{Candidate, SearchOptions, beam_search};
+use loopwright_autoscheduler::search::{Candidate, Explorer, SearchOptions};
+use loopwright_core::options::Options;
 use loopwright_cost_model::Model;
 use rayon::ThreadPoolBuilder;
 
+use super::kept::Kept;
 use crate::{Bindings, Error, Pipeline, Result, Schedule, Target};
 
 /// A beam search guided by a learned cost model. It runs no code, so it serves any target.
@@ -17,12 +19,13 @@ pub struct Autoscheduler {
     target: Target,
     model: Model,
     options: SearchOptions,
+    strict_float: bool,
 }
 
 impl Autoscheduler {
     /// With the built-in model.
     pub fn new(target: Target) -> Autoscheduler {
-        Autoscheduler { target, model: Model::shipped(), options: SearchOptions::default() }
+        Autoscheduler { target, model: Model::shipped(), options: SearchOptions::default(), strict_float: false }
     }
 
     /// Uses the model in a file that `loopwright train` wrote.
@@ -47,7 +50,7 @@ impl Autoscheduler {
     /// Sets whether to leave out schedules that change how floats round, for a strict [`Compiler`](crate::Compiler).
     #[must_use]
     pub fn with_strict_float(mut self, strict_float: bool) -> Autoscheduler {
-        self.options.strict_float = strict_float;
+        self.strict_float = strict_float;
         self
     }
 
@@ -60,17 +63,25 @@ impl Autoscheduler {
 
     /// A schedule that is fast at the sizes of `bindings`, and right at all others.
     pub fn schedule(&self, pipeline: &Pipeline, bindings: &Bindings) -> Result<Schedule> {
-        bindings.check_pipeline(&pipeline.inner)?;
-        Ok(Schedule(self.best(bindings).map_err(Error)?.schedule))
+        self.complete(pipeline, bindings, "")
     }
 
-    pub(crate) fn best(&self, bindings: &Bindings) -> anyhow::Result<Candidate> {
-        let sizes = bindings.sizes()?;
-        let Autoscheduler { target: Target(target), model, options } = self;
+    /// As [`Autoscheduler::schedule`], but starts with the directives in the text `kept`, and
+    /// decides only what they leave open.
+    pub fn complete(&self, pipeline: &Pipeline, bindings: &Bindings, kept: &str) -> Result<Schedule> {
+        bindings.check_pipeline(&pipeline.inner)?;
+        let best = Kept::parse(kept, pipeline).and_then(|kept| self.best(bindings, &kept));
+        Ok(Schedule(best.map_err(Error)?.schedule))
+    }
+
+    pub(crate) fn best(&self, bindings: &Bindings, kept: &Kept) -> anyhow::Result<Candidate> {
+        let (sizes, Target(target)) = (bindings.sizes()?, &self.target);
+        let options = Options { target: target.clone(), strict_float: self.strict_float };
         let pool = ThreadPoolBuilder::new()
             .num_threads(target.threads.min(available_parallelism()?.get()))
             .build()?;
-        let found = pool.install(|| beam_search(&bindings.pipeline, &sizes, target, model, options))?;
+        let search = || Explorer::new(&bindings.pipeline, &sizes, &options, kept.schedule())?.search(&self.model, &self.options);
+        let found = pool.install(search).map_err(|error| kept.blame(error))?;
         found.into_iter().next().context("the search found no schedule")
     }
 }

@@ -5,6 +5,7 @@ pub mod bindings;
 pub mod buffer;
 pub mod compiler;
 pub mod error;
+pub mod kept;
 pub mod pipeline;
 pub mod schedule;
 mod source;

@@ -13,7 +13,7 @@ use loopwright_autoscheduler::tune::{Tuned, tune};
 use serde::Serialize;
 
 use super::bindings::PipelineFlags;
-use super::flags::{CompileFlags, ModelFlags, ReportFlags, duration, show_seconds};
+use super::flags::{CompileFlags, KeepFlags, ModelFlags, ReportFlags, duration, show_seconds};
 use super::trials::{load_model, open_lab, pipeline_name, progress_bar, warn_of_failures};
 use crate::Schedule;
 use crate::files::{self, Destination};
@@ -43,6 +43,9 @@ pub struct Autotune {
     save_weights: Option<PathBuf>,
 
     #[command(flatten)]
+    keep: KeepFlags,
+
+    #[command(flatten)]
     model: ModelFlags,
 
     #[command(flatten)]
@@ -67,7 +70,7 @@ struct Report<'a> {
 impl Autotune {
     pub fn execute(self) -> Result<()> {
         let (pipeline, bindings) = self.pipeline.load()?;
-        let sizes = bindings.sizes()?;
+        let (sizes, kept) = (bindings.sizes()?, self.keep.load(&pipeline)?);
         let outputs = self.pipeline.output_files(&pipeline, &sizes)?;
         let schedule_file = self.destination.as_deref().map(Destination::new).transpose()?;
         let weights_file = self.save_weights.as_deref().map(Destination::new).transpose()?;
@@ -77,15 +80,17 @@ impl Autotune {
         let arguments = bindings.arguments(&sizes, self.model.seed)?;
         let mut lab = open_lab(self.log.as_deref())?;
 
-        let problem =
-            Problem::new(&pipeline_name(&self.pipeline.file), &pipeline.inner, &sizes, compiler.options())?;
+        let name = pipeline_name(&self.pipeline.file);
+        let problem = Problem::new(&name, &pipeline.inner, &sizes, compiler.options(), kept.schedule());
+        let problem = problem.map_err(|error| kept.blame(error))?;
         let job = problem.job(Some(arguments.inputs.clone()), self.model.seed);
         let progress = progress_bar(self.budget.as_millis() as u64);
         let tuned = tune(&problem, &job, model, &mut lab, self.budget, |counts, best| {
             progress.set_position(progress.elapsed().as_millis() as u64);
             progress.set_message(format!("{} trials, best {}", counts.trials, show(best)));
-        })?;
+        });
         drop(progress);
+        let tuned = tuned.map_err(|error| kept.blame(error))?;
         warn_of_failures(tuned.counts, lab.trials(&job));
         if !tuned.is_confirmed {
             super::warn(

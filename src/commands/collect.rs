@@ -12,6 +12,7 @@ use loopwright_autoscheduler::measure::Deadline;
 use loopwright_autoscheduler::problem::Problem;
 use loopwright_autoscheduler::random;
 use loopwright_core::options::Options;
+use loopwright_core::schedule::Schedule;
 
 use super::flags::{CompileFlags, ModelFlags, ReportFlags, duration};
 use super::trials::{load_model, open_lab, pipeline_name, progress_bar};
@@ -86,7 +87,7 @@ impl Collect {
             let pipeline = Pipeline::load(file)?;
             let sizes = Bindings::new(&pipeline).sizes();
             let sizes = sizes.with_context(|| format!("cannot find the sizes of `{}`", file.display()))?;
-            Problem::new(&pipeline_name(file), &pipeline.inner, &sizes, options.clone())
+            Problem::new(&pipeline_name(file), &pipeline.inner, &sizes, options.clone(), &Schedule::default())
         };
         self.files.iter().map(load).collect()
     }
@@ -95,7 +96,7 @@ impl Collect {
 fn random_problem(seed: u64, options: &Options) -> Result<Problem> {
     let pipeline = random::pipeline(seed)?;
     let sizes = random::sizes(&pipeline, i32::MAX)?;
-    Problem::new(&random::name(seed), &pipeline, &sizes, options.clone())
+    Problem::new(&random::name(seed), &pipeline, &sizes, options.clone(), &Schedule::default())
 }
 
 fn describe(Counts { trials, timeouts, failures }: Counts) -> String {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum, value_parser};
 use serde::Serialize;
 
+use crate::api::kept::Kept;
 use crate::{Autoscheduler, Bindings, Compiler, Pipeline, Schedule, Target};
 
 /// The machine that code is for.
@@ -82,6 +83,20 @@ impl ModelFlags {
             Some(path) => autoscheduler.with_weights(path)?,
             None => autoscheduler,
         })
+    }
+}
+
+/// What a search must leave as it is.
+#[derive(Args, Debug)]
+pub struct KeepFlags {
+    /// Keep the directives in this schedule, or in this .lw file's, and decide only the rest
+    #[arg(long, value_name = "FILE", help_heading = "Search")]
+    keep: Option<PathBuf>,
+}
+
+impl KeepFlags {
+    pub fn load(&self, pipeline: &Pipeline) -> Result<Kept> {
+        Kept::load(self.keep.as_deref(), pipeline)
     }
 }
 

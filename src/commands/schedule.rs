@@ -8,7 +8,7 @@ use clap::{Args, value_parser};
 use serde_json::json;
 
 use super::bindings::PipelineFlags;
-use super::flags::{CompileFlags, ModelFlags, ReportFlags, duration, show_seconds};
+use super::flags::{CompileFlags, KeepFlags, ModelFlags, ReportFlags, duration, show_seconds};
 use crate::files::Destination;
 
 /// Find a schedule with the cost model alone, running nothing
@@ -21,6 +21,9 @@ pub struct Search {
     /// Write the schedule here, not to standard output
     #[arg(short = 'o', value_name = "FILE")]
     destination: Option<PathBuf>,
+
+    #[command(flatten)]
+    keep: KeepFlags,
 
     #[command(flatten)]
     model: ModelFlags,
@@ -42,7 +45,8 @@ pub struct Search {
 
 impl Search {
     pub fn execute(self) -> Result<()> {
-        let (_, bindings) = self.pipeline.load()?;
+        let (pipeline, bindings) = self.pipeline.load()?;
+        let kept = self.keep.load(&pipeline)?;
         let destination = self.destination.as_deref().map(Destination::new).transpose()?;
 
         let start = Instant::now();
@@ -53,7 +57,7 @@ impl Search {
         if let Some(limit) = self.time_limit {
             autoscheduler = autoscheduler.with_time_limit(limit);
         }
-        let best = autoscheduler.best(&bindings)?;
+        let best = autoscheduler.best(&bindings, &kept)?;
         let search_seconds = start.elapsed().as_secs_f64();
 
         let mut text = best.schedule.to_string();

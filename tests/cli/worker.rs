@@ -53,8 +53,8 @@ fn a_wrong_result_or_a_refusal_costs_one_trial() {
     let found = measure(Path::new(env!("CARGO_BIN_EXE_loopwright")), &schedules);
     assert_eq!(outcomes(&found), [Outcome::Ok, Outcome::Wrong, Outcome::Error, Outcome::Ok], "{found:#?}");
     assert!(found[1].message.as_ref().unwrap().starts_with("`sums(0)` is 500."), "{found:#?}");
-    assert!(found[1].seconds.is_empty());
-    assert_eq!(found[3].seconds.len(), 6, "three runs in each of two rounds");
+    assert!(found[1].timings.seconds.is_empty());
+    assert_eq!(found[3].timings.seconds.len(), 6, "three runs in each of two rounds");
 }
 
 #[test]

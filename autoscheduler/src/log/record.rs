@@ -7,7 +7,7 @@ use loopwright_core::schedule::Schedule;
 use loopwright_core::target::Target;
 use serde::{Deserialize, Serialize};
 
-use crate::measure::fastest;
+use crate::measure::Timings;
 
 pub const VERSION: u32 = 1;
 
@@ -91,16 +91,21 @@ pub struct Trial {
 pub struct Measurement {
     pub outcome: Outcome,
     pub compile_seconds: Option<f64>,
-    /// Each run after the warm-up. Empty unless the outcome is `Ok`.
-    pub seconds: Vec<f64>,
+    /// Of the runs after the warm-up. Empty unless the outcome is `Ok`.
+    #[serde(flatten)]
+    pub timings: Timings,
     /// What went wrong.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
 
 impl Measurement {
+    pub fn failed(outcome: Outcome, compile_seconds: Option<f64>, message: String) -> Measurement {
+        Measurement { outcome, compile_seconds, timings: Timings::default(), message: Some(message) }
+    }
+
     pub fn best_seconds(&self) -> Option<f64> {
-        fastest(&self.seconds).filter(|&seconds| self.outcome == Outcome::Ok && seconds > 0.0)
+        self.timings.fastest().filter(|&seconds| self.outcome == Outcome::Ok && seconds > 0.0)
     }
 }
 

@@ -16,6 +16,7 @@ use loopwright_core::ir::{Scalar, Type};
 use loopwright_core::pipeline::{Pipeline, Sizes};
 use loopwright_core::runtime::Range;
 use loopwright_core::{bounds, lang};
+use rand::Rng;
 use rand::seq::IndexedRandom;
 
 use tensor::{Extent, Tensor};
@@ -23,14 +24,15 @@ use writer::Writer;
 
 const MOST_STAGES: usize = 60;
 /// The operations in one run of a pipeline, which takes from a tenth of a millisecond to some tens.
-const WORK: (f64, f64) = (3e7, 1.5e9);
+const WORK: (f64, f64) = (2e7, 8e8);
 /// The elements of the first input, from what the second-level cache holds to what no cache does.
 const ELEMENTS: (f64, f64) = (1e4, 8e6);
 
 /// The text of the pipeline that `seed` stands for.
 pub fn source(seed: u64) -> String {
     let mut writer = Writer::new(seed);
-    let stages = writer.log_uniform(2.0, 0.8 * MOST_STAGES as f64) as usize;
+    // Short pipelines are the most common, since their times say most about each decision.
+    let stages = (2.0 * (0.4 * MOST_STAGES as f64).powf(writer.rng.random::<f64>().powi(2))) as usize;
     let work_per_stage = writer.log_uniform(WORK.0, WORK.1) / stages as f64;
     let (family, steps) = writer.pick(FAMILIES);
     let mut head = family(&mut writer, (work_per_stage / 10.0).clamp(ELEMENTS.0, ELEMENTS.1));
@@ -96,7 +98,14 @@ const FAMILIES: &[(Start, &[(Step, u32)])] = &[
     (image, IMAGE_STEPS),
     (image, IMAGE_STEPS),
     (image, IMAGE_STEPS),
+    (image, IMAGE_STEPS),
+    (image, IMAGE_STEPS),
+    (image, IMAGE_STEPS),
+    (interleaved, IMAGE_STEPS),
+    (signal, IMAGE_STEPS),
     (layers, LAYER_STEPS),
+    (layers, LAYER_STEPS),
+    (matrix, MATRIX_STEPS),
     (matrix, MATRIX_STEPS),
 ];
 
@@ -113,7 +122,9 @@ const IMAGE_STEPS: &[(Step, u32)] = &[
     (stencils::transpose, 2),
     (stencils::lookup, 4),
     (stencils::mix_channels, 5),
+    (stencils::warp, 1),
     (reductions::window, 7),
+    (reductions::weighted_window, 2),
     (reductions::histogram, 3),
     (reductions::scan, 4),
     (reductions::normalize, 2),
@@ -147,6 +158,23 @@ fn image(writer: &mut Writer, elements: f64) -> Tensor {
         dims.push(Extent::channels(channels));
     }
     let ty = writer.pick(&[Type::U8, Type::U8, Type::U16, Type::U16, Type::F32, Type::F32, Type::F32]);
+    writer.image(ty, dims)
+}
+
+/// An image whose channels are innermost, as files hold them.
+fn interleaved(writer: &mut Writer, elements: f64) -> Tensor {
+    let channels = writer.pick(&[3, 3, 4]);
+    let dims = [vec![Extent::channels(channels)], plane(writer, elements / f64::from(channels))].concat();
+    let ty = writer.pick(&[Type::U8, Type::U8, Type::F32]);
+    writer.image(ty, dims)
+}
+
+/// Samples in time, perhaps of several channels.
+fn signal(writer: &mut Writer, elements: f64) -> Tensor {
+    let channels = writer.pick(&[1, 1, 2, 8]);
+    let mut dims = vec![writer.size_param("length", elements as i32 / 4 / channels)];
+    dims.extend((channels > 1).then(|| Extent::channels(channels)));
+    let ty = writer.pick(&[Type::U16, Type::F32, Type::F32]);
     writer.image(ty, dims)
 }
 

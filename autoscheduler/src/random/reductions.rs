@@ -51,6 +51,25 @@ pub(super) fn window(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
     Some(dot(writer, a, &tap, &weight_at, &a.dims, &domain, count))
 }
 
+/// A filter over a square whose weights depend on the data, and are a Func with the offset for two more dimensions.
+pub(super) fn weighted_window(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
+    let (floats, size) = (a.in_floats(), writer.pick(&[3, 3, 5]));
+    if a.dims_of(Role::Space) != [0, 1] || a.dims.len() > 2 {
+        return None;
+    }
+    let moved = |i: &str, j: &str| a.to_float(&a.at(&[(0, format!("x + {i} - 1")), (1, format!("y + {j} - 1"))]));
+    let offsets = vec![Extent::fixed(size, Role::Batch); 2];
+    let difference = format!("({} - {})", a.to_float(&a.here()), moved("z", "w"));
+    let closeness = match writer.chance(0.5) {
+        true => format!("exp(-abs{difference})"),
+        false => format!("max(1.0 - {difference} * {difference}, 0.1)"),
+    };
+    let weights = writer.helper("weight", &floats.with_dims([a.dims.clone(), offsets].concat()), &closeness);
+    let term = format!("{}(x, y, r, s) * {}", weights.name, moved("r", "s"));
+    let total = sum(writer, floats.ty, &a.dims, &term, &format!("r in 0..{size}, s in 0..{size}"));
+    Some(writer.define("mean", &floats, &floats.divide(floats.ty, &total.here(), size * size)))
+}
+
 pub(super) fn pool(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
     let (stride, size) = writer.pick(&[(2, 2), (2, 2), (2, 3), (4, 4), (8, 8)]);
     let (x, y) = a.dims_of(Role::Space).into_iter().collect_tuple().filter(|_| can_shrink(a, stride))?;

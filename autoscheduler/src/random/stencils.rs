@@ -196,6 +196,14 @@ pub(super) fn transpose(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
     Some(writer.define("flip", &flipped, &a.at(&[(x, VARS[y].into()), (y, VARS[x].into())])))
 }
 
+/// Moves each element a little, by an amount that depends on its place.
+pub(super) fn warp(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
+    let (x, y) = a.dims_of(Role::Space).into_iter().collect_tuple()?;
+    let (along, by) = writer.pick(&[(x, y), (y, x)]);
+    let moved = format!("{} + {} * 7 % 5", VARS[along], VARS[by]);
+    Some(writer.define("warp", a, &a.at(&[(along, moved)])))
+}
+
 /// A tone curve that is computed once and read at data-dependent places.
 pub(super) fn lookup(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
     let (curve, last) = (writer.func_name("curve"), writer.pick(&[255, 1023, 4095]));

@@ -83,8 +83,12 @@ impl Writer {
         } else {
             let estimate = format!(" estimate [{}]", dims.iter().map(|dim| dim.estimate).join(", "));
             let (input, name) = (self.declare_input(ty, dims.len(), &estimate), self.func_name("edge"));
-            let condition = self.pick(&["repeat_edge", "repeat_edge", "repeat_edge", "mirror_interior"]);
-            self.line(format!("{name} = {condition}({input})"));
+            let bounded = match self.rng.random_range(0..6) {
+                0 => format!("mirror_interior({input})"),
+                1 => format!("constant_exterior({input}, {ty}(0))"),
+                _ => format!("repeat_edge({input})"),
+            };
+            self.line(format!("{name} = {bounded}"));
             name
         };
         self.remember(Tensor::new(name, ty, dims))

@@ -11,12 +11,12 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow};
+use itertools::Itertools;
 use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
 use loopwright_core::schedule::Schedule;
 use loopwright_core::space::{LoopNest, Space};
-use loopwright_core::target::Target;
 use loopwright_cost_model::Cost;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -46,13 +46,11 @@ pub struct SearchOptions {
     pub time_limit: Option<Duration>,
     /// The most candidates to return.
     pub count: usize,
-    /// Leaves out schedules that change how floats are rounded.
-    pub strict_float: bool,
 }
 
 impl Default for SearchOptions {
     fn default() -> SearchOptions {
-        SearchOptions { beam: 32, seed: 0, noise: 0.0, time_limit: None, count: 1, strict_float: false }
+        SearchOptions { beam: 32, seed: 0, noise: 0.0, time_limit: None, count: 1 }
     }
 }
 
@@ -61,17 +59,6 @@ pub struct Candidate {
     pub schedule: Schedule,
     /// Without noise.
     pub predicted_seconds: f64,
-}
-
-/// The best schedules that the search finds, best first. There is at least one.
-pub fn beam_search(
-    pipeline: &Pipeline,
-    sizes: &Sizes,
-    target: &Target,
-    cost: &dyn Cost,
-    options: &SearchOptions,
-) -> Result<Vec<Candidate>> {
-    Explorer::new(pipeline, sizes, target, options.strict_float)?.search(cost, options)
 }
 
 /// Each step takes longer the more Funcs there are, so the beam narrows to keep the time in hand.
@@ -97,12 +84,13 @@ impl Deadline {
 }
 
 impl Explorer {
-    pub fn new(pipeline: &Pipeline, sizes: &Sizes, target: &Target, strict_float: bool) -> Result<Explorer> {
-        let spaces = Space::all(pipeline, sizes, &Options { target: target.clone(), strict_float })?;
+    /// Every schedule will start with `kept`, and add only what that leaves open.
+    pub fn new(pipeline: &Pipeline, sizes: &Sizes, options: &Options, kept: &Schedule) -> Result<Explorer> {
+        let spaces = Space::all(pipeline, sizes, options, kept)?;
         Ok(Explorer { pipeline: pipeline.clone(), sizes: sizes.clone(), spaces })
     }
 
-    /// See [`beam_search`].
+    /// The best schedules that the search finds, best first. There is at least one.
     pub fn search(&self, cost: &dyn Cost, options: &SearchOptions) -> Result<Vec<Candidate>> {
         let deadline = Deadline(options.time_limit.and_then(|limit| Instant::now().checked_add(limit)));
         let count = options.count.max(1);
@@ -117,9 +105,10 @@ impl Explorer {
         found.sort_by(Scored::order);
         // Schedules that the model cannot tell apart differ in nothing that matters.
         found.dedup_by(|a, b| a.seconds == b.seconds);
-        let candidates = self.candidates(found.into_iter().map(|scored| scored.nest), cost, count)?;
-        ensure!(!candidates.is_empty(), "the search found no schedule");
-        Ok(candidates)
+        let candidates = found.iter().map(|scored| self.candidate(&scored.nest, cost));
+        let (legal, illegal): (Vec<_>, Vec<_>) = candidates.take(count).partition_result();
+        // Kept directives may contradict each other, which shows only in a whole schedule.
+        illegal.into_iter().next().filter(|_| legal.is_empty()).map_or(Ok(legal), Err)
     }
 
     /// The spaces that are worth a full search, best first.
@@ -156,45 +145,31 @@ impl Explorer {
         space.schedule(&space.root().completed_at_random(rng))
     }
 
-    /// Up to `count` schedules that differ from `schedule` in one decision, such as a tile size or the
-    /// place of a Func: the best by `cost` under the noise of `options`. There are none unless
-    /// `schedule` is one that a search of this pipeline, sizes and target might give.
-    pub fn neighbours(
-        &self,
-        schedule: &Schedule,
-        cost: &dyn Cost,
-        options: &SearchOptions,
-    ) -> Result<Vec<Candidate>> {
-        let Some(nest) = self.spaces.iter().find_map(|space| space.recover(schedule, &self.sizes)) else {
-            return Ok(Vec::new());
-        };
-        let mut scorer = Scorer::new(cost, options.noise, options.seed);
-        let funcs: Vec<usize> = (0..nest.nodes().len()).collect();
-        let mut rng = ChaCha8Rng::seed_from_u64(options.seed);
-        let funcs: Vec<usize> = funcs.choose_multiple(&mut rng, FUNCS_TO_MUTATE).copied().collect();
-        let mut found = scorer
-            .score(funcs.par_iter().flat_map_iter(|&func| refine::neighbours(&nest, func, true)).collect());
-        let own = scorer.score(vec![nest])[0].seconds;
-        found.retain(|scored| scored.seconds != own);
-        found.sort_by(Scored::order);
-        found.dedup_by(|a, b| a.seconds == b.seconds);
-        self.candidates(found.into_iter().map(|scored| scored.nest), cost, options.count)
+    /// The nest of a schedule that a search of this pipeline, sizes and target might give.
+    pub fn recover(&self, schedule: &Schedule) -> Option<LoopNest> {
+        self.spaces.iter().find_map(|space| space.recover(schedule, &self.sizes))
     }
 
-    fn candidates(
-        &self,
-        nests: impl Iterator<Item = LoopNest>,
-        cost: &dyn Cost,
-        count: usize,
-    ) -> Result<Vec<Candidate>> {
-        let mut candidates: Vec<Candidate> = Vec::new();
-        for nest in nests.take(count) {
-            for space in self.spaces.iter().filter(|space| space.contains(&nest)) {
-                let schedule = space.schedule(&nest);
-                schedule.apply(&self.pipeline)?;
-                candidates.push(Candidate { schedule, predicted_seconds: cost.nest_seconds(&nest) });
-            }
-        }
-        Ok(candidates)
+    /// The schedule of a nest that this explorer made or recovered.
+    pub fn candidate(&self, nest: &LoopNest, cost: &dyn Cost) -> Result<Candidate> {
+        let space = self.spaces.iter().find(|space| space.contains(nest));
+        let schedule = space.ok_or_else(|| anyhow!("the nest is of another search"))?.schedule(nest);
+        schedule.apply(&self.pipeline)?;
+        Ok(Candidate { schedule, predicted_seconds: cost.nest_seconds(nest) })
     }
+}
+
+/// Up to `options.count` nests that differ from `nest` in one decision, such as a tile size or the
+/// place of a Func: the best by `cost` under the noise of `options`.
+pub fn neighbours(nest: &LoopNest, cost: &dyn Cost, options: &SearchOptions) -> Vec<LoopNest> {
+    let mut scorer = Scorer::new(cost, options.noise, options.seed);
+    let funcs: Vec<usize> = (0..nest.nodes().len()).collect();
+    let mut rng = ChaCha8Rng::seed_from_u64(options.seed);
+    let funcs: Vec<usize> = funcs.choose_multiple(&mut rng, FUNCS_TO_MUTATE).copied().collect();
+    let mut found = scorer.score(funcs.par_iter().flat_map_iter(|&func| refine::neighbours(nest, func, true)).collect());
+    let own = scorer.score(vec![nest.clone()])[0].seconds;
+    found.retain(|scored| scored.seconds != own);
+    found.sort_by(Scored::order);
+    found.dedup_by(|a, b| a.seconds == b.seconds);
+    found.into_iter().take(options.count).map(|scored| scored.nest).collect()
 }

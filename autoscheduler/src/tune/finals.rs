@@ -9,7 +9,7 @@ use itertools::Itertools;
 use crate::lab::Lab;
 use crate::log::Trial;
 use crate::measure::{Deadline, Effort};
-use crate::problem::Proposal;
+use crate::problem::{Problem, Proposal};
 use crate::worker::Job;
 
 const LEADERS: usize = 5;
@@ -21,9 +21,12 @@ const AT_MOST: Duration = Duration::from_secs(10);
 const LARGEST_SHARE: f64 = 0.25;
 
 pub(super) struct Finals<'a> {
+    pub problem: &'a Problem,
     pub job: &'a Job,
     pub plain: &'a Proposal,
     pub first: &'a Proposal,
+    /// A schedule that has a place whatever its logged time.
+    pub favourite: Option<String>,
     /// Of the whole of tuning.
     pub budget: Duration,
 }
@@ -63,10 +66,11 @@ impl Finals<'_> {
         }
         let seconds_of = |proposal: &Proposal| {
             let timed = fresh.iter().find(|(text, _)| *text == proposal.text).map(|&(_, seconds)| seconds);
-            timed.or_else(|| trial_of(&lab.leaders(self.job), proposal)?.measurement.best_seconds())
+            timed.or_else(|| trial_of(&lab.leaders(self.job), &proposal.text)?.measurement.best_seconds())
         };
+        let allowed = fresh.iter().filter(|(text, _)| self.problem.allows(text));
         let (winner, seconds) =
-            fresh.iter().min_by(|a, b| a.1.total_cmp(&b.1)).cloned().with_context(|| {
+            allowed.min_by(|a, b| a.1.total_cmp(&b.1)).cloned().with_context(|| {
                 let fault =
                     lab.trials(self.job).iter().rev().find_map(|trial| trial.measurement.message.as_deref());
                 format!("no schedule passed its trial: {}", fault.unwrap_or("none was tried"))
@@ -80,12 +84,14 @@ impl Finals<'_> {
         })
     }
 
-    /// The best schedule, then the first guess, the other leaders and the plain one, as time allows.
+    /// The best schedule, then the favourite, the first guess, the other leaders and the plain one, as time allows.
     fn finalists<'l>(&self, lab: &'l Lab) -> Vec<&'l Trial> {
-        let leaders = lab.leaders(self.job);
+        let mut leaders = lab.leaders(self.job);
+        let [first, plain] = [self.first, self.plain].map(|proposal| trial_of(&leaders, &proposal.text));
+        let favourite = self.favourite.as_ref().and_then(|text| trial_of(&leaders, text));
+        leaders.retain(|trial| self.problem.allows(&trial.schedule));
         let Some(&best) = leaders.first() else { return Vec::new() };
-        let [first, plain] = [self.first, self.plain].map(|proposal| trial_of(&leaders, proposal));
-        let others = first.into_iter().chain(leaders.iter().copied().take(LEADERS)).chain(plain);
+        let others = favourite.into_iter().chain(first).chain(leaders.into_iter().take(LEADERS)).chain(plain);
         let mut spare = self.budget.as_secs_f64() * LARGEST_SHARE;
         let is_affordable = |trial: &&Trial| {
             spare -= self.cost(trial);
@@ -110,6 +116,6 @@ impl Finals<'_> {
     }
 }
 
-fn trial_of<'a>(trials: &[&'a Trial], proposal: &Proposal) -> Option<&'a Trial> {
-    trials.iter().copied().find(|trial| trial.schedule == proposal.text)
+fn trial_of<'a>(trials: &[&'a Trial], schedule: &str) -> Option<&'a Trial> {
+    trials.iter().copied().find(|trial| trial.schedule == schedule)
 }

@@ -1,5 +1,6 @@
 //! The tuning loop: propose, compile, check, time, log and retrain until the budget ends.
 
+mod breeder;
 mod finals;
 mod learner;
 mod proposer;
@@ -65,19 +66,22 @@ pub fn tune(
     let (plain, favourites) =
         (problem.plain(&model), proposer.favourites(&model, budget.mul_f64(FIRST_SEARCH))?);
     let first = favourites.first().context("the search found no schedule")?.clone();
-    let finals = Finals { job, plain: &plain, first: &first, budget };
+    let mut finals = Finals { problem, job, plain: &plain, first: &first, favourite: None, budget };
     let mut learner = Learner::new(problem, job, model);
     learner.observe(lab.trials(job))?;
+    proposer.observe(lab.trials(job), None);
 
     // However short the budget, these two are tried, so that there is a checked answer.
     let mut counts = Counts::default();
     let mut started = Instant::now();
     let mut trials = lab.try_out(job, &lab.untried(job, [first.clone(), plain.clone()]), Deadline::NEVER)?;
     trials.extend(lab.try_out(job, &lab.untried(job, favourites), finals.start(lab, end))?);
-    let mut fruitless = 0;
+    let (mut fruitless, mut leader_seconds) = (0, None);
     loop {
         counts.add(&trials);
         learner.observe(&trials)?;
+        proposer.observe(&trials, leader_seconds);
+        finals.favourite = proposer.leader().map(String::from);
         progress(counts, lab.best_seconds(job));
         fruitless = if trials.is_empty() { fruitless + 1 } else { 0 };
         let stop = finals.start(lab, end);
@@ -92,7 +96,7 @@ pub fn tune(
             proposer.next_batch(learner.model(), lab, thinking)?
         };
         started = Instant::now();
-        trials = lab.try_out(job, &proposals, stop)?;
+        (trials, leader_seconds) = lab.try_beside(job, proposer.leader(), &proposals, stop)?;
     }
 
     let result = finals.run(lab)?;

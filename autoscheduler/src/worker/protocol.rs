@@ -9,7 +9,7 @@ use loopwright_core::runtime::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::log::{Machine, Outcome, Workload};
-use crate::measure::Effort;
+use crate::measure::{Effort, Timings};
 
 /// Schedules are given by their text.
 #[derive(Debug, Serialize, Deserialize)]
@@ -42,7 +42,7 @@ pub(super) enum Reply {
     Compiling(usize),
     Compiled(usize, Result<f64, Fault>),
     Idle,
-    Ran(Vec<f64>),
+    Ran(Timings),
     Failed(Fault),
 }
 

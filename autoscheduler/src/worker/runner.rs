@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 use loopwright_core::runtime::Buffer;
 
 use super::process::Process;
 use super::protocol::{Baseline, Fault, Load, Reply, Request};
 use crate::log::{Machine, Measurement, Outcome, Workload};
-use crate::measure::{Deadline, Effort, Turn, fastest};
+use crate::measure::{Deadline, Effort, Timings, Turn};
 
 /// Compiling or running times out at this multiple of the plain schedule's time, plus the slack.
 const PATIENCE: f64 = 10.0;
@@ -153,15 +154,13 @@ struct Entry<'a> {
     compile_seconds: Option<f64>,
     /// Whether the present worker has its kernel.
     is_ready: bool,
-    seconds: Vec<f64>,
+    timings: Timings,
     fault: Option<Fault>,
 }
 
 impl Batch<'_> {
     fn pending(&self) -> Vec<usize> {
-        let is_pending =
-            |&index: &usize| self.entries[index].seconds.is_empty() && self.entries[index].fault.is_none();
-        (0..self.entries.len()).filter(is_pending).collect()
+        self.entries.iter().positions(|entry| entry.timings.seconds.is_empty() && entry.fault.is_none()).collect()
     }
 
     /// Says whether the worker can go on.
@@ -205,14 +204,14 @@ impl Batch<'_> {
                 if self.deadline.has_passed() {
                     return Ok(true);
                 }
-                if round > 0 && fastest(&entry.seconds).is_some_and(|best| self.effort.is_far_behind(best)) {
+                if round > 0 && entry.timings.fastest().is_some_and(|best| self.effort.is_far_behind(best)) {
                     continue;
                 }
                 if let Err(fault) = entry.take_turn(process, self.effort, baseline) {
                     entry.fault = Some(fault);
                     return Ok(false);
                 }
-                let rivals = entry.seconds.iter().copied().chain(self.effort.to_beat);
+                let rivals = entry.timings.fastest().into_iter().chain(self.effort.to_beat);
                 self.effort.to_beat = self.effort.to_beat.and(rivals.reduce(f64::min));
             }
         }
@@ -226,29 +225,28 @@ impl Entry<'_> {
         let mut run = |request, limit| {
             process.send(&request, &[]);
             match process.receive("running", limit)? {
-                Reply::Ran(seconds) => Ok(seconds),
+                Reply::Ran(timings) => Ok(timings),
                 other => Err(unexpected(&other)),
             }
         };
         let schedule = self.schedule.to_owned();
-        let usual = match fastest(&self.seconds) {
+        let usual = match self.timings.fastest() {
             Some(seconds) => seconds,
             None => {
-                run(Request::Check { schedule: schedule.clone() }, limit(RUN_SLACK, baseline.seconds))?[0]
+                run(Request::Check { schedule: schedule.clone() }, limit(RUN_SLACK, baseline.seconds))?.seconds[0]
             }
         };
         let limit = limit(RUN_SLACK + effort.budget, usual * effort.min_runs as f64);
-        self.seconds.extend(run(Request::Time { schedule, effort }, limit)?);
+        self.timings.extend(run(Request::Time { schedule, effort }, limit)?);
         Ok(())
     }
 
     fn into_measurement(self) -> Option<Measurement> {
-        let Entry { compile_seconds, seconds, fault, .. } = self;
-        let (outcome, seconds, message) = match fault {
-            Some(Fault { outcome, message }) => (outcome, Vec::new(), Some(message)),
-            None if seconds.is_empty() => return None,
-            None => (Outcome::Ok, seconds, None),
-        };
-        Some(Measurement { outcome, compile_seconds, seconds, message })
+        let Entry { compile_seconds, timings, fault, .. } = self;
+        match fault {
+            Some(Fault { outcome, message }) => Some(Measurement::failed(outcome, compile_seconds, message)),
+            None if timings.seconds.is_empty() => None,
+            None => Some(Measurement { outcome: Outcome::Ok, compile_seconds, timings, message: None }),
+        }
     }
 }

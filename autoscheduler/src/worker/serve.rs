@@ -7,10 +7,11 @@ use std::{process, thread};
 
 use anyhow::Result;
 use loopwright_core::compare::compare;
+use loopwright_core::lower::lower;
 use loopwright_core::options::Options;
-use loopwright_core::pipeline::Pipeline;
+use loopwright_core::pipeline::{Pipeline, Sizes};
 use loopwright_core::runtime::{Arguments, Buffer, Kernel};
-use loopwright_core::{compile, schedule};
+use loopwright_core::{codegen, schedule};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -18,7 +19,7 @@ use super::protocol::{self, Baseline, Fault, Load, Reply, Request};
 use super::reference::{Witness, poison};
 use crate::data::{output_buffers, random_arguments};
 use crate::log::{Outcome, parse_schedule};
-use crate::measure::{Effort, repeat, time_once};
+use crate::measure::{Effort, Timings, repeat, time_once};
 
 /// Answers requests on standard input until it is closed, as it is when the parent dies.
 pub fn serve() -> Result<()> {
@@ -66,6 +67,7 @@ fn reply(reply: &Reply) {
 /// One pipeline, its data, and the kernels under trial.
 struct Bench {
     pipeline: Pipeline,
+    sizes: Sizes,
     options: Options,
     arguments: Arguments,
     expected: Vec<Buffer>,
@@ -88,7 +90,7 @@ impl Bench {
         poison(&mut expected);
 
         let plain = schedule::plain(&pipeline, &options.target).to_string();
-        let (kernel, compile_seconds) = build(&pipeline, &plain, &options)?;
+        let (kernel, compile_seconds) = build(&pipeline, sizes, &plain, &options)?;
         let seconds = time_once(&kernel, &arguments, &mut expected).map_err(Fault::error)?;
         let mut baseline = Baseline { compile_seconds, seconds, is_confirmed: false };
         if let Some(within) = load.interpret_within {
@@ -97,11 +99,12 @@ impl Bench {
                 || witness.confirms_in_small(&kernel, sizes, *seed)?;
         }
         let kernels = FxHashMap::from_iter([(plain, (kernel, compile_seconds))]);
-        Ok(Bench { pipeline, options, arguments, outputs: expected.clone(), expected, baseline, kernels })
+        let (sizes, outputs) = (sizes.clone(), expected.clone());
+        Ok(Bench { pipeline, sizes, options, arguments, outputs, expected, baseline, kernels })
     }
 
     fn compile(&mut self, schedules: &[String], within: Duration) -> Reply {
-        let Bench { pipeline, options, kernels, .. } = self;
+        let Bench { pipeline, sizes, options, kernels, .. } = self;
         kernels.retain(|schedule, _| schedules.contains(schedule));
         let mut missing = Vec::new();
         for (index, schedule) in schedules.iter().enumerate() {
@@ -115,7 +118,7 @@ impl Bench {
         let built = missing.into_iter().par_bridge().filter(|_| start.elapsed() < within).filter_map(
             |(index, schedule)| {
                 reply(&Reply::Compiling(index));
-                let built = build(pipeline, schedule, options);
+                let built = build(pipeline, sizes, schedule, options);
                 reply(&Reply::Compiled(index, built.as_ref().map(|built| built.1).map_err(Fault::clone)));
                 Some((schedule.clone(), built.ok()?))
             },
@@ -126,26 +129,31 @@ impl Bench {
 
     fn check(&mut self, schedule: &str) -> Result<Reply, Fault> {
         poison(&mut self.outputs);
-        let seconds = self.run(schedule)?;
+        let mut timings = Timings::default();
+        self.run(schedule, &mut timings)?;
         compare(&self.pipeline, self.options.strict_float, &self.expected, &self.outputs)
             .map_err(|mismatch| Fault::new(Outcome::Wrong, mismatch))?;
-        Ok(Reply::Ran(vec![seconds]))
+        Ok(Reply::Ran(timings))
     }
 
     fn time(&mut self, schedule: &str, effort: Effort) -> Result<Reply, Fault> {
-        repeat(effort, || self.run(schedule)).map(Reply::Ran)
+        let mut timings = Timings::default();
+        repeat(effort, || self.run(schedule, &mut timings))?;
+        Ok(Reply::Ran(timings))
     }
 
-    fn run(&mut self, schedule: &str) -> Result<f64, Fault> {
+    fn run(&mut self, schedule: &str, timings: &mut Timings) -> Result<f64, Fault> {
         let (kernel, _) = self.kernels.get(schedule).ok_or_else(|| Fault::error("it was not compiled"))?;
-        time_once(kernel, &self.arguments, &mut self.outputs).map_err(Fault::error)
+        timings.run(kernel, &self.arguments, &mut self.outputs).map_err(Fault::error)
     }
 }
 
-/// The kernel for a schedule's text, and the seconds that it took to make.
-fn build(pipeline: &Pipeline, schedule: &str, options: &Options) -> Result<(Kernel, f64), Fault> {
+/// The kernel for a schedule's text, and the seconds that it took to make. It runs at `sizes` alone.
+fn build(pipeline: &Pipeline, sizes: &Sizes, schedule: &str, options: &Options) -> Result<(Kernel, f64), Fault> {
     let schedule = parse_schedule(schedule, pipeline).map_err(Fault::error)?;
     let start = Instant::now();
-    let kernel = compile(pipeline, &schedule, options).map_err(Fault::error)?;
+    let mut plan = schedule.apply_under(pipeline, options.strict_float).map_err(Fault::error)?;
+    plan.confine_to(sizes);
+    let kernel = codegen::jit(&lower(&plan, options).map_err(Fault::error)?, options).map_err(Fault::error)?;
     Ok((kernel, start.elapsed().as_secs_f64()))
 }

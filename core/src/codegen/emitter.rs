@@ -159,6 +159,8 @@ pub struct Emitter<'a, 'ctx> {
 
     pub bindings: FxHashMap<Name, Binding>,
     pub loop_depth: usize,
+    /// Whether this is inside the code of some Func, as every task is.
+    pub is_producing: bool,
     /// Variables that hold the masks of the vector `If`s around here, outermost first.
     pub masks: Vec<Expr>,
     /// The least and greatest constant offsets that strided loads near here add to these terms.
@@ -193,6 +195,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             function,
             prologue,
             failure,
+            is_producing: words.is_none(),
             words,
             captured: IndexMap::default(),
             closure_bytes: 0,

@@ -67,9 +67,20 @@ impl<'ctx> Emitter<'_, 'ctx> {
             }
             Stmt::Assert { condition, message } => self.assert(condition, message),
             Stmt::Prefetch { buffer, index } => self.prefetch(*buffer, index),
-            Stmt::Produce { body, .. } => self.block(body),
+            Stmt::Produce { body, .. } if self.is_producing => self.block(body),
+            Stmt::Produce { func, body } => self.outermost_nest(*func, body),
             Stmt::Provide { func, .. } => self.unit.reject(format!("a store to `{func}` by coordinates")),
         }
+    }
+
+    /// Tells the runtime when the nest ends, so that it can be timed on its own.
+    fn outermost_nest(&mut self, func: Name, body: &[Stmt]) {
+        self.is_producing = true;
+        self.block(body);
+        self.is_producing = false;
+        let number = self.b.int(Type::U32, self.unit.interface.nests.len() as i64);
+        self.unit.interface.nests.push(func);
+        self.call_runtime(abi::LAP, &[self.param(0), number.raw], &[]);
     }
 
     /// A value to branch on. Memory may be uninitialised, and branching on that is undefined in LLVM.

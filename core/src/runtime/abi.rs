@@ -5,7 +5,8 @@
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Instant;
 
 use itertools::Itertools;
 
@@ -16,6 +17,7 @@ pub const PARALLEL_FOR: &str = "loopwright_parallel_for";
 pub const ALLOCATE: &str = "loopwright_allocate";
 pub const FREE: &str = "loopwright_free";
 pub const ERROR: &str = "loopwright_error";
+pub const LAP: &str = "loopwright_lap";
 
 /// A pipeline. It takes the words that [`Interface::words`](super::Interface::words) lists.
 pub type Entry = unsafe extern "C" fn(run: &Run, words: *const u64) -> bool;
@@ -29,6 +31,8 @@ pub struct Run<'a> {
     pub(super) threads: usize,
     /// The first error that any thread met.
     pub(super) error: OnceLock<String>,
+    /// Where the end of each outermost loop nest is noted, if anyone asks.
+    pub(super) laps: Option<&'a Mutex<Vec<(u32, Instant)>>>,
 }
 
 impl Run<'_> {
@@ -94,6 +98,13 @@ unsafe extern "C" fn error(run: &Run, message: u32, values: *const i64) {
     run.fail(pieces.iter().cloned().interleave(values.iter().map(i64::to_string)).collect());
 }
 
+/// `nest` is a position in [`Interface::nests`](super::Interface::nests).
+extern "C" fn lap(run: &Run, nest: u32) {
+    if let Some(laps) = run.laps {
+        laps.lock().unwrap_or_else(PoisonError::into_inner).push((nest, Instant::now()));
+    }
+}
+
 /// The `libm` crate's functions under their C names. The interpreter calls the same code.
 macro_rules! math_symbols {
     ($($single:ident $double:ident ($($arg:ident),+)),* $(,)?) => {
@@ -114,6 +125,7 @@ pub fn symbols() -> impl Iterator<Item = (&'static str, *const ())> {
         (ALLOCATE, allocate as *const ()),
         (FREE, free as *const ()),
         (ERROR, error as *const ()),
+        (LAP, lap as *const ()),
     ];
     services.into_iter().chain(math_symbols! {
         expf exp(x), logf log(x), powf pow(x, y),

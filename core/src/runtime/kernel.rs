@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
@@ -22,6 +22,8 @@ pub(crate) struct Interface {
     pub outputs: Vec<BufferArgument>,
     /// The text of each error, by the number that the code reports.
     pub messages: Vec<Arc<[String]>>,
+    /// The Func at the root of each outermost loop nest.
+    pub nests: Vec<Name>,
     /// The sum of all stack allocations.
     pub stack_bytes: usize,
 }
@@ -132,8 +134,30 @@ impl Kernel {
 
     /// Fills `outputs`: one buffer per tuple element of each output, in order.
     pub fn run(&self, arguments: &Arguments, outputs: &mut [Buffer]) -> Result<(), RunError> {
+        self.call(arguments, outputs, None)
+    }
+
+    /// As [`Kernel::run`], and gives the time of each outermost loop nest, by the Func at its root.
+    pub fn run_in_laps(
+        &self,
+        arguments: &Arguments,
+        outputs: &mut [Buffer],
+    ) -> Result<Vec<(Name, Duration)>, RunError> {
+        let (laps, mut start) = (Mutex::new(Vec::with_capacity(self.interface.nests.len())), Instant::now());
+        self.call(arguments, outputs, Some(&laps))?;
+        let lap = |(nest, end): (u32, Instant)| (self.interface.nests[nest as usize], end - std::mem::replace(&mut start, end));
+        Ok(laps.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().map(lap).collect())
+    }
+
+    fn call(
+        &self,
+        arguments: &Arguments,
+        outputs: &mut [Buffer],
+        laps: Option<&Mutex<Vec<(u32, Instant)>>>,
+    ) -> Result<(), RunError> {
         let words = self.interface.pack(arguments, outputs)?;
-        let run = Run { messages: &self.interface.messages, threads: self.threads, error: OnceLock::new() };
+        let messages = &self.interface.messages;
+        let run = Run { messages, threads: self.threads, error: OnceLock::new(), laps };
         let stack_bytes = self.interface.stack_bytes + SPARE_STACK_BYTES;
         stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
             // SAFETY: the words describe live buffers of the declared types, and the code checks their sizes.

@@ -53,6 +53,11 @@ impl Schedule {
 pub(super) struct History<'a>(FxHashMap<Name, Vec<(Position, usize, &'a Directive)>>);
 
 impl History<'_> {
+    /// Each directive with its Func and stage; those of one Func in order.
+    pub fn iter(&self) -> impl Iterator<Item = (Name, usize, &Directive)> {
+        self.0.iter().flat_map(|(&func, given)| given.iter().map(move |&(_, stage, directive)| (func, stage, directive)))
+    }
+
     /// The last directive for `func` that `test` accepts, given its stage; or else the last of all.
     pub fn blame(&self, func: Name, test: impl Fn(usize, &Directive) -> bool) -> Position {
         let given = self.0.get(&func).map_or(&[][..], Vec::as_slice);

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::{ComputeWith, Level, OUTERMOST, Prefetch, Tail, purity};
 use crate::ir::{Expr, LoopKind, Memory, Name, Partition};
-use crate::pipeline::{Func, Pipeline};
+use crate::pipeline::{Func, Pipeline, Sizes};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -116,6 +116,24 @@ pub enum Role {
     /// No two of its iterations touch one element, so they may run in any order.
     PureRVar,
     ImpureRVar,
+}
+
+impl Plan {
+    /// Makes it an error to leave the specializations that `sizes` choose, so that the loops for
+    /// other sizes need not be compiled.
+    pub fn confine_to(&mut self, sizes: &Sizes) {
+        for stage in self.funcs.values_mut().flat_map(|func| &mut func.stages) {
+            if stage.specializations.iter().any(|branch| branch.holds_at(sizes)) {
+                stage.failure.get_or_insert_with(|| "this code was compiled for other sizes".into());
+            }
+        }
+    }
+}
+
+impl Specialization {
+    pub fn holds_at(&self, sizes: &Sizes) -> bool {
+        sizes.evaluate(&self.condition).is_some_and(|value| value.to_i128() != 0)
+    }
 }
 
 impl FuncPlan {

@@ -16,6 +16,8 @@ pub const SHORT: u32 = 8;
 pub enum OpKind {
     Simple,
     Multiply,
+    /// A sum or a product of floats, or both fused.
+    Float,
     Divide,
     Math,
     Convert,
@@ -23,7 +25,7 @@ pub enum OpKind {
     Trip,
 }
 
-pub const OP_KINDS: usize = 6;
+pub const OP_KINDS: usize = 7;
 
 /// The operations that depend on one set of variables.
 #[derive(Clone, Debug, Default)]
@@ -265,13 +267,16 @@ fn operation(e: &Expr) -> Option<(OpKind, f64)> {
         Op::Cast => (OpKind::Convert, 1.0),
         Op::Intrinsic(SaturatingCast) => (OpKind::Convert, 2.0),
         Op::Mul | Op::Div | Op::Mod if shift => (OpKind::Simple, 1.0),
-        Op::Div if by.is_some() => (OpKind::Multiply, if float { 1.0 } else { 3.0 }),
+        Op::Add | Op::Sub | Op::Mul if float => (OpKind::Float, 1.0),
+        Op::Div if by.is_some() && float => (OpKind::Float, 1.0),
+        Op::Intrinsic(Lerp) if float => (OpKind::Float, 2.0),
+        Op::Div if by.is_some() => (OpKind::Multiply, 3.0),
         Op::Mod if by.is_some() => (OpKind::Multiply, 4.0),
         Op::Div | Op::Mod | Op::Intrinsic(DivRoundToZero | ModRoundToZero) if !float => (OpKind::Divide, 6.0),
         Op::Div | Op::Mod | Op::Intrinsic(Sqrt) => (OpKind::Divide, 1.0),
         Op::Mul | Op::Intrinsic(WideningMul | WidenRightMul) => (OpKind::Multiply, 1.0),
-        Op::Intrinsic(Lerp) if !float => (OpKind::Multiply, 8.0),
-        Op::Intrinsic(Lerp | MulShiftRight | RoundingMulShiftRight) => (OpKind::Multiply, 2.0),
+        Op::Intrinsic(Lerp) => (OpKind::Multiply, 8.0),
+        Op::Intrinsic(MulShiftRight | RoundingMulShiftRight) => (OpKind::Multiply, 2.0),
         Op::Intrinsic(Exp | Log) => (OpKind::Math, 1.0),
         Op::Intrinsic(Pow | Sin | Cos | Tan | Asin | Acos | Atan | Atan2) => (OpKind::Math, 2.5),
         Op::Intrinsic(Sinh | Cosh | Tanh | Asinh | Acosh | Atanh) => (OpKind::Math, 2.5),

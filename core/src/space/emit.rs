@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::Space;
 use super::choice::{Choice, Loop, Loops, Placement, Site};
 use super::graph::{FuncInfo, Stage};
+use super::kept::Place;
 use super::nest::{LoopNest, StageId};
 use super::region::{Certainty, bit};
 use super::tails::Tails;
@@ -62,16 +63,14 @@ impl Space {
                 .any(|(info, node)| info.func.name == name && node.placement().is_some())
         };
         let wrappers = self.wrappers.iter().filter(|(name, _)| is_stored(*name)).map(|(_, chain)| chain);
-        let mut chains: Vec<Chain> = self.factorings.iter().chain(wrappers).cloned().collect();
+        let mut chains: Vec<Chain> = self.opening.iter().chain(wrappers).cloned().collect();
         let level = |site: Site| match site {
             Site::Root => Level::Root,
             Site::Loop { func, stage, depth } => {
                 let vars = &states[func][stage].vars;
-                Level::At {
-                    func: self.graph.buffers[func].name,
-                    stage: None,
-                    var: vars[vars.len() - 1 - depth].var,
-                }
+                let kept = self.graph.funcs[func].pin.stages[stage].name_at(depth);
+                let var = kept.unwrap_or(vars[vars.len() - 1 - depth].var);
+                Level::At { func: self.graph.buffers[func].name, stage: None, var }
             }
         };
         for ((info, node), own) in self.funcs().zip(nest.nodes()).zip(&states) {
@@ -79,7 +78,7 @@ impl Space {
                 Choice::Inline { unrolled } => info
                     .stages
                     .iter()
-                    .filter(|_| *unrolled)
+                    .filter(|_| *unrolled && !info.pin.has_level)
                     .map(|stage| vec![unroll_reduction(stage)])
                     .collect(),
                 Choice::Stored(placement) => {
@@ -119,7 +118,7 @@ impl Space {
         let vars = self.func_vars(nest, (func, stage), loops, &start);
         let tails = Tails::of(&self.graph, (func, stage), loops, placement.store != placement.compute);
         let writer = Writer { stage: &info.stages[stage], loops, vars: &vars, start: &start };
-        let branches = if info.stages[stage].is_empty {
+        let branches = if info.stages[stage].is_empty || info.pin.stages[stage].is_kept() {
             vec![Vec::new()]
         } else if tails.is_conditional() {
             let test = Directive::Specialize(tails.condition(info.func.name));
@@ -196,13 +195,13 @@ fn inner_name(name: Name, taken: &mut Vec<Name>) -> Name {
 
 fn place(info: &FuncInfo, placement: &Placement, level: impl Fn(Site) -> Level) -> Vec<Directive> {
     let (args, mut directives) = (&info.func.args, Vec::new());
-    if placement.store != placement.compute {
+    if placement.store != placement.compute && info.pin.place != Place::Outermost {
         directives.push(Directive::Store(level(placement.store)));
     }
-    if !info.is_output {
+    if !info.is_output && !info.pin.has_level {
         directives.push(Directive::Compute(level(placement.compute)));
     }
-    if placement.innermost > 0 {
+    if placement.innermost > 0 && info.pin.innermost.is_none() {
         let order = [placement.innermost]
             .into_iter()
             .chain((0..args.len()).filter(|&dim| dim != placement.innermost));

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::body::{Access, Body, OpKind};
 use super::index::{Index, Indexer, ValueRanges};
+use super::kept::Pin;
 use super::overrun::safe_dimensions;
 use super::region::{Certainty, HIDDEN, Mask, Region, Span, bit, include, key_of, points};
 use crate::ir::{Expr, Field, Name, calls_in};
@@ -56,6 +57,7 @@ pub struct FuncInfo {
     pub consumers: Vec<usize>,
     /// The dimensions in which it is harmless to compute more than is required.
     pub may_overrun: Mask,
+    pub(super) pin: Pin,
     /// Its work for one point when inline: with its reduction loops, then with them unrolled.
     pub(super) inline: [Option<Arc<Body>>; 2],
 }
@@ -243,7 +245,8 @@ impl Builder<'_> {
         let stages: Vec<Stage> =
             (0..func.stages.len()).map(|stage| self.stage(func, stage, &required)).try_collect()?;
         let inline = [false, true].map(|unrolled| inline_body(&stages, unrolled).map(Arc::new));
-        let info = FuncInfo { func: func.clone(), is_output, stages, consumers, may_overrun, inline };
+        let pin = Pin::none(stages.len());
+        let info = FuncInfo { func: func.clone(), is_output, stages, consumers, may_overrun, pin, inline };
         let region = info.computed(required);
         for stage in &info.stages {
             let vars = stage.ranges(&region);

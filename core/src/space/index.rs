@@ -26,7 +26,7 @@ pub struct Index {
     /// The variables whose remainder by a small constant the offset depends on.
     pub periodic: Mask,
     /// Whether it wraps around or is mirrored at its limits, so that bounds inference takes all between.
-    wraps: bool,
+    pub wraps: bool,
     /// Tells apart offsets that have one interval.
     identity: u64,
 }

@@ -10,8 +10,10 @@
 mod body;
 mod choice;
 mod emit;
+mod graft;
 mod graph;
 mod index;
+mod kept;
 mod moves;
 mod mutate;
 mod nest;
@@ -40,7 +42,8 @@ use crate::schedule::{Chain, Plan, Schedule};
 /// The schedules of a pipeline that factor the same reductions in the same way.
 pub struct Space {
     pipeline: Pipeline,
-    factorings: Vec<Chain>,
+    /// What every schedule starts with: the directives that are kept, then the `rfactor`s.
+    opening: Vec<Chain>,
     /// A wrapper that ends up inline does nothing, and is left out of the schedule.
     wrappers: Vec<(Name, Chain)>,
     /// The result of all of those rewrites, with the loops that they leave.
@@ -49,23 +52,35 @@ pub struct Space {
 }
 
 impl Space {
-    /// The space that factors nothing, then one for each way of factoring that may pay.
-    pub fn all(pipeline: &Pipeline, sizes: &Sizes, options: &Options) -> Result<Vec<Space>, SpaceError> {
-        let plain = Arc::new(Graph::new(pipeline, sizes, options)?);
-        let graph_of = |plan: &Plan| Graph::new(&plan.pipeline, sizes, options).map(Arc::new);
-        let space = |factorings: Vec<Chain>| {
-            let mut schedule = Schedule { chains: factorings.clone() };
-            let mut start = schedule.apply(pipeline)?;
-            let mut graph = if factorings.is_empty() { plain.clone() } else { graph_of(&start)? };
-            let wrappers = rewrites::wrappers(&start.pipeline, &graph);
-            if !wrappers.is_empty() {
-                schedule.chains.extend(wrappers.iter().map(|wrapper| wrapper.1.clone()));
-                start = schedule.apply(pipeline)?;
-                graph = graph_of(&start)?;
-            }
-            Ok(Space { pipeline: pipeline.clone(), factorings, wrappers, start, graph })
+    /// The space that factors nothing, then one for each way of factoring that may pay. All their
+    /// schedules start with `kept`, and add only what it leaves open.
+    pub fn all(
+        pipeline: &Pipeline,
+        sizes: &Sizes,
+        options: &Options,
+        kept: &Schedule,
+    ) -> Result<Vec<Space>, SpaceError> {
+        let ((base, given), mentioned) = (kept.partial(pipeline, options.strict_float)?, kept.mentions());
+        let rewritten = |chains: Vec<Chain>| {
+            let (plan, _) = Schedule { chains }.partial(pipeline, false)?;
+            let mut graph = Graph::new(&plan.pipeline, sizes, options)?;
+            graph.pin(&plan, &given, sizes);
+            Ok::<_, SpaceError>((plan, Arc::new(graph)))
         };
-        rewrites::factorings(pipeline, &plain, options.strict_float).into_iter().map(space).collect()
+        let unfactored = rewritten(kept.chains.clone())?;
+        let space = |factorings: Vec<Chain>| {
+            let opening = [&kept.chains[..], &factorings].concat();
+            let (mut start, mut graph) =
+                if factorings.is_empty() { unfactored.clone() } else { rewritten(opening.clone())? };
+            let wrappers = rewrites::wrappers(&start.pipeline, &graph, &mentioned);
+            if !wrappers.is_empty() {
+                let chains = opening.iter().chain(wrappers.iter().map(|wrapper| &wrapper.1));
+                (start, graph) = rewritten(chains.cloned().collect())?;
+            }
+            Ok(Space { pipeline: pipeline.clone(), opening, wrappers, start, graph })
+        };
+        let factorings = rewrites::factorings(&base.pipeline, &unfactored.1, &mentioned, options.strict_float);
+        factorings.into_iter().map(space).collect()
     }
 
     /// The nest in which nothing is decided.

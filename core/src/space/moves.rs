@@ -6,6 +6,7 @@ use rand::seq::IndexedRandom;
 
 use super::choice::{Choice, Loops, Placement, Site};
 use super::graph::Stage;
+use super::kept::Place;
 use super::nest::{Frame, LoopNest, position, sliding_dimension};
 use super::region::{HIDDEN, Span, bit, points};
 use super::tails::Tails;
@@ -39,6 +40,9 @@ impl LoopNest {
             return nests;
         }
         let demand = self.demand(func);
+        if !nests.is_empty() && !self.may_be_stored(func, &demand) {
+            return nests;
+        }
         nests.extend(self.placed(&demand, 0..demand.len()));
         for (host, placement) in if retile { self.host_tilings(func, &demand) } else { Vec::new() } {
             let nest = self.with_placement(host, placement);
@@ -76,24 +80,34 @@ impl LoopNest {
         let func = self.nodes().len();
         let (info, readers) = (&self.graph().funcs[func], self.readers(func));
         let body = |nest: &LoopNest, (host, stage): (usize, usize)| nest.nodes()[host].bodies[stage].clone();
+        let inline = |unrolled| {
+            let mut nest = self.clone();
+            nest.push(Choice::Inline { unrolled }, &[]);
+            nest
+        };
+        match info.pin.place {
+            Place::Anywhere => {}
+            Place::Inline { unrolled } => return vec![inline(unrolled)],
+            Place::Stored | Place::Outermost => return Vec::new(),
+        }
         // Calls at several places would have a Func with updates computed over the box around them.
         let called_once = || readers.iter().all(|&reader| body(self, reader).sites(func).len() == 1);
         if info.is_output || (info.func.has_updates() && !(info.is_pointwise() && called_once())) {
             return Vec::new();
         }
         let forms = [false, true].into_iter().filter(|&unrolled| !unrolled || info.inline[1].is_some());
-        let nests = forms.map(|unrolled| {
-            let mut nest = self.clone();
-            nest.push(Choice::Inline { unrolled }, &[]);
-            nest
-        });
         let is_bounded = |nest: &LoopNest| {
             readers.iter().map(|&reader| (body(self, reader), body(nest, reader))).all(|(before, after)| {
                 after.size <= before.size
                     || (after.call_count() <= MOST_CALLS && after.size <= MOST_OPERATIONS)
             })
         };
-        nests.filter(is_bounded).collect()
+        forms.map(inline).filter(is_bounded).collect()
+    }
+
+    /// Whether the directives that are kept leave `func` a place other than inline.
+    pub(super) fn may_be_stored(&self, func: usize, demand: &[Frame]) -> bool {
+        !matches!(self.graph().funcs[func].pin.place, Place::Inline { .. }) && self.floor(func, demand).is_some()
     }
 
     /// Whether a pure Func is read once per point and in order, so that storing it cannot pay.
@@ -148,12 +162,13 @@ impl LoopNest {
                 sites.push((depth, depth - 1));
             }
         }
-        sites
+        let allowed = |(compute, store)| self.allowed_sites(func, demand, [compute, store]).into();
+        sites.into_iter().map(allowed).unique().collect()
     }
 
     fn is_crowded(&self, func: usize, demand: &[Frame]) -> bool {
         let Some(root) = demand.get(1).and_then(|frame| frame.site.func()) else { return false };
-        (root..func).filter(|&other| self.root_of(other) == root).count() >= MOST_FUNCS_PER_NEST
+        self.funcs_under(root).take_while(|&other| other < func).count() >= MOST_FUNCS_PER_NEST
     }
 
     /// Whether the frame is a loop that will exist, and is outside all straight-line code.
@@ -163,8 +178,12 @@ impl LoopNest {
         let Some(placement) = self.nodes()[func].placement() else { return false };
         let list = &placement.stages[stage].list;
         let (inside, outside) = list.split_at(list.len() - 1 - depth);
-        let is_fused_away = inside.last().is_some_and(|inner| inner.kind == LoopKind::Parallel);
-        !is_fused_away && !outside.iter().any(|each| each.is_flat())
+        let has_name = match &self.graph().funcs[func].pin.stages[stage] {
+            pin if pin.is_kept() => pin.name_at(depth).is_some(),
+            // Parallel loops are fused into the innermost of them.
+            _ => inside.last().is_none_or(|inner| inner.kind != LoopKind::Parallel),
+        };
+        has_name && !outside.iter().any(|each| each.is_flat())
     }
 
     /// Windows slide by whole rows, which keeps vectors full.
@@ -301,11 +320,16 @@ impl LoopNest {
         let wanted = position(demand, placement.compute);
         let compute = (0..=wanted).rfind(|&depth| self.can_hold(demand, depth)).unwrap_or(0);
         let slides = placement.store != placement.compute && self.can_slide(func, demand, compute);
-        placement.compute = demand[compute].site;
-        placement.store = demand[compute - usize::from(slides)].site;
-        placement.aligned &= if slides { 1 } else { !0 } & self.graph().funcs[func].may_overrun;
+        let [compute, store] = self.allowed_sites(func, demand, [compute, compute - usize::from(slides)]);
+        let (info, slides) = (&self.graph().funcs[func], store < compute);
+        (placement.compute, placement.store) = (demand[compute].site, demand[store].site);
+        placement.aligned &= if slides { 1 } else { !0 } & info.may_overrun;
+        info.pin.impose(&mut placement);
         for (stage, loops) in placement.stages.iter_mut().enumerate() {
-            let tested = self.graph().funcs[func].stages[stage].tested;
+            if info.pin.stages[stage].is_kept() {
+                continue;
+            }
+            let tested = info.stages[stage].tested;
             loops.list.retain(|each| each.factor.is_none() || tested & bit(each.var) == 0);
             loops.number_steps();
             let tails = Tails::of(self.graph(), (func, stage), loops, slides);

@@ -67,7 +67,9 @@ impl LoopNest {
         starts.retain(|nest| nest.nodes()[func].choice != *old);
         if matches!(old, Choice::Inline { .. }) {
             let demand = prefix.demand(func);
-            starts.extend(prefix.placed(&demand, 0..demand.len()));
+            if prefix.may_be_stored(func, &demand) {
+                starts.extend(prefix.placed(&demand, 0..demand.len()));
+            }
         }
         starts.into_iter().map(|nest| nest.followed_by(self.choices(func + 1))).collect()
     }
@@ -131,11 +133,6 @@ impl LoopNest {
         nest
     }
 
-    /// The Func at root in whose loops `func` is computed, which may be itself.
-    pub(super) fn root_of(&self, func: usize) -> usize {
-        self.frames((func, 0)).get(1).and_then(|frame| frame.site.func()).unwrap_or(func)
-    }
-
     fn has_region(&self, func: usize, region: &[Span]) -> bool {
         let present = self.nodes()[func].realization.iter().flat_map(|realization| &realization.region);
         present.zip(region).all(|(present, span)| present.extent() == span.extent())
@@ -166,7 +163,7 @@ impl LoopNest {
     }
 }
 
-/// Makes small changes to the loops of one stage. None changes the order of the steps of a reduction.
+/// Makes small changes to the loops of one stage.
 struct Editor<'a> {
     stage: &'a Stage,
     loops: &'a Loops,
@@ -188,6 +185,12 @@ impl Editor<'_> {
 
     fn extent(&self, var: usize) -> u32 {
         self.ranges[var].extent()
+    }
+
+    /// Whether the loops of two variables may change places.
+    fn commute(&self, first: usize, second: usize) -> bool {
+        let is_order_free = self.stage.is_order_free && self.stage.tested == 0;
+        first != second && (self.stage.is_pure(first) || self.stage.is_pure(second) || is_order_free)
     }
 
     /// Where the vectorized and unrolled loops of pure variables end.
@@ -273,8 +276,7 @@ impl Editor<'_> {
     /// Two adjacent loops swapped, or the outermost serial one made parallel, or the reverse.
     fn reordered(&self) -> impl Iterator<Item = Loops> {
         self.each().tuple_windows().filter_map(|((position, inner), (_, outer))| {
-            let can_swap =
-                inner.var != outer.var && (self.stage.is_pure(inner.var) || self.stage.is_pure(outer.var));
+            let can_swap = self.commute(inner.var, outer.var);
             match (inner.kind, outer.kind) {
                 (LoopKind::Serial, LoopKind::Serial) | (LoopKind::Parallel, LoopKind::Parallel)
                     if can_swap =>
@@ -300,7 +302,7 @@ impl Editor<'_> {
         whole.flat_map(move |(position, each)| {
             let trips = each.trips(self.extent(each.var));
             let stays_inside =
-                |(_, outer): &(usize, Loop)| !self.stage.is_pure(each.var) && !self.stage.is_pure(outer.var);
+                |(_, outer): &(usize, Loop)| !self.commute(each.var, outer.var);
             let limit = self
                 .each()
                 .skip(position + 1)

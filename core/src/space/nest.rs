@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::body::Body;
@@ -115,6 +116,21 @@ impl LoopNest {
         self.nodes[func].realization.as_ref().map_or(&[], |realization| &realization.frames[stage])
     }
 
+    /// The Func at root in whose loops `func` is computed, which may be itself.
+    pub fn root_of(&self, func: usize) -> usize {
+        self.frames((func, 0)).get(1).and_then(|frame| frame.site.func()).unwrap_or(func)
+    }
+
+    /// The Funcs that are computed at root, each of which heads an outermost loop nest.
+    pub fn roots(&self) -> impl Iterator<Item = usize> {
+        self.nodes.iter().positions(|node| node.placement().is_some_and(|placement| placement.compute == Site::Root))
+    }
+
+    /// `root` and the Funcs that are computed in its loops.
+    pub fn funcs_under(&self, root: usize) -> impl Iterator<Item = usize> {
+        (root..self.nodes.len()).filter(move |&func| self.root_of(func) == root)
+    }
+
     /// How many frames, from the root inwards, are around all of `readers`.
     pub fn shared_frames(&self, readers: &[StageId]) -> usize {
         let shared = |&reader: &StageId| {
@@ -180,11 +196,11 @@ impl LoopNest {
         self.refresh_keys(func);
     }
 
-    /// The contiguous dimension of a buffer, and whether its rows are those of the whole. A Func
+    /// The contiguous dimension of a buffer, and whether all of it is there at once. A Func
     /// that is not yet decided is given the benefit of the doubt.
     pub fn layout(&self, buffer: usize) -> (usize, bool) {
         match self.nodes.get(buffer).and_then(|node| node.placement()) {
-            Some(placement) => (placement.innermost, placement.store == Site::Root),
+            Some(placement) => (placement.innermost, placement.compute == Site::Root),
             None => (0, buffer >= self.graph.funcs.len()),
         }
     }

@@ -9,11 +9,11 @@ use rustc_hash::FxHashMap;
 use super::Space;
 use super::choice::{Choice, Loop, Loops, Placement, Site};
 use super::graph::{Graph, SpaceError, Stage};
-use super::nest::{Frame, LoopNest};
+use super::nest::{Frame, LoopNest, StageId};
 use super::region::{Span, bit};
 use crate::ir::{LoopKind, Name};
 use crate::options::Options;
-use crate::pipeline::{Pipeline, Sizes};
+use crate::pipeline::{Func, Pipeline, Sizes};
 use crate::schedule::{FuncPlan, Level, Plan, Schedule, Split, StagePlan, Tail};
 
 impl LoopNest {
@@ -33,9 +33,9 @@ impl Space {
     /// The nest of which `schedule` is the [`Space::schedule`], if there is one.
     pub fn recover(&self, schedule: &Schedule, sizes: &Sizes) -> Option<LoopNest> {
         let plan =
-            schedule.apply(&self.pipeline).ok().filter(|_| schedule.chains.starts_with(&self.factorings))?;
-        let is_same = |(name, func): (&Name, &Arc<crate::pipeline::Func>)| {
-            let domains = |func: &crate::pipeline::Func| {
+            schedule.apply(&self.pipeline).ok().filter(|_| schedule.chains.starts_with(&self.opening))?;
+        let is_same = |(name, func): (&Name, &Arc<Func>)| {
+            let domains = |func: &Func| {
                 func.stages.iter().map(|stage| stage.domain.clone()).collect::<Vec<_>>()
             };
             self.start
@@ -84,15 +84,12 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn placement(&mut self, func: usize, plan: &FuncPlan, demand: &[Frame]) -> Placement {
-        let info = &self.graph.funcs[func];
-        let innermost =
-            info.func.args.iter().position(|&arg| plan.storage.first().is_some_and(|dim| dim.var == arg));
         let is_aligned =
             |&dim: &usize| plan.bounds[dim].remainder.is_some() || plan.bounds[dim].min.is_some();
         Placement {
             compute: self.site(plan.compute, demand),
             store: self.site(plan.store, demand),
-            innermost: innermost.unwrap_or(0),
+            innermost: innermost(&self.graph.funcs[func].func, plan),
             aligned: (0..plan.bounds.len()).filter(is_aligned).fold(0, |mask, dim| mask | bit(dim)),
             stages: plan
                 .stages
@@ -115,50 +112,58 @@ impl Reader<'_> {
         demand.iter().rfind(is_around).map_or(Site::Root, |frame| frame.site)
     }
 
-    fn loops(&mut self, func: usize, stage: usize, mut plan: &StagePlan) -> Loops {
-        let mut loops = Loops::default();
-        let holds = |condition| self.sizes.evaluate(condition).is_some_and(|value| value.to_i128() != 0);
-        while let Some(branch) = plan.specializations.iter().find(|branch| holds(&branch.condition)) {
-            (plan, loops.specialized) = (&branch.plan, true);
-        }
-        let info = &self.graph.funcs[func].stages[stage];
-        let mut parts = self.parts(info, &info.ranges(&self.graph.buffers[func].region), plan);
-        let mut starts = Vec::new();
-        for dim in &plan.dims {
-            starts.push((dim.var, loops.list.len()));
-            loops.list.extend(
-                parts.remove(&dim.var).into_iter().flatten().map(|part| Loop { kind: dim.kind, ..part }),
-            );
-        }
-        let depth = |start: usize| loops.list.len().saturating_sub(start + 1);
-        self.depths.extend(starts.into_iter().map(|(var, start)| ((func, stage, var), depth(start))));
+    fn loops(&mut self, func: usize, stage: usize, plan: &StagePlan) -> Loops {
+        let (loops, depths) = loops_of(self.graph, self.sizes, (func, stage), plan);
+        self.depths.extend(depths.into_iter().map(|(var, depth)| ((func, stage, var), depth)));
         loops
     }
+}
 
-    /// What each named loop consists of, innermost first: one part, unless it is fused.
-    fn parts(&self, stage: &Stage, ranges: &[Span], plan: &StagePlan) -> FxHashMap<Name, Vec<Loop>> {
-        let whole = |(var, variable): (usize, &super::Variable)| {
-            (variable.name, vec![Loop::new(var, None, LoopKind::Serial)])
-        };
-        let mut parts: FxHashMap<Name, Vec<Loop>> = stage.variables().map(whole).collect();
-        for record in &plan.splits {
-            let mut take = |name: &Name| parts.remove(name).unwrap_or_default();
-            let made = match record {
-                Split::Split { old, outer, inner, factor, tail, .. } => {
-                    let factor = self
-                        .sizes
-                        .evaluate(factor)
-                        .map_or(1, |value| value.to_i128().clamp(1, 1 << 30) as u32);
-                    let [inside, outside] = split(take(old), factor, *tail, ranges);
-                    vec![(*inner, inside), (*outer, outside)]
-                }
-                Split::Fuse { inner, outer, fused } => vec![(*fused, [take(inner), take(outer)].concat())],
-                Split::Rename { old, new } | Split::Purify { old, new } => vec![(*new, take(old))],
-            };
-            parts.extend(made);
-        }
-        parts
+/// The dimension that is contiguous in memory.
+pub(super) fn innermost(func: &Func, plan: &FuncPlan) -> usize {
+    func.args.iter().position(|&arg| plan.storage.first().is_some_and(|dim| dim.var == arg)).unwrap_or(0)
+}
+
+/// The loops of the branch that runs at `sizes`, and for each name the loops around its own.
+pub(super) fn loops_of(
+    graph: &Graph,
+    sizes: &Sizes,
+    (func, stage): StageId,
+    mut plan: &StagePlan,
+) -> (Loops, Vec<(Name, usize)>) {
+    let mut loops = Loops::default();
+    while let Some(branch) = plan.specializations.iter().find(|branch| branch.holds_at(sizes)) {
+        (plan, loops.specialized) = (&branch.plan, true);
     }
+    let info = &graph.funcs[func].stages[stage];
+    let mut parts = parts(info, &info.ranges(&graph.buffers[func].region), plan, sizes);
+    let mut starts = Vec::new();
+    for dim in &plan.dims {
+        starts.push((dim.var, loops.list.len()));
+        loops.list.extend(parts.remove(&dim.var).into_iter().flatten().map(|part| Loop { kind: dim.kind, ..part }));
+    }
+    let depths = starts.into_iter().map(|(var, start)| (var, loops.list.len().saturating_sub(start + 1))).collect();
+    (loops, depths)
+}
+
+/// What each named loop consists of, innermost first: one part, unless it is fused.
+fn parts(stage: &Stage, ranges: &[Span], plan: &StagePlan, sizes: &Sizes) -> FxHashMap<Name, Vec<Loop>> {
+    let whole = |(var, variable): (usize, &super::Variable)| (variable.name, vec![Loop::new(var, None, LoopKind::Serial)]);
+    let mut parts: FxHashMap<Name, Vec<Loop>> = stage.variables().map(whole).collect();
+    for record in &plan.splits {
+        let mut take = |name: &Name| parts.remove(name).unwrap_or_default();
+        let made = match record {
+            Split::Split { old, outer, inner, factor, tail, .. } => {
+                let factor = sizes.evaluate(factor).map_or(1, |value| value.to_i128().clamp(1, 1 << 30) as u32);
+                let [inside, outside] = split(take(old), factor, *tail, ranges);
+                vec![(*inner, inside), (*outer, outside)]
+            }
+            Split::Fuse { inner, outer, fused } => vec![(*fused, [take(inner), take(outer)].concat())],
+            Split::Rename { old, new } | Split::Purify { old, new } => vec![(*new, take(old))],
+        };
+        parts.extend(made);
+    }
+    parts
 }
 
 /// The inner and the outer parts of a split. The inner loop takes whole parts while they fit.

@@ -1,6 +1,9 @@
 //! The rewrites of the call graph that open up faster loops: `rfactor` and wrappers.
+//!
+//! They leave alone the Funcs and buffers that a user's directives have `mentioned`.
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::body::{Access, SHORT};
 use super::graph::{FuncInfo, Graph, Stage};
@@ -19,7 +22,7 @@ const LEAST_SHARE: f64 = 0.02;
 const PANEL_DEPTH: u32 = 256;
 
 /// The sets of `rfactor`s to try, the empty one first. Set `n` has each reduction's `n`th way.
-pub fn factorings(pipeline: &Pipeline, graph: &Graph, strict_float: bool) -> Vec<Vec<Chain>> {
+pub fn factorings(pipeline: &Pipeline, graph: &Graph, mentioned: &FxHashSet<Name>, strict_float: bool) -> Vec<Vec<Chain>> {
     let work = |func: usize, stage: &Stage| points(&stage.ranges(&graph.buffers[func].region));
     let stages = || {
         graph.funcs.iter().enumerate().flat_map(|(func, info)| (0..info.stages.len()).map(move |s| (func, s)))
@@ -33,6 +36,7 @@ pub fn factorings(pipeline: &Pipeline, graph: &Graph, strict_float: bool) -> Vec
     for (func, index) in stages() {
         let stage = &graph.funcs[func].stages[index];
         if stage.is_order_free
+            && !mentioned.contains(&graph.buffers[func].name)
             && stage.tested == 0
             && stage.reduction_trips() >= LEAST_TRIPS
             && work(func, stage) >= LEAST_SHARE * total
@@ -131,13 +135,14 @@ impl Reduction<'_> {
 
 /// The wrappers that long reductions may want: one that stores their accumulators, and packed
 /// copies of the inputs that they read many times.
-pub fn wrappers(pipeline: &Pipeline, graph: &Graph) -> Vec<(Name, Chain)> {
+pub fn wrappers(pipeline: &Pipeline, graph: &Graph, mentioned: &FxHashSet<Name>) -> Vec<(Name, Chain)> {
     let mut wrappers: Vec<(Name, Chain)> = Vec::new();
     let mut wrap = |producer: Name, consumers: Vec<Name>, suffix: &str| {
         let name = fresh_func(pipeline, &format!("{producer}_{suffix}"), &wrappers);
         wrappers.push((name, Chain { func: producer, directives: vec![Directive::In { consumers, name }] }));
     };
-    for (func, info) in graph.funcs.iter().enumerate().filter(|(_, info)| info.is_pointwise()) {
+    let is_open = |info: &FuncInfo| info.is_pointwise() && !mentioned.contains(&info.func.name);
+    for (func, info) in graph.funcs.iter().enumerate().filter(|(_, info)| is_open(info)) {
         let long = info.stages.iter().filter(|stage| stage.reduction_trips() >= LEAST_TRIPS).collect_vec();
         if !long.is_empty() && !info.is_output && !is_copied_once(graph, info) {
             wrap(info.func.name, Vec::new(), "stored");
@@ -152,7 +157,7 @@ pub fn wrappers(pipeline: &Pipeline, graph: &Graph) -> Vec<(Name, Chain)> {
         };
         let operands = long.iter().flat_map(|stage| &stage.body.reads).filter(is_reused);
         for name in operands.map(|read| graph.buffers[read.buffer].name).unique() {
-            if pipeline.input(name).is_some() {
+            if pipeline.input(name).is_some() && !mentioned.contains(&name) {
                 wrap(name, vec![info.func.name], "packed");
             }
         }

@@ -19,10 +19,18 @@ pub struct Instructions {
     pub scalar_ops: [f64; OP_KINDS],
     pub loads: Accesses,
     pub stores: Accesses,
+    /// Dense loads of a stencil along the vector, which straddle cache lines.
+    pub shifted_loads: f64,
+    /// Lanes that are loaded at coordinates which depend on data.
+    pub looked_up_lanes: f64,
+    /// Lanes of one or two bytes that are loaded one by one, for which there is no instruction.
+    pub narrow_lanes: f64,
     /// Vector loads at coordinates that are clamped along the vector.
     pub clamped_loads: f64,
-    /// The lanes of those that touch a border.
+    /// The lanes of those that touch a border,
     pub border_lanes: f64,
+    /// and of those where the border is mirrored or repeated.
+    pub mirrored_lanes: f64,
     /// Reductions across the lanes of a vector.
     pub horizontal_reductions: f64,
     /// Cycles in which nothing can start, because each step of a reduction waits for the last.
@@ -31,6 +39,9 @@ pub struct Instructions {
     pub live_vectors: f64,
     /// The rows of buffers that one block touches, each of which wants a register for its address.
     pub streams: f64,
+    /// Of a lane of the widest vector that is computed, and of the narrowest that is loaded.
+    pub widest_bytes: f64,
+    pub narrowest_bytes: f64,
     /// The instructions of one block.
     pub code_size: f64,
 }
@@ -84,6 +95,8 @@ impl View<'_> {
             counts.horizontal_reductions = self.entries(self.block_end);
         }
         counts.code_size = copies * self.body.size * self.vectors(self.widest_bytes());
+        counts.widest_bytes = self.widest_bytes() as f64;
+        counts.narrowest_bytes = self.body.reads.iter().map(|read| read.bytes).fold(store.bytes, usize::min) as f64;
         counts.live_vectors = self.live_vectors();
         counts.streams = self.streams(copies);
         counts.stalls = self.stalls(&counts);
@@ -101,7 +114,7 @@ impl View<'_> {
 
     /// Whether the element being updated can stay in a register through the innermost loop. That
     /// needs copies whose addresses are known to differ.
-    fn accumulates_in_registers(&self) -> bool {
+    pub(super) fn accumulates_in_registers(&self) -> bool {
         let along = self.loops.vector().map(|vector| vector.var);
         let is_one_row = self.loops.list[..self.block_end]
             .iter()
@@ -120,13 +133,26 @@ impl View<'_> {
     fn load(&self, read: &Access, counts: &mut Instructions) {
         let varies = if read.buffer == self.func { self.own_varies(read) } else { read.varies() };
         let times = self.evaluations(varies, read.picked) * read.count * self.distinct_share(read);
+        let before = counts.loads.clone();
         self.access(read, times, true, &mut counts.loads);
         let Some(vector) = self.loops.vector() else { return };
-        if read.indices.iter().any(|index| index.is_clamped() && index.coefficient(vector.var) != 0.0) {
+        let along = || read.indices.iter().filter(|index| index.coefficient(vector.var) != 0.0);
+        if along().any(|index| index.spread() > 0.0) {
+            counts.shifted_loads += counts.loads.dense - before.dense;
+        }
+        let lanes = counts.loads.lanes - before.lanes;
+        if read.indices.iter().any(|index| index.irregular & bit(vector.var) != 0) {
+            counts.looked_up_lanes += lanes;
+        }
+        if read.bytes < 4 {
+            counts.narrow_lanes += lanes;
+        }
+        if let Some(clamped) = along().find(|index| index.is_clamped()) {
             let row = f64::from(self.frames[0].region[vector.var].extent());
+            let lanes = times * self.lanes() * (2.0 * f64::from(self.loops.block(vector.var)) / row).min(1.0);
             counts.clamped_loads += times;
-            counts.border_lanes +=
-                times * self.lanes() * (2.0 * f64::from(self.loops.block(vector.var)) / row).min(1.0);
+            counts.border_lanes += lanes;
+            counts.mirrored_lanes += if clamped.wraps { lanes } else { 0.0 };
         }
     }
 
@@ -233,7 +259,6 @@ impl View<'_> {
     }
 
     fn stalls(&self, counts: &Instructions) -> f64 {
-        let is_float = self.graph.funcs[self.func].func.stages[0].values[0].ty().is_float();
         let per_cycle = 2.0;
         // The loops of inlined reductions, and then the stage's own.
         let trips = counts.scalar_ops[OpKind::Trip as usize];
@@ -255,7 +280,7 @@ impl View<'_> {
             let (steps, store) = (self.entries(self.block_end), &self.stage.store);
             let is_scan = store.indices.iter().any(|index| index.coefficient(each.var) != 0.0);
             let through_memory = is_scan || !self.accumulates_in_registers();
-            let latency = if is_float { 4.0 } else { 1.0 } + if through_memory { 5.0 } else { 0.0 };
+            let latency = if self.is_float() { 4.0 } else { 1.0 } + if through_memory { 5.0 } else { 0.0 };
             let each = counts.total() / steps;
             stalls += steps
                 * (latency - each / per_cycle).max(0.0)

@@ -1,7 +1,8 @@
 //! Counts the bytes that miss each level of cache.
 //!
-//! A Func is charged for writing its values and for their first reading, since its place decides how
-//! far they travel. A stage is charged for reading inputs, and for reading anything again.
+//! A stage is charged for writing its values, for reading inputs and Funcs at root, and for reading
+//! anything again. A Func inside a loop also pays for the first reading of its values, since its
+//! place decides how far they travel. So each outermost loop nest bears what a clock would show.
 
 use loopwright_core::space::{Access, Frame, Site, points};
 
@@ -15,6 +16,9 @@ pub struct Traffic {
     /// Bytes that miss level 1, level 2 and level 3.
     pub read: [f64; 3],
     pub written: [f64; 3],
+    /// Bytes of whole buffers, each counted once. They come from, or go to, another loop nest.
+    pub imported: f64,
+    pub exported: f64,
     /// Runs of contiguous bytes that are begun in a buffer larger than level 1. Prefetchers lose
     /// track at each.
     pub segments: f64,
@@ -64,17 +68,26 @@ impl View<'_> {
             }
             outer = inner;
         }
-        for read in self.body.reads.iter().filter(|read| read.buffer >= self.graph.funcs.len()) {
-            let sharers = self.body.reads.iter().filter(|other| other.buffer == read.buffer).count() as f64;
-            let whole = self.graph.buffers[read.buffer].total_bytes();
-            let bytes = self.touched(read, &frames[0]).bytes.min(whole / sharers);
-            add(
-                &mut traffic.read,
-                self.machine.caches.map(|cache| bytes * miss(self.graph.external_bytes, cache)),
-            );
-        }
+        self.add_imports(&mut traffic);
         self.add_own_storage(&mut traffic);
         traffic
+    }
+
+    fn add_imports(&self, traffic: &mut Traffic) {
+        let is_import = |read: &&Access| read.buffer != self.func && self.nest.layout(read.buffer).1;
+        for read in self.body.reads.iter().filter(is_import) {
+            let sharers = self.body.reads.iter().filter(|other| other.buffer == read.buffer).count() as f64;
+            let whole = self.graph.buffers[read.buffer].total_bytes();
+            let bytes = self.touched(read, &self.frames[0]).bytes.min(whole / sharers);
+            let live = self.graph.external_bytes + if self.is_scratch(read.buffer) { 2.0 * whole } else { 0.0 };
+            add(&mut traffic.read, self.machine.caches.map(|cache| bytes * miss(live, cache)));
+            traffic.imported += bytes;
+        }
+    }
+
+    /// Whether the compiler lays the buffer out, and not the caller.
+    fn is_scratch(&self, buffer: usize) -> bool {
+        self.graph.funcs.get(buffer).is_some_and(|info| !info.is_output)
     }
 
     fn add_own_storage(&self, traffic: &mut Traffic) {
@@ -97,7 +110,9 @@ impl View<'_> {
             }
         });
         add(&mut traffic.written, missing);
-        if self.is_first && !is_output {
+        if self.placement.compute == Site::Root {
+            traffic.exported = self.touched(&self.stage.store, self.whole()).bytes;
+        } else if self.is_first {
             add(&mut traffic.read, missing);
         }
     }
@@ -129,7 +144,9 @@ impl View<'_> {
         if !is_whole || row >= pitch || buffer.total_bytes() <= self.machine.caches[0] {
             return Footprint { bytes, room: bytes, segments: 0.0 };
         }
-        let period = f64::from((pitch as u64).trailing_zeros()).exp2().min(PAGE);
+        // The rows of scratch memory are padded to an odd number of lines.
+        let most = if self.is_scratch(access.buffer) { LINE } else { PAGE };
+        let period = f64::from((pitch as u64).trailing_zeros()).exp2().min(most);
         Footprint { bytes, room: bytes.max(rows * period), segments: rows }
     }
 }

@@ -29,6 +29,17 @@ pub struct StageFacts {
     /// The loops that splits add.
     pub splits: f64,
     pub element_bytes: f64,
+    pub is_float: bool,
+    /// The loops around the Func.
+    pub depth: f64,
+    /// Whether the loop around the block steps through a reduction, and whether it moves along the vectors.
+    pub reduces_innermost: bool,
+    pub follows_rows: bool,
+    pub accumulates_in_registers: bool,
+    /// The blocks side by side along the vectorized variable, in one realization.
+    pub blocks_per_row: f64,
+    /// Of the pipeline's inputs and outputs together.
+    pub external_bytes: f64,
     /// Points of the stage's domain that are computed, and that a run needs.
     pub points: f64,
     pub points_needed: f64,
@@ -227,6 +238,10 @@ impl View<'_> {
             && (is_anchored || self.is_specialized() || self.placement.aligned & bit(each.var) != 0)
     }
 
+    fn is_float(&self) -> bool {
+        self.graph.funcs[self.func].func.stages[0].values[0].ty().is_float()
+    }
+
     fn is_specialized(&self) -> bool {
         self.frames.last().is_some_and(|frame| frame.specialized)
     }
@@ -262,6 +277,8 @@ impl View<'_> {
                 / f64::from(self.extent(vector.var).div_ceil(self.loops.block(vector.var)))
         };
         let parallel = self.loops.list.iter().rposition(|each| each.kind == LoopKind::Parallel);
+        let [innermost, along] =
+            [self.innermost_loop().map(|(_, each)| each), self.loops.vector()].map(|each| Some(each?.var));
         let allocates = self.is_first && !is_output && !self.is_on_stack();
         StageFacts {
             machine: self.machine,
@@ -272,6 +289,13 @@ impl View<'_> {
             is_specialized: self.is_specialized(),
             splits: self.loops.list.iter().filter(|each| each.factor.is_some()).count() as f64,
             element_bytes: self.stage.store.bytes as f64,
+            is_float: self.is_float(),
+            depth: self.realization.compute as f64,
+            reduces_innermost: innermost.is_some_and(|var| !self.stage.is_pure(var)),
+            follows_rows: innermost.is_some() && innermost == along,
+            accumulates_in_registers: index > 0 && self.accumulates_in_registers(),
+            blocks_per_row: along.map_or(1.0, |var| f64::from(self.extent(var)) / f64::from(self.loops.block(var))),
+            external_bytes: self.graph.external_bytes,
             points: self.whole().count * points(&self.whole().region),
             points_needed: points(&self.frames[0].region),
             lanes: self.lanes(),

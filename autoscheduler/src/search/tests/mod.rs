@@ -1,7 +1,9 @@
+mod kept;
+
 use loopwright_core::compare::compare;
 use loopwright_core::interpret::interpret;
 use loopwright_core::runtime::Range;
-use loopwright_core::target::Isa;
+use loopwright_core::target::{Isa, Target};
 use loopwright_core::{compile, lang};
 use loopwright_cost_model::{Analytic, Model, StageFacts};
 
@@ -95,12 +97,16 @@ fn sizes(pipeline: &Pipeline, [width, height]: [i32; 2]) -> Sizes {
     sizes
 }
 
-fn target() -> Target {
-    Target { threads: 4, ..Target::generic(Isa::Avx512) }
+fn options() -> Options {
+    Options { target: Target { threads: 4, ..Target::generic(Isa::Avx512) }, strict_float: false }
+}
+
+fn keeping(pipeline: &Pipeline, kept: &Schedule) -> Explorer {
+    Explorer::new(pipeline, &sizes(pipeline, [1024, 768]), &options(), kept).unwrap()
 }
 
 fn explorer(pipeline: &Pipeline) -> Explorer {
-    Explorer::new(pipeline, &sizes(pipeline, [1024, 768]), &target(), false).unwrap()
+    keeping(pipeline, &Schedule::default())
 }
 
 fn quick() -> SearchOptions {
@@ -110,40 +116,39 @@ fn quick() -> SearchOptions {
 /// What the search finds, some of its neighbours, and random schedules.
 fn proposals(explorer: &Explorer, random: usize) -> Vec<Schedule> {
     let best = explorer.search(&Analytic, &quick()).unwrap().remove(0).schedule;
-    let near =
-        explorer.neighbours(&best, &Analytic, &SearchOptions { noise: 1.0, count: 2, ..quick() }).unwrap();
-    assert_eq!(near.len(), 2, "{best}");
+    let near = neighbours(&explorer.recover(&best).unwrap(), &Analytic, &SearchOptions { noise: 1.0, count: 2, ..quick() });
+    let near = near.iter().map(|nest| explorer.candidate(nest, &Analytic).unwrap().schedule);
     let mut rng = ChaCha8Rng::seed_from_u64(1);
-    let others = near
-        .into_iter()
-        .map(|candidate| candidate.schedule)
-        .chain((0..random).map(|_| explorer.random(&mut rng)));
-    [best].into_iter().chain(others).collect()
+    [best].into_iter().chain(near).chain((0..random).map(|_| explorer.random(&mut rng))).collect()
+}
+
+fn check_at_awkward_sizes(name: &str, pipeline: &Pipeline, schedules: &[Schedule]) {
+    let cases = [[1, 1], [67, 3], [5, 34], [128, 18]].map(|extents| {
+        let sizes = sizes(pipeline, extents);
+        let arguments = random_arguments(pipeline, &sizes, 0).unwrap();
+        let mut expected = output_buffers(pipeline, &sizes).unwrap();
+        interpret(pipeline, &arguments, &mut expected).unwrap();
+        (sizes, arguments, expected)
+    });
+    schedules.par_iter().for_each(|schedule| {
+        let kernel = compile(pipeline, schedule, &Options::default());
+        let kernel = kernel.unwrap_or_else(|error| panic!("{name}: {error}\n{schedule}"));
+        for (sizes, arguments, expected) in &cases {
+            let mut actual = output_buffers(pipeline, sizes).unwrap();
+            let outcome = kernel.run(arguments, &mut actual).map_err(|error| error.to_string());
+            let outcome = outcome.and_then(|()| compare(pipeline, false, expected, &actual).map_err(|error| error.to_string()));
+            assert_eq!(outcome, Ok(()), "{name} at {:?}\n{schedule}", sizes.buffers[0]);
+        }
+    });
 }
 
 #[test]
 fn schedules_are_right_at_sizes_they_were_not_made_for() {
     for (name, source) in PIPELINES {
         let pipeline = parse(source);
-        let cases = [[1, 1], [67, 3], [5, 34], [128, 18]].map(|extents| {
-            let sizes = sizes(&pipeline, extents);
-            let arguments = random_arguments(&pipeline, &sizes, 0).unwrap();
-            let mut expected = output_buffers(&pipeline, &sizes).unwrap();
-            interpret(&pipeline, &arguments, &mut expected).unwrap();
-            (sizes, arguments, expected)
-        });
-        proposals(&explorer(&pipeline), 3).par_iter().for_each(|schedule| {
-            let kernel = compile(&pipeline, schedule, &Options::default());
-            let kernel = kernel.unwrap_or_else(|error| panic!("{name}: {error}\n{schedule}"));
-            for (sizes, arguments, expected) in &cases {
-                let mut actual = output_buffers(&pipeline, sizes).unwrap();
-                let outcome = kernel.run(arguments, &mut actual).map_err(|error| error.to_string());
-                let outcome = outcome.and_then(|()| {
-                    compare(&pipeline, false, expected, &actual).map_err(|error| error.to_string())
-                });
-                assert_eq!(outcome, Ok(()), "{name} at {:?}\n{schedule}", sizes.buffers[0]);
-            }
-        });
+        let schedules = proposals(&explorer(&pipeline), 3);
+        assert_eq!(schedules.len(), 6);
+        check_at_awkward_sizes(name, &pipeline, &schedules);
     }
 }
 
@@ -153,7 +158,6 @@ fn the_text_of_a_nest_is_legal_and_has_the_same_facts() {
     for (name, source) in PIPELINES {
         let pipeline = parse(source);
         let Explorer { spaces, sizes, .. } = explorer(&pipeline);
-        let options = Options { target: target(), strict_float: false };
         for space in spaces.iter().cycle().take(12) {
             let mut nest = space.root().completed_at_random(&mut rng);
             for _ in 0..6 {
@@ -161,7 +165,7 @@ fn the_text_of_a_nest_is_legal_and_has_the_same_facts() {
                 let schedule = lang::parse_schedule(&text, &pipeline)
                     .unwrap_or_else(|error| panic!("{error:?}\n{text}"))
                     .schedule;
-                let read = LoopNest::of(&pipeline, &sizes, &options, &schedule)
+                let read = LoopNest::of(&pipeline, &sizes, &options(), &schedule)
                     .unwrap_or_else(|error| panic!("{error}\n{text}"));
                 let ratio = Analytic.nest_seconds(&read) / Analytic.nest_seconds(&nest);
                 assert!((ratio - 1.0).abs() < 1e-9, "{name}: {ratio}\n{text}");
@@ -212,7 +216,7 @@ fn a_product_gets_accumulators_in_registers() {
     let nest = LoopNest::of(
         &pipeline,
         &explorer.sizes,
-        &Options { target: target(), strict_float: false },
+        &options(),
         &schedule,
     )
     .unwrap();
@@ -229,9 +233,9 @@ fn a_product_gets_accumulators_in_registers() {
 fn strict_floats_are_never_regrouped() {
     let pipeline = parse("input a: f32[x, y] output total() = sum(x in a.x, y in a.y, a(x, y))");
     let is_strict = |strict_float| {
-        let options = SearchOptions { strict_float, ..quick() };
-        let found =
-            beam_search(&pipeline, &sizes(&pipeline, [1024, 768]), &target(), &Analytic, &options).unwrap();
+        let options = Options { strict_float, ..options() };
+        let explorer = Explorer::new(&pipeline, &sizes(&pipeline, [1024, 768]), &options, &Schedule::default());
+        let found = explorer.unwrap().search(&Analytic, &quick()).unwrap();
         found[0].schedule.apply_under(&pipeline, true).is_ok()
     };
     assert!(is_strict(true) && !is_strict(false));
@@ -245,7 +249,26 @@ fn a_search_with_no_time_still_answers_and_inlining_stays_bounded() {
         for s in 1..40 { f[s](x, y) = f[s - 1](2 * x, y) + f[s - 1](x + y, y) / 2 + f[s - 1](x, y - x) }
         output out(x, y) like a = f[39](x, y)",
     );
-    let options = SearchOptions { time_limit: Some(Duration::ZERO), ..SearchOptions::default() };
-    let found = beam_search(&pipeline, &sizes(&pipeline, [64, 64]), &target(), &Analytic, &options).unwrap();
+    let hurried = SearchOptions { time_limit: Some(Duration::ZERO), ..SearchOptions::default() };
+    let explorer = Explorer::new(&pipeline, &sizes(&pipeline, [64, 64]), &options(), &Schedule::default());
+    let found = explorer.unwrap().search(&Analytic, &hurried).unwrap();
     assert!(found[0].schedule.chains.len() >= 5, "{}", found[0].schedule);
+}
+
+#[test]
+fn grafting_every_difference_turns_one_nest_into_the_other() {
+    let mut rng = ChaCha8Rng::seed_from_u64(3);
+    let choices = |nest: &LoopNest| nest.nodes().iter().map(|node| node.choice.clone()).collect_vec();
+    let mut most = 0;
+    for (name, source) in PIPELINES {
+        let root = explorer(&parse(source)).spaces[0].root();
+        for _ in 0..10 {
+            let [first, second] = [(); 2].map(|()| root.completed_at_random(&mut rng));
+            let differences = first.differences(&second);
+            let grafted = differences.iter().rev().fold(first, |nest, funcs| nest.grafted(&second, funcs));
+            assert_eq!(choices(&grafted), choices(&second), "{name}");
+            most = most.max(differences.len());
+        }
+    }
+    assert!(most > 1);
 }

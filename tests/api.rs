@@ -158,3 +158,13 @@ fn a_pass_changes_expressions() -> Result<()> {
     assert_says(sum.with_operands(&[two, half]), "types");
     Ok(())
 }
+
+#[test]
+fn a_search_completes_what_is_written() -> Result<()> {
+    let (pipeline, bindings) = scale();
+    let autoscheduler = loopwright::Autoscheduler::new(Target::host());
+    let kept = "b.unroll(x, 3, guard)\n";
+    assert_eq!(autoscheduler.complete(&pipeline, &bindings, kept)?.to_string(), kept);
+    assert_says(autoscheduler.complete(&pipeline, &bindings, "b.parallel(y)"), "<text>:1:");
+    Ok(())
+}

@@ -30,13 +30,15 @@ pub struct Collector<'a> {
     /// The trials that each pipeline should have, with those that the log holds already.
     pub trials_each: usize,
     pub deadline: Deadline,
+    /// The time that one pipeline may take.
+    pub budget_each: Duration,
     pub counts: Counts,
 }
 
 impl Collector<'_> {
     /// Brings one pipeline up to its number of trials, or as near as its schedules and the time allow.
     pub fn collect(&mut self, problem: &Problem) -> Result<()> {
-        let job = problem.job(None, self.seed);
+        let (job, deadline) = (problem.job(None, self.seed), self.deadline.at_most(self.budget_each));
         let (plain, done) = (problem.plain(self.model), self.lab.trials(&job));
         let has_no_reference = done
             .iter()
@@ -45,13 +47,14 @@ impl Collector<'_> {
         if wanted == 0 || has_no_reference {
             return Ok(());
         }
-        let mut proposals = self.lab.untried(&job, self.propose(problem, &plain, wanted, done.len())?);
+        let mut proposals =
+            self.lab.untried(&job, self.propose(problem, &plain, wanted, done.len(), deadline)?);
         proposals.truncate(wanted);
         if proposals.is_empty() {
             return Ok(());
         }
         let loaded = self.lab.runner.load(job.clone(), INTERPRET_WITHIN);
-        let trials = match loaded.and_then(|_| self.lab.try_out(&job, &proposals, self.deadline)) {
+        let trials = match loaded.and_then(|_| self.lab.try_out(&job, &proposals, deadline)) {
             Ok(trials) => trials,
             Err(error) => {
                 let Unusable { outcome, message } = error.downcast()?;
@@ -69,10 +72,10 @@ impl Collector<'_> {
         plain: &Proposal,
         wanted: usize,
         done: usize,
+        deadline: Deadline,
     ) -> Result<Vec<Proposal>> {
         let _turn = Turn::to_compute()?;
-        let (model, deadline, seed) =
-            (self.model, self.deadline, self.seed.rotate_left(32) ^ ((done as u64) << 16));
+        let (model, seed) = (self.model, self.seed.rotate_left(32) ^ ((done as u64) << 16));
         let options = |beam, noise, number: usize, count| SearchOptions {
             beam,
             noise,
@@ -82,7 +85,9 @@ impl Collector<'_> {
             ..SearchOptions::default()
         };
         let best = problem.search(model, &options(4, 0.0, 0, 1))?;
-        let near = problem.nest(&best[0].text).map(|nest| neighbours(&nest, model, &options(1, 0.5, 0, wanted.div_ceil(8))));
+        let near = problem
+            .nest(&best[0].text)
+            .map(|nest| neighbours(&nest, model, &options(1, 0.5, 0, wanted.div_ceil(8))));
         let near = problem.proposals("mutation", model, near.unwrap_or_default());
         let noisy = (0..wanted.div_ceil(2))
             .into_par_iter()
@@ -93,7 +98,9 @@ impl Collector<'_> {
 
         let limit = best[0].predicted_seconds.map(|seconds| HOPELESS * seconds);
         let is_hopeful = |proposal: &Proposal| limit.is_none() || proposal.predicted_seconds <= limit;
-        let guesses = best.into_iter().chain(near).interleave(noisy).chain(random).filter(is_hopeful);
+        // Mixed, so that a pipeline which runs out of time has had some of each.
+        let others = near.into_iter().interleave(random.filter(is_hopeful));
+        let guesses = best.into_iter().chain(noisy.into_iter().filter(is_hopeful).interleave(others));
         let proposals = std::iter::once(plain.clone()).chain(guesses);
         Ok(proposals.unique_by(|proposal| proposal.text.clone()).take(wanted + done).collect())
     }

@@ -128,6 +128,11 @@ impl Deadline {
         self.left().map_or(self, |left| Deadline::after(left.saturating_sub(duration)))
     }
 
+    /// This deadline, or `duration` from now if that is sooner.
+    pub fn at_most(self, duration: Duration) -> Deadline {
+        Deadline::after(self.left().map_or(duration, |left| left.min(duration)))
+    }
+
     /// None if there is no end to it.
     pub fn left(self) -> Option<Duration> {
         self.0.map(|end| end.saturating_duration_since(Instant::now()))

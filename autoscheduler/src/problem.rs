@@ -33,7 +33,13 @@ pub struct Proposal {
 
 impl Problem {
     /// Its schedules will start with `kept`, and add only what that leaves open.
-    pub fn new(name: &str, pipeline: &Pipeline, sizes: &Sizes, options: Options, kept: &Schedule) -> Result<Problem> {
+    pub fn new(
+        name: &str,
+        pipeline: &Pipeline,
+        sizes: &Sizes,
+        options: Options,
+        kept: &Schedule,
+    ) -> Result<Problem> {
         let explorer = Explorer::new(pipeline, sizes, &options, kept);
         let explorer = explorer.with_context(|| format!("cannot schedule `{name}`"))?;
         let (pipeline, sizes, kept) = (pipeline.clone(), sizes.clone(), kept.to_string());

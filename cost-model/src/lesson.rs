@@ -47,9 +47,10 @@ impl Lesson {
             members.extend(examples.into_iter().map(|example| Member { example, group, best }));
         }
         let parts = || {
-            members.iter().enumerate().flat_map(|(sample, member)| {
-                member.example.parts.iter().map(move |part| (sample, part))
-            })
+            members
+                .iter()
+                .enumerate()
+                .flat_map(|(sample, member)| member.example.parts.iter().map(move |part| (sample, part)))
         };
         // A search needs the order right among fast schedules, and small differences are noise.
         let pairs = within_groups(&members, |faster, slower| {
@@ -59,7 +60,9 @@ impl Lesson {
         let together = within_groups(&members, |_, _| 1.0);
         Lesson {
             batch: Batch::of(members.iter().flat_map(|member| member.example.rows())),
-            part_of_row: indices(parts().enumerate().flat_map(|(index, (_, part))| vec![index; part.rows.len()])),
+            part_of_row: indices(
+                parts().enumerate().flat_map(|(index, (_, part))| vec![index; part.rows.len()]),
+            ),
             sample_of_part: indices(parts().map(|(sample, _)| sample)),
             part_seconds: floats(parts().map(|(_, part)| part.seconds)),
             negligible_seconds: floats(parts().map(|(sample, _)| NEGLIGIBLE * members[sample].best)),
@@ -71,13 +74,16 @@ impl Lesson {
 
     pub fn loss(&self, parameters: &[Tensor]) -> Tensor {
         let corrections = self.batch.corrections(parameters);
-        let parts = self.part_seconds.zeros_like().index_add(0, &self.part_of_row, &self.batch.seconds(&corrections));
-        let predicted = (self.log_seconds.zeros_like().index_add(0, &self.sample_of_part, &parts) + 1e-9).log();
+        let parts =
+            self.part_seconds.zeros_like().index_add(0, &self.part_of_row, &self.batch.seconds(&corrections));
+        let predicted =
+            (self.log_seconds.zeros_like().index_add(0, &self.sample_of_part, &parts) + 1e-9).log();
 
         let errors = &predicted - &self.log_seconds;
         let offsets = self.group_mean.mv(&errors);
         let parts = parts / offsets.exp().index_select(0, &self.sample_of_part);
-        let part_errors = ((parts + &self.negligible_seconds) / (&self.part_seconds + &self.negligible_seconds)).log();
+        let part_errors =
+            ((parts + &self.negligible_seconds) / (&self.part_seconds + &self.negligible_seconds)).log();
         let times = size(&(errors - &offsets)) + size(&offsets) * OFFSET + size(&part_errors) * NESTS;
 
         let margins = predicted.unsqueeze(1) - predicted.unsqueeze(0);
@@ -94,7 +100,8 @@ fn size(errors: &Tensor) -> Tensor {
 /// A matrix with `value` for each two members of one group, and zero elsewhere.
 fn within_groups(members: &[Member], value: impl Fn(&Member, &Member) -> f64) -> Tensor {
     let pairs = members.iter().flat_map(|first| members.iter().map(move |second| (first, second)));
-    let values = pairs.map(|(first, second)| if first.group == second.group { value(first, second) } else { 0.0 });
+    let values =
+        pairs.map(|(first, second)| if first.group == second.group { value(first, second) } else { 0.0 });
     floats(values).reshape([members.len() as i64; 2])
 }
 

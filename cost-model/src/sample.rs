@@ -70,6 +70,10 @@ fn example(sample: &Sample) -> Result<Example> {
         let seconds = *sample.nest_seconds.get(nest.graph().buffers[root].name.as_str())?;
         (seconds >= 0.0).then(|| Part { rows: stages.map(|stage| Row::of(&stage)).collect(), seconds })
     };
-    let whole = || vec![Part { rows: StageFacts::of_nest(&nest).iter().map(Row::of).collect(), seconds: *seconds }];
-    Ok(Example { parts: nest.roots().map(part).collect::<Option<_>>().unwrap_or_else(whole), seconds: *seconds })
+    let whole =
+        || vec![Part { rows: StageFacts::of_nest(&nest).iter().map(Row::of).collect(), seconds: *seconds }];
+    Ok(Example {
+        parts: nest.roots().map(part).collect::<Option<_>>().unwrap_or_else(whole),
+        seconds: *seconds,
+    })
 }

@@ -145,7 +145,15 @@ fn samples(heights: &[u32], width: i32) -> Vec<Sample> {
             parse(BLUR, &format!("g.split(y, yo, yi, {height}, guard).parallel(yo)"));
         sizes.buffers.values_mut().for_each(|shape| shape[0].extent = width);
         let seconds = f64::from(width) * 20e-9 + f64::from(128 / height) * 0.2e-6 + 8e-6;
-        Sample { pipeline, sizes, target: target(), schedule, seconds, nest_seconds: [].into(), group: width.to_string() }
+        Sample {
+            pipeline,
+            sizes,
+            target: target(),
+            schedule,
+            seconds,
+            nest_seconds: [].into(),
+            group: width.to_string(),
+        }
     };
     heights.iter().map(sample).collect()
 }

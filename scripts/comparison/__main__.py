@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from . import peer, report
-from .contest import CONTENDERS, Contest, Settings
+from .contest import CONTENDERS, USUAL, Contest, Settings
 
 ROOT = Path(__file__).resolve().parents[2]
 SUITE = ROOT / "datasets/pipelines"
@@ -51,9 +51,9 @@ def arguments() -> argparse.Namespace:
     add(
         "--contenders",
         type=contender_list,
-        default=CONTENDERS,
+        default=USUAL,
         metavar="A,B",
-        help=f"among {', '.join(CONTENDERS)}; half a name picks all that have it (default: all)",
+        help=f"among {', '.join(CONTENDERS)}; half a name picks all that have it (default: the first six)",
     )
     add("--rounds", type=positive, default=3, metavar="N", help="turns that each contender gets (default: 3)")
     add(

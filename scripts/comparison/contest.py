@@ -18,7 +18,23 @@ from .forked import Failure, Forked
 T = TypeVar("T")
 
 # A contender is a schedule in a compiler. The first that gives a result is the reference for the rest.
-CONTENDERS = ["adams-halide", "mullapudi-halide", "ours-halide", "ours-loopwright", "adams-loopwright"]
+USUAL = [
+    "adams-halide",
+    "mullapudi-halide",
+    "ours-halide",
+    "ours-loopwright",
+    "adams-loopwright",
+    "manual-loopwright",
+]
+CONTENDERS = [*USUAL, "tuned-loopwright", "unlearned-loopwright", "narrow-loopwright"]
+# The commands that find our schedules.
+SEARCHES = {
+    "ours": ["schedule"],
+    "tuned": ["autotune", "--budget", "30s"],
+    "unlearned": ["schedule", "--without", "learning"],
+    "narrow": ["schedule", "--without", "wide-space"],
+}
+MANUAL = Path(__file__).resolve().parents[2] / "datasets/schedules"
 AUTOSCHEDULERS = {"adams": "Adams2019", "mullapudi": "Mullapudi2016"}
 
 TIMEOUT_SECONDS = 600
@@ -53,6 +69,14 @@ class Contest:
     def __init__(self, source: Path, folder: Path, settings: Settings) -> None:
         self.source, self.folder, self.settings = source, folder, settings
         self.results = {name: Result() for name in CONTENDERS if name in settings.contenders}
+        self.schedules: dict[str, tuple[Path, float | None]] = {}
+        manual = MANUAL / f"{source.stem}.schedule"
+        if source.resolve().parent == MANUAL.parent / "pipelines" and manual.is_file():
+            self.schedules["manual"] = manual, None
+        else:
+            self.results.pop("manual-loopwright", None)
+        if settings.schedules:
+            self.schedules["ours"] = settings.schedules / f"{source.stem}.schedule", None
         self.children: list[Forked[Any]] = []
 
     def run(self) -> dict[str, Result]:
@@ -116,12 +140,14 @@ class Contest:
         module = self._algorithm
         return self._fork(lambda: peer.write_inputs(module, self.folder)).next(TIMEOUT_SECONDS)
 
-    @cached_property
-    def _our_schedule(self) -> tuple[Path, float | None]:
-        if self.settings.schedules is None:
-            found = self.folder / "ours.schedule"
-            return found, self._loopwright("schedule", self.source, "-o", found)["search_seconds"]
-        return self.settings.schedules / f"{self.source.stem}.schedule", None
+    def _our_schedule(self, name: str) -> tuple[Path, float | None]:
+        """The file that holds the contender's schedule, and the seconds of its search."""
+        kind = name.split("-")[0]
+        if kind not in self.schedules:
+            found = self.folder / f"{kind}.schedule"
+            report = self._loopwright(*SEARCHES[kind], self.source, "-o", found)
+            self.schedules[kind] = found, report.get("search_seconds")
+        return self.schedules[kind]
 
     def _halide_schedule(self, name: str) -> tuple[Path, peer.Search] | None:
         """The file that holds the contender's schedule, if one of Halide's autoschedulers makes it."""
@@ -138,11 +164,11 @@ class Contest:
     def _rounds(self, name: str) -> Iterator[None]:
         theirs = self._halide_schedule(name)
         if theirs is None:
-            self.results[name].search = self._our_schedule[1]
+            self.results[name].search = self._our_schedule(name)[1]
         yield from (self._in_halide if name.endswith("halide") else self._in_loopwright)(name, theirs)
 
     def _in_halide(self, name: str, theirs: tuple[Path, peer.Search] | None) -> Iterator[None]:
-        module = self._algorithm if theirs else self._emit(self._our_schedule[0], self.folder / "ours.py")
+        module = self._algorithm if theirs else self._emit(self._our_schedule(name)[0], self.folder / "ours.py")
         outputs, result = self._outputs(name), self.results[name]
         child = self._fork(lambda: peer.measure(module, theirs[0] if theirs else None, self.folder, outputs))
         result.compile = child.next(TIMEOUT_SECONDS)
@@ -155,7 +181,7 @@ class Contest:
         if theirs:
             args += [theirs[0], *(f"--param={param}={value}" for param, value in theirs[1].params.items())]
         else:
-            args += [self.source, "--schedule", self._our_schedule[0]]
+            args += [self.source, "--schedule", self._our_schedule(name)[0]]
         slots = theirs[1].outputs if theirs else self._bindings[1]
         save = [f"--output={slot}={file}" for slot, file in zip(slots, self._outputs(name), strict=True)]
         result, compiles = self.results[name], []

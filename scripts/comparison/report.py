@@ -13,6 +13,12 @@ RATIOS = {
     "speedup_over_adams": ("run", "adams-halide", "ours-loopwright"),
     "speedup_over_adams_in_halide": ("run", "adams-halide", "ours-halide"),
     "speedup_over_mullapudi": ("run", "mullapudi-halide", "ours-loopwright"),
+    "tuned_speedup_over_adams": ("run", "adams-halide", "tuned-loopwright"),
+    "manual_speedup_over_adams": ("run", "adams-halide", "manual-loopwright"),
+    "tuned_speedup_over_manual": ("run", "manual-loopwright", "tuned-loopwright"),
+    "gain_from_learning": ("run", "unlearned-loopwright", "ours-loopwright"),
+    "gain_from_wide_space": ("run", "narrow-loopwright", "ours-loopwright"),
+    "gain_from_tuning": ("run", "ours-loopwright", "tuned-loopwright"),
     "search_speedup_over_adams": ("search", "adams-halide", "ours-loopwright"),
     "run_same_schedule_ours": ("run", "ours-loopwright", "ours-halide"),
     "run_same_schedule_adams": ("run", "adams-loopwright", "adams-halide"),
@@ -64,7 +70,7 @@ def table(results: Results, title: str, time: str, scale: float, contenders: lis
     rows = [[title, *(SHORT[name] for name in columns)]]
     rows[0] += [f"{SHORT[RATIOS[name][1]]} : {SHORT[RATIOS[name][2]]}" for name in ratios]
     for pipeline, each in results.items():
-        times = [cell(each[name], time, scale) for name in columns]
+        times = [cell(each.get(name, Result()), time, scale) for name in columns]
         rows.append([pipeline, *times, *(figure(ratio(each, name)) for name in ratios)])
     if ratios and len(results) > 1:
         rows.append(

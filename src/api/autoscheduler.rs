@@ -6,7 +6,7 @@ use std::thread::available_parallelism;
 use std::time::Duration;
 
 use anyhow::Context;
-use loopwright_autoscheduler::search::{Candidate, Explorer, SearchOptions};
+use loopwright_autoscheduler::search::{Candidate, Explorer, Narrow, SearchOptions};
 use loopwright_core::options::Options;
 use loopwright_cost_model::Model;
 use rayon::ThreadPoolBuilder;
@@ -20,12 +20,26 @@ pub struct Autoscheduler {
     model: Model,
     options: SearchOptions,
     strict_float: bool,
+    is_narrow: bool,
+}
+
+/// A part of the search to do without, so as to measure what it adds.
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum Part {
+    Learning,
+    WideSpace,
 }
 
 impl Autoscheduler {
     /// With the built-in model.
     pub fn new(target: Target) -> Autoscheduler {
-        Autoscheduler { target, model: Model::shipped(), options: SearchOptions::default(), strict_float: false }
+        Autoscheduler {
+            target,
+            model: Model::shipped(),
+            options: SearchOptions::default(),
+            strict_float: false,
+            is_narrow: false,
+        }
     }
 
     /// Uses the model in a file that `loopwright train` wrote.
@@ -74,13 +88,26 @@ impl Autoscheduler {
         Ok(Schedule(best.map_err(Error)?.schedule))
     }
 
+    pub(crate) fn without(self, part: Part) -> Autoscheduler {
+        match part {
+            Part::Learning => Autoscheduler { model: Model::untrained(), ..self },
+            Part::WideSpace => Autoscheduler { is_narrow: true, ..self },
+        }
+    }
+
     pub(crate) fn best(&self, bindings: &Bindings, kept: &Kept) -> anyhow::Result<Candidate> {
         let (sizes, Target(target)) = (bindings.sizes()?, &self.target);
         let options = Options { target: target.clone(), strict_float: self.strict_float };
         let pool = ThreadPoolBuilder::new()
             .num_threads(target.threads.min(available_parallelism()?.get()))
             .build()?;
-        let search = || Explorer::new(&bindings.pipeline, &sizes, &options, kept.schedule())?.search(&self.model, &self.options);
+        let (pipeline, model) = (&bindings.pipeline, &self.model);
+        let search = || match self.is_narrow {
+            true => {
+                Explorer::without_rewrites(pipeline, &sizes, &options)?.search(&Narrow(model), &self.options)
+            }
+            false => Explorer::new(pipeline, &sizes, &options, kept.schedule())?.search(model, &self.options),
+        };
         let found = pool.install(search).map_err(|error| kept.blame(error))?;
         found.into_iter().next().context("the search found no schedule")
     }

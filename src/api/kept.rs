@@ -29,12 +29,14 @@ impl Kept {
             return Kept::from_source(source, pipeline);
         }
         let text = lang::parse(&source.text).map_err(|fault| source.error(&fault))?.schedule;
-        let text = text.with_context(|| format!("`{}` has no `schedule {{ }}` block to keep", path.display()))?;
+        let text =
+            text.with_context(|| format!("`{}` has no `schedule {{ }}` block to keep", path.display()))?;
         Ok(Kept { text, source })
     }
 
     fn from_source(source: Source, pipeline: &Pipeline) -> Result<Kept> {
-        let text = lang::parse_schedule(&source.text, &pipeline.inner).map_err(|fault| source.error(&fault))?;
+        let text =
+            lang::parse_schedule(&source.text, &pipeline.inner).map_err(|fault| source.error(&fault))?;
         Ok(Kept { text, source })
     }
 

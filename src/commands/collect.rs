@@ -38,6 +38,10 @@ pub struct Collect {
     #[arg(long, value_name = "TIME", value_parser = duration)]
     budget: Option<Duration>,
 
+    /// Leave a pipeline after this long, whatever trials it has had [default: no limit]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    budget_each: Option<Duration>,
+
     /// The trials for each pipeline, with those in the log
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = value_parser!(u16).range(1..))]
     trials: u16,
@@ -66,6 +70,7 @@ impl Collect {
             seed: self.model.seed,
             trials_each: self.trials.into(),
             deadline,
+            budget_each: self.budget_each.unwrap_or(Duration::MAX),
             counts: Counts::default(),
         };
 

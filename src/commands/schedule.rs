@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::bindings::PipelineFlags;
 use super::flags::{CompileFlags, KeepFlags, ModelFlags, ReportFlags, duration, show_seconds};
+use crate::api::autoscheduler::Part;
 use crate::files::Destination;
 
 /// Find a schedule with the cost model alone, running nothing
@@ -36,6 +37,10 @@ pub struct Search {
     #[arg(long, value_name = "TIME", value_parser = duration, help_heading = "Search")]
     time_limit: Option<Duration>,
 
+    /// For the ablation in `scripts/compare`
+    #[arg(long, value_name = "PART", hide = true, conflicts_with = "keep")]
+    without: Option<Part>,
+
     #[command(flatten)]
     compile: CompileFlags,
 
@@ -56,6 +61,9 @@ impl Search {
         }
         if let Some(limit) = self.time_limit {
             autoscheduler = autoscheduler.with_time_limit(limit);
+        }
+        if let Some(part) = self.without {
+            autoscheduler = autoscheduler.without(part);
         }
         let best = autoscheduler.best(&bindings, &kept)?;
         let search_seconds = start.elapsed().as_secs_f64();

@@ -102,3 +102,55 @@ fn collect_resumes_after_a_kill_and_its_log_trains_a_model() {
     assert!(scores["top1"].as_f64().unwrap() > 0.0);
     assert_eq!(scores["top5"], 1.0, "five picks out of four include the best");
 }
+
+#[test]
+fn every_trial_times_each_outermost_nest() {
+    let folder = Folder::with(BLUR);
+    folder.ok("autotune p.lw --log log.jsonl --budget 0s");
+    let plain = records(&folder, "trial").into_iter().find(|trial| trial["origin"] == "plain").unwrap();
+    let nests = plain["nest_seconds"].as_object().unwrap();
+    assert_eq!(nests.keys().collect::<Vec<_>>(), ["blur", "rows"]);
+    let sum: f64 = nests.values().map(|seconds| seconds.as_f64().unwrap()).sum();
+    assert!(plain["seconds"].as_array().unwrap().iter().all(|run| sum <= run.as_f64().unwrap()));
+}
+
+#[test]
+fn collect_leaves_a_pipeline_when_its_own_time_is_up() {
+    let folder = Folder::with(BLUR);
+    assert_eq!(folder.json("collect p.lw --trials 2 --log log.jsonl --budget-each 0s")["trials"], 0);
+    assert_eq!(folder.json("collect p.lw --trials 2 --log log.jsonl --budget-each 1h")["trials"], 2);
+}
+
+#[test]
+fn kept_directives_start_what_is_searched_and_tuned() {
+    let folder = Folder::with(BLUR);
+    // Slow, so that any schedule in the log which lacks it would win.
+    let kept = "blur.reorder(y, x)\nrows.compute_at(blur, y)\n";
+    folder.write("kept", kept);
+    folder.write("own.lw", format!("{BLUR}schedule {{\n{kept}}}"));
+    folder.ok("autotune p.lw --log log.jsonl --budget 0s");
+    for line in [
+        "schedule p.lw --keep kept",
+        "schedule own.lw --keep own.lw",
+        "autotune p.lw --keep kept --log log.jsonl --budget 1s",
+    ] {
+        let schedule = folder.json(line)["schedule"].as_str().unwrap().to_owned();
+        assert!(schedule.starts_with(kept), "{line}: {schedule}");
+    }
+}
+
+#[test]
+fn a_kept_directive_that_cannot_hold_is_pointed_out() {
+    let folder = Folder::with(BLUR);
+    folder.fails("schedule p.lw --keep p.lw", &["no `schedule { }` block"]);
+    for (kept, cause) in [
+        ("blur.parallel(y)\nblur.parallel(z)", "`z`"),
+        ("blur.parallel(y)\nrows.compute_at(blur, z)", "`z`"),
+        ("blur.parallel(y)\nrows.compute_at(edge, x)", "`edge`"),
+        ("blur.parallel(y)\nrows.store_root().compute_at(blur, x)", "parallel"),
+    ] {
+        folder.write("kept", kept);
+        folder.fails("schedule p.lw --keep kept", &["kept:2:", cause]);
+        folder.fails("autotune p.lw --keep kept --budget 0s", &["kept:2:", cause]);
+    }
+}

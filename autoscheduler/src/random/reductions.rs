@@ -57,7 +57,8 @@ pub(super) fn weighted_window(writer: &mut Writer, a: &Tensor) -> Option<Tensor>
     if a.dims_of(Role::Space) != [0, 1] || a.dims.len() > 2 {
         return None;
     }
-    let moved = |i: &str, j: &str| a.to_float(&a.at(&[(0, format!("x + {i} - 1")), (1, format!("y + {j} - 1"))]));
+    let moved =
+        |i: &str, j: &str| a.to_float(&a.at(&[(0, format!("x + {i} - 1")), (1, format!("y + {j} - 1"))]));
     let offsets = vec![Extent::fixed(size, Role::Batch); 2];
     let difference = format!("({} - {})", a.to_float(&a.here()), moved("z", "w"));
     let closeness = match writer.chance(0.5) {

@@ -16,25 +16,25 @@ pub fn search(root: LoopNest, scorer: &mut Scorer, width: usize, deadline: Deadl
     let mut beam = vec![Scored { nest: root, seconds: 0.0 }];
     while !beam[0].nest.is_complete() {
         let is_late = deadline.has_passed();
-        beam.truncate(if is_late { 1 } else { width });
-        // Retiling makes most of the candidates, and much the same ones from every nest.
-        let retiled = if is_late { 0 } else { width.div_ceil(3) };
-        let placed =
-            beam.par_iter().enumerate().flat_map_iter(|(rank, state)| state.nest.placements(rank < retiled));
-        beam = select(scorer.score(placed.collect()), width);
-        if !is_late
-            && beam
-                .iter()
-                .any(|state| state.nest.nodes().last().is_some_and(|node| node.placement().is_some()))
-        {
-            beam = select(
-                scorer.score(beam.par_iter().flat_map_iter(|state| state.nest.tilings()).collect()),
-                width,
-            );
-        }
+        let nests: Vec<LoopNest> =
+            beam.into_iter().take(if is_late { 1 } else { width }).map(|state| state.nest).collect();
+        beam = step(&nests, scorer, width, is_late);
     }
     beam.sort_by(Scored::order);
     beam
+}
+
+/// Up to `width` nests with one more Func decided, the most promising first. There is at least one.
+pub fn step(nests: &[LoopNest], scorer: &mut Scorer, width: usize, is_late: bool) -> Vec<Scored> {
+    // Retiling makes most of the candidates, and much the same ones from every nest.
+    let retiled = if is_late { 0 } else { width.div_ceil(3) };
+    let placed = nests.par_iter().enumerate().flat_map_iter(|(rank, nest)| nest.placements(rank < retiled));
+    let placed = select(scorer.score(placed.collect()), width);
+    let has_loops = |state: &Scored| state.nest.nodes().last().is_some_and(|node| node.placement().is_some());
+    if is_late || !placed.iter().any(has_loops) {
+        return placed;
+    }
+    select(scorer.score(placed.par_iter().flat_map_iter(|state| state.nest.tilings()).collect()), width)
 }
 
 /// The best of each kind of nest in turn, then the second best of each, and so on. What a decision

@@ -4,7 +4,9 @@
 //! result depends on the arguments alone, and not on how many threads do the searching.
 
 mod beam;
+mod narrow;
 mod refine;
+mod rethink;
 mod scorer;
 #[cfg(test)]
 mod tests;
@@ -23,6 +25,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
+pub use narrow::Narrow;
 use scorer::{Scored, Scorer};
 
 /// A space is searched in full if a greedy pass through it comes this close to the best such pass.
@@ -33,6 +36,12 @@ const FUNCS_TO_MUTATE: usize = 24;
 
 /// Beyond this many Funcs, the beam narrows in proportion.
 const FULL_BEAM_FUNCS: usize = 128;
+
+/// Moves that redo every Func are tried in pipelines up to this size.
+const MOST_FUNCS_TO_REBUILD: usize = 160;
+
+/// A narrower beam asks for a quick answer.
+const LEAST_BEAM_TO_RETHINK: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct SearchOptions {
@@ -90,6 +99,12 @@ impl Explorer {
         Ok(Explorer { pipeline: pipeline.clone(), sizes: sizes.clone(), spaces })
     }
 
+    /// One whose schedules have no wrappers and no `rfactor`.
+    pub fn without_rewrites(pipeline: &Pipeline, sizes: &Sizes, options: &Options) -> Result<Explorer> {
+        let spaces = vec![Space::without_rewrites(pipeline, sizes, options)?];
+        Ok(Explorer { pipeline: pipeline.clone(), sizes: sizes.clone(), spaces })
+    }
+
     /// The best schedules that the search finds, best first. There is at least one.
     pub fn search(&self, cost: &dyn Cost, options: &SearchOptions) -> Result<Vec<Candidate>> {
         let deadline = Deadline(options.time_limit.and_then(|limit| Instant::now().checked_add(limit)));
@@ -98,7 +113,12 @@ impl Explorer {
         for (space, mut scorer) in self.promising(cost, options, deadline) {
             if found.is_empty() || !deadline.has_passed() {
                 let width = width(options.beam, space);
-                let finalists = beam::search(space.root(), &mut scorer, width, deadline);
+                let mut finalists = beam::search(space.root(), &mut scorer, width, deadline);
+                if width >= LEAST_BEAM_TO_RETHINK && finalists[0].nest.nodes().len() <= MOST_FUNCS_TO_REBUILD
+                {
+                    finalists.insert(0, rethink::rethink(finalists[0].clone(), &mut scorer, deadline));
+                    finalists.dedup_by(|a, b| a.seconds == b.seconds);
+                }
                 found.extend(refine::refine(finalists, &mut scorer, width.div_ceil(8), count, deadline));
             }
         }
@@ -166,7 +186,8 @@ pub fn neighbours(nest: &LoopNest, cost: &dyn Cost, options: &SearchOptions) -> 
     let funcs: Vec<usize> = (0..nest.nodes().len()).collect();
     let mut rng = ChaCha8Rng::seed_from_u64(options.seed);
     let funcs: Vec<usize> = funcs.choose_multiple(&mut rng, FUNCS_TO_MUTATE).copied().collect();
-    let mut found = scorer.score(funcs.par_iter().flat_map_iter(|&func| refine::neighbours(nest, func, true)).collect());
+    let mut found =
+        scorer.score(funcs.par_iter().flat_map_iter(|&func| refine::neighbours(nest, func, true)).collect());
     let own = scorer.score(vec![nest.clone()])[0].seconds;
     found.retain(|scored| scored.seconds != own);
     found.sort_by(Scored::order);

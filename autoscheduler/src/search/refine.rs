@@ -4,16 +4,13 @@
 use loopwright_core::space::LoopNest;
 use rayon::prelude::*;
 
-use super::Deadline;
 use super::scorer::{Scored, Scorer};
+use super::{Deadline, MOST_FUNCS_TO_REBUILD};
 
 const MOST_SWEEPS: usize = 3;
 
 /// Changes that gain less than this share are not worth another sweep.
 const LEAST_GAIN: f64 = 0.002;
-
-/// A change of inlining redoes every Func, so it is tried in pipelines up to this size.
-const MOST_FUNCS_TO_REBUILD: usize = 160;
 
 /// Improves the first `descents` of `finalists`. Returns them all with, for variety, up to `count`
 /// of the runners-up met on the way.

@@ -29,8 +29,14 @@ impl Measured {
     /// `speed` is how much faster than usual the machine was at the time.
     pub fn new(text: &str, nest: LoopNest, timings: &Timings, speed: f64) -> Option<Measured> {
         let funcs = nest.graph().funcs.iter();
-        let by_root = funcs.map(|info| timings.nest_seconds.get(info.func.name.as_str()).map_or(0.0, |it| it * speed));
-        Some(Measured { text: text.into(), by_root: by_root.collect(), seconds: timings.fastest()? * speed, nest })
+        let by_root =
+            funcs.map(|info| timings.nest_seconds.get(info.func.name.as_str()).map_or(0.0, |it| it * speed));
+        Some(Measured {
+            text: text.into(),
+            by_root: by_root.collect(),
+            seconds: timings.fastest()? * speed,
+            nest,
+        })
     }
 
     fn seconds_of(&self, funcs: &[usize]) -> f64 {
@@ -124,7 +130,8 @@ mod tests {
     fn with_lanes() -> impl Fn([u32; 2]) -> LoopNest {
         let source = "input a: f32[x] f(x) = a(x) * 3 output g(x) = f(x) - f(x + 2)";
         let pipeline = lang::parse(source).unwrap().pipeline;
-        let buffers = [("a", 4098), ("g", 4096)].map(|(name, extent)| (name.into(), vec![Range::from_zero(extent)]));
+        let buffers =
+            [("a", 4098), ("g", 4096)].map(|(name, extent)| (name.into(), vec![Range::from_zero(extent)]));
         let sizes = Sizes { buffers: buffers.into(), ..Sizes::default() };
         let options = Options { target: Target::generic(Isa::Avx512), strict_float: false };
         let space = Space::all(&pipeline, &sizes, &options, &Default::default()).unwrap().remove(0);
@@ -135,7 +142,8 @@ mod tests {
     }
 
     fn measured(nest: LoopNest, [g, f]: [f64; 2]) -> Measured {
-        let timings = Timings { seconds: vec![g + f], nest_seconds: [("g".into(), g), ("f".into(), f)].into() };
+        let timings =
+            Timings { seconds: vec![g + f], nest_seconds: [("g".into(), g), ("f".into(), f)].into() };
         Measured::new("", nest, &timings, 1.0).unwrap()
     }
 

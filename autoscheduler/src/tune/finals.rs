@@ -69,12 +69,11 @@ impl Finals<'_> {
             timed.or_else(|| trial_of(&lab.leaders(self.job), &proposal.text)?.measurement.best_seconds())
         };
         let allowed = fresh.iter().filter(|(text, _)| self.problem.allows(text));
-        let (winner, seconds) =
-            allowed.min_by(|a, b| a.1.total_cmp(&b.1)).cloned().with_context(|| {
-                let fault =
-                    lab.trials(self.job).iter().rev().find_map(|trial| trial.measurement.message.as_deref());
-                format!("no schedule passed its trial: {}", fault.unwrap_or("none was tried"))
-            })?;
+        let (winner, seconds) = allowed.min_by(|a, b| a.1.total_cmp(&b.1)).cloned().with_context(|| {
+            let fault =
+                lab.trials(self.job).iter().rev().find_map(|trial| trial.measurement.message.as_deref());
+            format!("no schedule passed its trial: {}", fault.unwrap_or("none was tried"))
+        })?;
         Ok(Standings {
             winner,
             seconds,

@@ -52,7 +52,9 @@ impl<'a> Proposer<'a> {
         let speed = usual.zip(leader_seconds).map_or(1.0, |(usual, now)| usual / now);
         for Trial { schedule, measurement, .. } in trials {
             let nest = self.problem.nest(schedule);
-            if let Some(measured) = nest.and_then(|nest| Measured::new(schedule, nest, &measurement.timings, speed)) {
+            if let Some(measured) =
+                nest.and_then(|nest| Measured::new(schedule, nest, &measurement.timings, speed))
+            {
                 self.breeder.add(measured);
             }
         }
@@ -97,8 +99,12 @@ impl<'a> Proposer<'a> {
         let parents = self.breeder.leaders().iter().take(PARENTS).cloned().collect_vec();
         for (rank, parent) in parents.iter().enumerate() {
             // The model is unsure of small differences, which is why they are measured.
-            let options =
-                SearchOptions { noise: 0.1, seed: self.rng.random(), count: NEIGHBOURS, ..SearchOptions::default() };
+            let options = SearchOptions {
+                noise: 0.1,
+                seed: self.rng.random(),
+                count: NEIGHBOURS,
+                ..SearchOptions::default()
+            };
             let count = if rank == 0 { self.batch() / 2 } else { self.batch() / 12 };
             let mutants = self.breeder.mutants(parent, neighbours(&parent.nest, model, &options), count);
             found.extend(self.problem.proposals("mutation", model, mutants));

@@ -160,7 +160,10 @@ struct Entry<'a> {
 
 impl Batch<'_> {
     fn pending(&self) -> Vec<usize> {
-        self.entries.iter().positions(|entry| entry.timings.seconds.is_empty() && entry.fault.is_none()).collect()
+        self.entries
+            .iter()
+            .positions(|entry| entry.timings.seconds.is_empty() && entry.fault.is_none())
+            .collect()
     }
 
     /// Says whether the worker can go on.
@@ -233,7 +236,8 @@ impl Entry<'_> {
         let usual = match self.timings.fastest() {
             Some(seconds) => seconds,
             None => {
-                run(Request::Check { schedule: schedule.clone() }, limit(RUN_SLACK, baseline.seconds))?.seconds[0]
+                run(Request::Check { schedule: schedule.clone() }, limit(RUN_SLACK, baseline.seconds))?
+                    .seconds[0]
             }
         };
         let limit = limit(RUN_SLACK + effort.budget, usual * effort.min_runs as f64);

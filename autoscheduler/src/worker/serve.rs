@@ -149,11 +149,17 @@ impl Bench {
 }
 
 /// The kernel for a schedule's text, and the seconds that it took to make. It runs at `sizes` alone.
-fn build(pipeline: &Pipeline, sizes: &Sizes, schedule: &str, options: &Options) -> Result<(Kernel, f64), Fault> {
+fn build(
+    pipeline: &Pipeline,
+    sizes: &Sizes,
+    schedule: &str,
+    options: &Options,
+) -> Result<(Kernel, f64), Fault> {
     let schedule = parse_schedule(schedule, pipeline).map_err(Fault::error)?;
     let start = Instant::now();
     let mut plan = schedule.apply_under(pipeline, options.strict_float).map_err(Fault::error)?;
     plan.confine_to(sizes);
-    let kernel = codegen::jit(&lower(&plan, options).map_err(Fault::error)?, options).map_err(Fault::error)?;
+    let kernel =
+        codegen::jit(&lower(&plan, options).map_err(Fault::error)?, options).map_err(Fault::error)?;
     Ok((kernel, start.elapsed().as_secs_f64()))
 }

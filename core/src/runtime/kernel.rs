@@ -145,7 +145,9 @@ impl Kernel {
     ) -> Result<Vec<(Name, Duration)>, RunError> {
         let (laps, mut start) = (Mutex::new(Vec::with_capacity(self.interface.nests.len())), Instant::now());
         self.call(arguments, outputs, Some(&laps))?;
-        let lap = |(nest, end): (u32, Instant)| (self.interface.nests[nest as usize], end - std::mem::replace(&mut start, end));
+        let lap = |(nest, end): (u32, Instant)| {
+            (self.interface.nests[nest as usize], end - std::mem::replace(&mut start, end))
+        };
         Ok(laps.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().map(lap).collect())
     }
 

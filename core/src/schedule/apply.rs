@@ -55,7 +55,9 @@ pub(super) struct History<'a>(FxHashMap<Name, Vec<(Position, usize, &'a Directiv
 impl History<'_> {
     /// Each directive with its Func and stage; those of one Func in order.
     pub fn iter(&self) -> impl Iterator<Item = (Name, usize, &Directive)> {
-        self.0.iter().flat_map(|(&func, given)| given.iter().map(move |&(_, stage, directive)| (func, stage, directive)))
+        self.0.iter().flat_map(|(&func, given)| {
+            given.iter().map(move |&(_, stage, directive)| (func, stage, directive))
+        })
     }
 
     /// The last directive for `func` that `test` accepts, given its stage; or else the last of all.

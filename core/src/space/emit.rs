@@ -117,7 +117,9 @@ impl Space {
             self.start.funcs[&info.func.name].stages[stage].dims.iter().map(|dim| dim.var).collect_vec();
         let vars = self.func_vars(nest, (func, stage), loops, &start);
         let tails = Tails::of(&self.graph, (func, stage), loops, placement.store != placement.compute);
-        let writer = Writer { stage: &info.stages[stage], loops, vars: &vars, start: &start };
+        let shifts =
+            (0..loops.list.len()).map(|position| nest.shifting_factor((func, stage), position)).collect();
+        let writer = Writer { stage: &info.stages[stage], loops, vars: &vars, shifts, start: &start };
         let branches = if info.stages[stage].is_empty || info.pin.stages[stage].is_kept() {
             vec![Vec::new()]
         } else if tails.is_conditional() {
@@ -229,6 +231,8 @@ struct Writer<'a> {
     loops: &'a Loops,
     /// One for each of `loops`.
     vars: &'a [FuncVar],
+    /// Likewise: the factor of a tile that shifts inwards.
+    shifts: Vec<Option<Expr>>,
     /// The order of the loops before any directive.
     start: &'a [Name],
 }
@@ -279,24 +283,22 @@ impl Writer<'_> {
             .filter(|&position| self.loops.list[position].var == var && !self.vars[position].outermost);
         let (block, tiles): (Vec<usize>, Vec<usize>) =
             inner.partition(|&position| self.loops.list[position].is_flat());
-        let mut split = |old: Name, inner: Name, factor: u32, tail: Tail| {
-            directives.push(Directive::Split {
-                old,
-                outer: old,
-                inner,
-                factor: Expr::index(factor.into()),
-                tail,
-            });
+        let mut split = |old: Name, inner: Name, factor: Expr, tail: Tail| {
+            directives.push(Directive::Split { old, outer: old, inner, factor, tail });
         };
+        let trips = |position: usize| Expr::index(self.vars[position].extent.into());
         if let Some((&last, within)) = block.split_last() {
             let whole = self.vars[last].var;
-            split(name, whole, self.loops.block(var), tail);
-            within.iter().for_each(|&position| {
-                split(whole, self.vars[position].var, self.vars[position].extent, Tail::Auto)
-            });
+            split(name, whole, Expr::index(self.loops.block(var).into()), tail);
+            within
+                .iter()
+                .for_each(|&position| split(whole, self.vars[position].var, trips(position), Tail::Auto));
         }
         for position in tiles {
-            split(name, self.vars[position].var, self.vars[position].extent, Tail::GuardWithIf);
+            match self.shifts[position].clone() {
+                Some(factor) => split(name, self.vars[position].var, factor, Tail::ShiftInwards),
+                None => split(name, self.vars[position].var, trips(position), Tail::GuardWithIf),
+            }
         }
     }
 

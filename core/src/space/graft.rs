@@ -14,8 +14,10 @@ impl LoopNest {
         let mut sets = (0..self.nodes().len()).collect_vec();
         for nest in [self, other] {
             for (func, node) in nest.nodes().iter().enumerate() {
-                let concerns_readers = layout(self, func) != layout(other, func) || node.placement().is_none();
-                let readers = node.readers.iter().map(|reader| reader.0).filter(|_| differs(func) && concerns_readers);
+                let concerns_readers =
+                    layout(self, func) != layout(other, func) || node.placement().is_none();
+                let readers =
+                    node.readers.iter().map(|reader| reader.0).filter(|_| differs(func) && concerns_readers);
                 for partner in readers.chain([nest.root_of(func)]) {
                     let [first, second] = [func, partner].map(|func| representative(&sets, func));
                     sets[first.max(second)] = first.min(second);
@@ -28,7 +30,8 @@ impl LoopNest {
 
     /// This nest with the decisions of `donor` for `funcs`.
     pub fn grafted(&self, donor: &LoopNest, funcs: &[usize]) -> LoopNest {
-        let choice = |func: usize| if funcs.contains(&func) { donor } else { self }.nodes()[func].choice.clone();
+        let choice =
+            |func: usize| if funcs.contains(&func) { donor } else { self }.nodes()[func].choice.clone();
         LoopNest::new(self.graph().clone()).followed_by((0..self.nodes().len()).map(choice))
     }
 }

@@ -93,7 +93,11 @@ impl Graph {
             let name = self.funcs[func].func.name;
             if given.contains_key(&name) || guests.contains_key(&name) {
                 let (given, guests) = (given.get(&name).cloned(), guests.get(&name).cloned());
-                let kept = Kept { plan: &plan.funcs[&name], given: given.unwrap_or_default(), guests: guests.unwrap_or_default() };
+                let kept = Kept {
+                    plan: &plan.funcs[&name],
+                    given: given.unwrap_or_default(),
+                    guests: guests.unwrap_or_default(),
+                };
                 self.funcs[func].pin = kept.pin(self, func, sizes);
             }
         }
@@ -159,7 +163,8 @@ struct Kept<'a> {
 impl Kept<'_> {
     fn pin(&self, graph: &Graph, func: usize, sizes: &Sizes) -> Pin {
         let info = &graph.funcs[func];
-        let stages = (0..info.stages.len()).map(|stage| self.stage(graph, (func, stage), sizes)).collect_vec();
+        let stages =
+            (0..info.stages.len()).map(|stage| self.stage(graph, (func, stage), sizes)).collect_vec();
         Pin {
             place: self.place(info, &stages),
             has_level: self.given.level,
@@ -178,7 +183,8 @@ impl Kept<'_> {
         let has_loops = stages.iter().any(StagePin::is_kept);
         // The user's tails may reach beyond a small tile.
         let may_overrun = (0..info.func.args.len()).all(|dim| info.may_overrun & bit(dim) != 0);
-        let shares_loops = self.guests.share_loops || self.plan.stages.iter().any(|stage| stage.compute_with.is_some());
+        let shares_loops =
+            self.guests.share_loops || self.plan.stages.iter().any(|stage| stage.compute_with.is_some());
         let stays_out = levels(self.plan).next().is_some()
             || (has_loops && !may_overrun)
             || dims().any(|dim| dim.kind == LoopKind::Parallel)
@@ -201,7 +207,11 @@ impl Kept<'_> {
         let named = variables.filter(|(_, variable)| names.contains(&variable.name));
         let named: Mask = named.fold(0, |mask, (var, _)| mask | bit(var));
         // Two named loops must also keep their order.
-        if !self.given.loops.contains(&stage) && is_untouched(plan) && !self.guests.share_loops && named.count_ones() < 2 {
+        if !self.given.loops.contains(&stage)
+            && is_untouched(plan)
+            && !self.guests.share_loops
+            && named.count_ones() < 2
+        {
             return StagePin::Open { named, is_serial: self.guests.span_loops };
         }
         let (loops, mut depths) = loops_of(graph, sizes, (func, stage), plan);
@@ -221,7 +231,8 @@ impl LoopNest {
     /// The outermost of the frames `demand` at which `func` may be computed. There is none if it
     /// must be in a loop of several stages, which a nest cannot express.
     pub(super) fn floor(&self, func: usize, demand: &[Frame]) -> Option<usize> {
-        let mut depths = self.graph().funcs[func].pin.within.iter().map(|&level| self.frame_of(level, demand));
+        let mut depths =
+            self.graph().funcs[func].pin.within.iter().map(|&level| self.frame_of(level, demand));
         depths.try_fold(0, |floor, depth| Some(floor.max(depth?)))
     }
 
@@ -229,7 +240,9 @@ impl LoopNest {
     pub(super) fn allowed_sites(&self, func: usize, demand: &[Frame], wanted: [usize; 2]) -> [usize; 2] {
         let (pin, floor) = (&self.graph().funcs[func].pin, self.floor(func, demand).unwrap_or(0));
         match pin.place {
-            Place::Outermost => [floor, self.frame_of(pin.store, demand).map_or(floor, |store| store.min(floor))],
+            Place::Outermost => {
+                [floor, self.frame_of(pin.store, demand).map_or(floor, |store| store.min(floor))]
+            }
             _ if wanted[0] < floor => [floor; 2],
             _ => wanted,
         }
@@ -239,7 +252,9 @@ impl LoopNest {
         let Level::At { var: name, .. } = level else { return (level == Level::Root).then_some(0) };
         let host = self.graph().host(level)?;
         demand.iter().position(|frame| match frame.site {
-            Site::Loop { func, stage, depth } if func == host => self.depth_of((func, stage), name) == Some(depth),
+            Site::Loop { func, stage, depth } if func == host => {
+                self.depth_of((func, stage), name) == Some(depth)
+            }
             _ => false,
         })
     }
@@ -255,9 +270,10 @@ impl LoopNest {
             StagePin::Open { .. } if name == OUTERMOST => {
                 Some(list.iter().filter(|each| each.kind == LoopKind::Parallel).count().saturating_sub(1))
             }
-            StagePin::Open { .. } => {
-                list.iter().rev().position(|each| info.stages[stage].vars[each.var].is_some_and(|var| var.name == name))
-            }
+            StagePin::Open { .. } => list
+                .iter()
+                .rev()
+                .position(|each| info.stages[stage].vars[each.var].is_some_and(|var| var.name == name)),
         }
     }
 }
@@ -277,7 +293,8 @@ impl Pin {
                     // Fusing would take the name of an outer parallel loop.
                     let inside = loops.list.iter().position(|each| named & bit(each.var) != 0);
                     let serial = if is_serial { loops.list.len() } else { inside.unwrap_or(0) };
-                    for each in loops.list[..serial].iter_mut().filter(|each| each.kind == LoopKind::Parallel) {
+                    for each in loops.list[..serial].iter_mut().filter(|each| each.kind == LoopKind::Parallel)
+                    {
                         each.kind = LoopKind::Serial;
                     }
                 }

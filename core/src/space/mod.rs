@@ -79,8 +79,20 @@ impl Space {
             }
             Ok(Space { pipeline: pipeline.clone(), opening, wrappers, start, graph })
         };
-        let factorings = rewrites::factorings(&base.pipeline, &unfactored.1, &mentioned, options.strict_float);
+        let factorings =
+            rewrites::factorings(&base.pipeline, &unfactored.1, &mentioned, options.strict_float);
         factorings.into_iter().map(space).collect()
+    }
+
+    /// The space of the pipeline's own Funcs alone.
+    pub fn without_rewrites(
+        pipeline: &Pipeline,
+        sizes: &Sizes,
+        options: &Options,
+    ) -> Result<Space, SpaceError> {
+        let (start, graph) =
+            (Schedule::default().apply(pipeline)?, Arc::new(Graph::new(pipeline, sizes, options)?));
+        Ok(Space { pipeline: pipeline.clone(), opening: Vec::new(), wrappers: Vec::new(), start, graph })
     }
 
     /// The nest in which nothing is decided.

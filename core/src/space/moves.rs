@@ -107,7 +107,8 @@ impl LoopNest {
 
     /// Whether the directives that are kept leave `func` a place other than inline.
     pub(super) fn may_be_stored(&self, func: usize, demand: &[Frame]) -> bool {
-        !matches!(self.graph().funcs[func].pin.place, Place::Inline { .. }) && self.floor(func, demand).is_some()
+        !matches!(self.graph().funcs[func].pin.place, Place::Inline { .. })
+            && self.floor(func, demand).is_some()
     }
 
     /// Whether a pure Func is read once per point and in order, so that storing it cannot pay.

@@ -71,14 +71,21 @@ impl LoopNest {
                 starts.extend(prefix.placed(&demand, 0..demand.len()));
             }
         }
-        starts.into_iter().map(|nest| nest.followed_by(self.choices(func + 1))).collect()
+        starts.into_iter().map(|nest| nest.completed_like(self)).collect()
     }
 
     fn choices(&self, first: usize) -> impl Iterator<Item = Choice> {
         self.nodes()[first..].iter().map(|node| node.choice.clone())
     }
 
-    fn prefix(&self, length: usize) -> LoopNest {
+    /// This nest with its other Funcs decided as nearly as is legal like those of `model`.
+    pub fn completed_like(self, model: &LoopNest) -> LoopNest {
+        let first = self.nodes().len();
+        self.followed_by(model.choices(first))
+    }
+
+    /// This nest as it was with only its first Funcs decided.
+    pub fn prefix(&self, length: usize) -> LoopNest {
         LoopNest::new(self.graph().clone()).followed_by(self.choices(0).take(length))
     }
 
@@ -301,8 +308,7 @@ impl Editor<'_> {
         let whole = self.each().filter(|(_, each)| each.factor.is_none() && !each.is_flat());
         whole.flat_map(move |(position, each)| {
             let trips = each.trips(self.extent(each.var));
-            let stays_inside =
-                |(_, outer): &(usize, Loop)| !self.commute(each.var, outer.var);
+            let stays_inside = |(_, outer): &(usize, Loop)| !self.commute(each.var, outer.var);
             let limit = self
                 .each()
                 .skip(position + 1)

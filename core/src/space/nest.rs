@@ -123,7 +123,9 @@ impl LoopNest {
 
     /// The Funcs that are computed at root, each of which heads an outermost loop nest.
     pub fn roots(&self) -> impl Iterator<Item = usize> {
-        self.nodes.iter().positions(|node| node.placement().is_some_and(|placement| placement.compute == Site::Root))
+        self.nodes
+            .iter()
+            .positions(|node| node.placement().is_some_and(|placement| placement.compute == Site::Root))
     }
 
     /// `root` and the Funcs that are computed in its loops.

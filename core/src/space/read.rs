@@ -35,9 +35,8 @@ impl Space {
         let plan =
             schedule.apply(&self.pipeline).ok().filter(|_| schedule.chains.starts_with(&self.opening))?;
         let is_same = |(name, func): (&Name, &Arc<Func>)| {
-            let domains = |func: &Func| {
-                func.stages.iter().map(|stage| stage.domain.clone()).collect::<Vec<_>>()
-            };
+            let domains =
+                |func: &Func| func.stages.iter().map(|stage| stage.domain.clone()).collect::<Vec<_>>();
             self.start
                 .pipeline
                 .funcs
@@ -58,7 +57,7 @@ impl Space {
 
 /// A Func of `graph` that `plan` lacks is inline.
 fn read(graph: Arc<Graph>, plan: &Plan, sizes: &Sizes) -> LoopNest {
-    let mut reader = Reader { graph: &graph, sizes, depths: FxHashMap::default() };
+    let mut reader = Reader { graph: &graph, plan, sizes, depths: FxHashMap::default() };
     let mut nest = LoopNest::new(graph.clone());
     for (func, info) in graph.funcs.iter().enumerate() {
         match plan.funcs.get(&info.func.name) {
@@ -77,6 +76,7 @@ fn read(graph: Arc<Graph>, plan: &Plan, sizes: &Sizes) -> LoopNest {
 
 struct Reader<'a> {
     graph: &'a Graph,
+    plan: &'a Plan,
     sizes: &'a Sizes,
     /// Of each named loop of each stage so far.
     depths: FxHashMap<(usize, usize, Name), usize>,
@@ -113,7 +113,17 @@ impl Reader<'_> {
     }
 
     fn loops(&mut self, func: usize, stage: usize, plan: &StagePlan) -> Loops {
-        let (loops, depths) = loops_of(self.graph, self.sizes, (func, stage), plan);
+        let (mut loops, depths) = loops_of(self.graph, self.sizes, (func, stage), plan);
+        // The moves know nothing of the shifts that are written for the sake of sliding windows.
+        for &(var, depth) in &depths {
+            let level = Level::At { func: self.graph.buffers[func].name, stage: None, var };
+            if let Some(each) =
+                loops.list.iter_mut().nth_back(depth).filter(|each| !each.guarded && !each.is_flat())
+            {
+                let slides = |guest: &FuncPlan| guest.compute == level && guest.store != level;
+                each.guarded = each.factor.is_some() && self.plan.funcs.values().any(slides);
+            }
+        }
         self.depths.extend(depths.into_iter().map(|(var, depth)| ((func, stage, var), depth)));
         loops
     }
@@ -140,21 +150,27 @@ pub(super) fn loops_of(
     let mut starts = Vec::new();
     for dim in &plan.dims {
         starts.push((dim.var, loops.list.len()));
-        loops.list.extend(parts.remove(&dim.var).into_iter().flatten().map(|part| Loop { kind: dim.kind, ..part }));
+        loops
+            .list
+            .extend(parts.remove(&dim.var).into_iter().flatten().map(|part| Loop { kind: dim.kind, ..part }));
     }
-    let depths = starts.into_iter().map(|(var, start)| (var, loops.list.len().saturating_sub(start + 1))).collect();
+    let depths =
+        starts.into_iter().map(|(var, start)| (var, loops.list.len().saturating_sub(start + 1))).collect();
     (loops, depths)
 }
 
 /// What each named loop consists of, innermost first: one part, unless it is fused.
 fn parts(stage: &Stage, ranges: &[Span], plan: &StagePlan, sizes: &Sizes) -> FxHashMap<Name, Vec<Loop>> {
-    let whole = |(var, variable): (usize, &super::Variable)| (variable.name, vec![Loop::new(var, None, LoopKind::Serial)]);
+    let whole = |(var, variable): (usize, &super::Variable)| {
+        (variable.name, vec![Loop::new(var, None, LoopKind::Serial)])
+    };
     let mut parts: FxHashMap<Name, Vec<Loop>> = stage.variables().map(whole).collect();
     for record in &plan.splits {
         let mut take = |name: &Name| parts.remove(name).unwrap_or_default();
         let made = match record {
             Split::Split { old, outer, inner, factor, tail, .. } => {
-                let factor = sizes.evaluate(factor).map_or(1, |value| value.to_i128().clamp(1, 1 << 30) as u32);
+                let factor =
+                    sizes.evaluate(factor).map_or(1, |value| value.to_i128().clamp(1, 1 << 30) as u32);
                 let [inside, outside] = split(take(old), factor, *tail, ranges);
                 vec![(*inner, inside), (*outer, outside)]
             }

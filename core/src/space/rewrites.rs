@@ -22,7 +22,12 @@ const LEAST_SHARE: f64 = 0.02;
 const PANEL_DEPTH: u32 = 256;
 
 /// The sets of `rfactor`s to try, the empty one first. Set `n` has each reduction's `n`th way.
-pub fn factorings(pipeline: &Pipeline, graph: &Graph, mentioned: &FxHashSet<Name>, strict_float: bool) -> Vec<Vec<Chain>> {
+pub fn factorings(
+    pipeline: &Pipeline,
+    graph: &Graph,
+    mentioned: &FxHashSet<Name>,
+    strict_float: bool,
+) -> Vec<Vec<Chain>> {
     let work = |func: usize, stage: &Stage| points(&stage.ranges(&graph.buffers[func].region));
     let stages = || {
         graph.funcs.iter().enumerate().flat_map(|(func, info)| (0..info.stages.len()).map(move |s| (func, s)))

@@ -5,12 +5,15 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::choice::Loops;
+use super::choice::{Loops, Site};
 use super::graph::Graph;
-use super::nest::StageId;
+use super::nest::{LoopNest, StageId};
 use super::region::bit;
 use crate::ir::{Expr, Field, LoopKind, Name};
 use crate::schedule::Tail;
+
+/// Under a guard, Halide slides the first two of a chain of windows and recomputes the others.
+const MOST_GUARDED_WINDOWS: usize = 2;
 
 /// A test of one dimension of an output.
 #[derive(Clone, Copy)]
@@ -93,5 +96,28 @@ impl Tails {
                 Condition::MultipleOf(size) => (extent % size).equals(0),
             }
         }))
+    }
+}
+
+impl LoopNest {
+    /// The factor with which the loop at `position` of a stage can shift inwards, if so many windows
+    /// slide along it that it should. Its tiles are made even, so that they hardly overlap.
+    pub(super) fn shifting_factor(&self, (func, stage): StageId, position: usize) -> Option<Expr> {
+        let (info, buffer) = (&self.graph().funcs[func], &self.graph().buffers[func]);
+        let placement =
+            self.nodes()[func].placement().filter(|own| own.compute == Site::Root && stage == 0)?;
+        let list = &placement.stages[stage].list;
+        let (each, site) = (list[position], Site::Loop { func, stage, depth: list.len() - 1 - position });
+        let guests = self.nodes()[func..].iter().filter_map(|node| node.placement());
+        let windows = guests.filter(|guest| guest.compute == site && guest.store != site).count();
+        if windows <= MOST_GUARDED_WINDOWS || list.iter().filter(|other| other.var == each.var).count() != 2 {
+            return None;
+        }
+        let extent = buffer.region[each.var].extent();
+        let even = Expr::index(extent.div_ceil(extent.div_ceil(each.factor?)).into());
+        match info.is_output {
+            true => Some(Expr::field(buffer.name, Field::Extent, each.var).min(even).max(1)),
+            false => (info.may_overrun & bit(each.var) != 0).then_some(even),
+        }
     }
 }

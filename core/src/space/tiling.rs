@@ -265,7 +265,7 @@ impl Tiler<'_> {
         (self.blocks(tiling, along) > 1).then_some(panels)
     }
 
-    /// `tiling` with the tiles and the strips in which a producer might be computed.
+    /// `tiling` with the tiles, the strips and the columns in which a producer might be computed.
     pub fn tile_sizes(&self, tiling: &Tiling) -> Vec<Tiling> {
         let along = tiling.vector.map(|vector| vector.0).filter(|&var| var < self.dims());
         let is_long = |var: &usize| Some(*var) != along && self.extent(*var) > SHORT;
@@ -280,7 +280,7 @@ impl Tiler<'_> {
         };
         let (widths, heights) = match long.len() {
             2 => (sizes(along, &[WHOLE, 128]), sizes(Some(long[0]), &[WHOLE, 32])),
-            _ => (sizes(along, &[WHOLE, 512, 128]), sizes(long.first().copied(), &[128, 32, 8])),
+            _ => (sizes(along, &[WHOLE, 512, 128]), sizes(long.first().copied(), &[WHOLE, 128, 32, 8])),
         };
         let depths = sizes(long.get(1).copied(), &[32, 8, 1]);
         let mut all = Vec::new();

@@ -96,7 +96,8 @@ impl View<'_> {
         }
         counts.code_size = copies * self.body.size * self.vectors(self.widest_bytes());
         counts.widest_bytes = self.widest_bytes() as f64;
-        counts.narrowest_bytes = self.body.reads.iter().map(|read| read.bytes).fold(store.bytes, usize::min) as f64;
+        counts.narrowest_bytes =
+            self.body.reads.iter().map(|read| read.bytes).fold(store.bytes, usize::min) as f64;
         counts.live_vectors = self.live_vectors();
         counts.streams = self.streams(copies);
         counts.stalls = self.stalls(&counts);

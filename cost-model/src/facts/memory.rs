@@ -79,7 +79,8 @@ impl View<'_> {
             let sharers = self.body.reads.iter().filter(|other| other.buffer == read.buffer).count() as f64;
             let whole = self.graph.buffers[read.buffer].total_bytes();
             let bytes = self.touched(read, &self.frames[0]).bytes.min(whole / sharers);
-            let live = self.graph.external_bytes + if self.is_scratch(read.buffer) { 2.0 * whole } else { 0.0 };
+            let live =
+                self.graph.external_bytes + if self.is_scratch(read.buffer) { 2.0 * whole } else { 0.0 };
             add(&mut traffic.read, self.machine.caches.map(|cache| bytes * miss(live, cache)));
             traffic.imported += bytes;
         }

@@ -294,7 +294,8 @@ impl View<'_> {
             reduces_innermost: innermost.is_some_and(|var| !self.stage.is_pure(var)),
             follows_rows: innermost.is_some() && innermost == along,
             accumulates_in_registers: index > 0 && self.accumulates_in_registers(),
-            blocks_per_row: along.map_or(1.0, |var| f64::from(self.extent(var)) / f64::from(self.loops.block(var))),
+            blocks_per_row: along
+                .map_or(1.0, |var| f64::from(self.extent(var)) / f64::from(self.loops.block(var))),
             external_bytes: self.graph.external_bytes,
             points: self.whole().count * points(&self.whole().region),
             points_needed: points(&self.frames[0].region),

@@ -12,7 +12,10 @@ fn check_keeps(pipeline: &Pipeline, kept: &Schedule, schedule: &Schedule) -> Pla
     for (func, given) in given.iter().filter(|(func, _)| before.funcs.contains_key(*func)) {
         let (before, after) = (&before.funcs[func], &after.funcs[func]);
         assert!(!given.level || (before.compute, before.store) == (after.compute, after.store), "{case}");
-        assert!(!given.storage || (&before.storage, &before.bounds) == (&after.storage, &after.bounds), "{case}");
+        assert!(
+            !given.storage || (&before.storage, &before.bounds) == (&after.storage, &after.bounds),
+            "{case}"
+        );
         assert!(given.loops.iter().all(|&stage| before.stages[stage] == after.stages[stage]), "{case}");
     }
     after
@@ -29,8 +32,16 @@ fn kept_directives_stay_and_the_rest_is_scheduled() {
         (0, "gray.compute_inline() rows.compute_inline()", "vectorize"),
         (0, "rows.vectorize(x, 8, guard)", "compute_at"),
         (0, "rows.reorder_storage(y, x)", "vectorize"),
-        (0, "out.tile(x, y, xo, yo, p, q, 128, 32, guard).reorder(p, c, q, xo, yo).fuse(xo, yo, t).parallel(t)", "compute_at(out, "),
-        (0, "out.split(y, yo, q, 32, guard) out.specialize(out.x.extent > 99).reorder(yo, x) gray.compute_at(out, c)", "vectorize"),
+        (
+            0,
+            "out.tile(x, y, xo, yo, p, q, 128, 32, guard).reorder(p, c, q, xo, yo).fuse(xo, yo, t).parallel(t)",
+            "compute_at(out, ",
+        ),
+        (
+            0,
+            "out.split(y, yo, q, 32, guard) out.specialize(out.x.extent > 99).reorder(yo, x) gray.compute_at(out, c)",
+            "vectorize",
+        ),
         (0, "gray.in(rows_sum as copy).compute_at(rows, y)", "vectorize"),
         (2, "even.compute_root() odd.compute_root().compute_with(even, y)", "parallel"),
         (5, "counts.update(0).split(y, band, row, 64).rfactor(band, t as bands)", "parallel(t"),
@@ -48,7 +59,8 @@ fn kept_directives_stay_and_the_rest_is_scheduled() {
 #[test]
 fn a_func_between_a_kept_level_and_its_owner_goes_inside() {
     let pipeline = parse(PIPELINES[0].1);
-    let kept = lang::parse_schedule("gray.compute_at(out, y) rows.vectorize(x, 4, guard)", &pipeline).unwrap();
+    let kept =
+        lang::parse_schedule("gray.compute_at(out, y) rows.vectorize(x, 4, guard)", &pipeline).unwrap();
     let found = keeping(&pipeline, &kept.schedule).search(&Analytic, &quick()).unwrap();
     let plan = check_keeps(&pipeline, &kept.schedule, &found[0].schedule);
     assert!(matches!(plan.funcs[&"rows".into() as &loopwright_core::ir::Name].compute, Level::At { .. }));

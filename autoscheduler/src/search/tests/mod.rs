@@ -116,7 +116,11 @@ fn quick() -> SearchOptions {
 /// What the search finds, some of its neighbours, and random schedules.
 fn proposals(explorer: &Explorer, random: usize) -> Vec<Schedule> {
     let best = explorer.search(&Analytic, &quick()).unwrap().remove(0).schedule;
-    let near = neighbours(&explorer.recover(&best).unwrap(), &Analytic, &SearchOptions { noise: 1.0, count: 2, ..quick() });
+    let near = neighbours(
+        &explorer.recover(&best).unwrap(),
+        &Analytic,
+        &SearchOptions { noise: 1.0, count: 2, ..quick() },
+    );
     let near = near.iter().map(|nest| explorer.candidate(nest, &Analytic).unwrap().schedule);
     let mut rng = ChaCha8Rng::seed_from_u64(1);
     [best].into_iter().chain(near).chain((0..random).map(|_| explorer.random(&mut rng))).collect()
@@ -136,7 +140,9 @@ fn check_at_awkward_sizes(name: &str, pipeline: &Pipeline, schedules: &[Schedule
         for (sizes, arguments, expected) in &cases {
             let mut actual = output_buffers(pipeline, sizes).unwrap();
             let outcome = kernel.run(arguments, &mut actual).map_err(|error| error.to_string());
-            let outcome = outcome.and_then(|()| compare(pipeline, false, expected, &actual).map_err(|error| error.to_string()));
+            let outcome = outcome.and_then(|()| {
+                compare(pipeline, false, expected, &actual).map_err(|error| error.to_string())
+            });
             assert_eq!(outcome, Ok(()), "{name} at {:?}\n{schedule}", sizes.buffers[0]);
         }
     });
@@ -167,9 +173,11 @@ fn the_text_of_a_nest_is_legal_and_has_the_same_facts() {
                     .schedule;
                 let read = LoopNest::of(&pipeline, &sizes, &options(), &schedule)
                     .unwrap_or_else(|error| panic!("{error}\n{text}"));
-                let ratio = Analytic.nest_seconds(&read) / Analytic.nest_seconds(&nest);
+                let recovered = space.recover(&schedule, &sizes).unwrap_or_else(|| panic!("{name}\n{text}"));
+                // Tiles that shift for the sake of sliding windows are made even on the way.
+                let written = if text.contains("store_at") { &recovered } else { &nest };
+                let ratio = Analytic.nest_seconds(&read) / Analytic.nest_seconds(written);
                 assert!((ratio - 1.0).abs() < 1e-9, "{name}: {ratio}\n{text}");
-                assert!(space.recover(&schedule, &sizes).is_some(), "{name}\n{text}");
                 let func = rng.random_range(0..nest.nodes().len());
                 nest = refine::neighbours(&nest, func, true).choose(&mut rng).cloned().unwrap_or(nest);
             }
@@ -213,13 +221,7 @@ fn a_product_gets_accumulators_in_registers() {
     );
     let explorer = explorer(&pipeline);
     let schedule = explorer.search(&Analytic, &SearchOptions::default()).unwrap().remove(0).schedule;
-    let nest = LoopNest::of(
-        &pipeline,
-        &explorer.sizes,
-        &options(),
-        &schedule,
-    )
-    .unwrap();
+    let nest = LoopNest::of(&pipeline, &explorer.sizes, &options(), &schedule).unwrap();
     let stages = StageFacts::of_nest(&nest);
     let main = stages.iter().max_by(|a, b| a.points.total_cmp(&b.points)).unwrap();
     assert!(
@@ -234,7 +236,8 @@ fn strict_floats_are_never_regrouped() {
     let pipeline = parse("input a: f32[x, y] output total() = sum(x in a.x, y in a.y, a(x, y))");
     let is_strict = |strict_float| {
         let options = Options { strict_float, ..options() };
-        let explorer = Explorer::new(&pipeline, &sizes(&pipeline, [1024, 768]), &options, &Schedule::default());
+        let explorer =
+            Explorer::new(&pipeline, &sizes(&pipeline, [1024, 768]), &options, &Schedule::default());
         let found = explorer.unwrap().search(&Analytic, &quick()).unwrap();
         found[0].schedule.apply_under(&pipeline, true).is_ok()
     };
@@ -271,4 +274,26 @@ fn grafting_every_difference_turns_one_nest_into_the_other() {
         }
     }
     assert!(most > 1);
+}
+
+#[test]
+fn a_chain_of_windows_slides_along_even_tiles_that_have_no_guard() {
+    struct Windows;
+    impl Cost for Windows {
+        fn stage_seconds(&self, stages: &[StageFacts]) -> Vec<f64> {
+            let seconds = Analytic.stage_seconds(stages).into_iter().zip(stages);
+            seconds.map(|(seconds, stage)| seconds * if stage.slides { 0.1 } else { stage.copies }).collect()
+        }
+    }
+    let pipeline = parse(
+        "input a: u16[x, y]
+        f[0] = repeat_edge(a)
+        for s in 1..5 { f[s](x, y) = f[s - 1](x - 1, y - 1) * 3 + f[s - 1](x + 1, y + 1) / 5 }
+        output out(x, y) like a = f[4](x, y - 1) + f[4](x, y + 1)",
+    );
+    let explorer = explorer(&pipeline);
+    let schedule = explorer.search(&Windows, &quick()).unwrap().remove(0).schedule;
+    assert!(schedule.to_string().contains("1), shift_inwards)"), "{schedule}");
+    assert!(explorer.recover(&schedule).is_some(), "{schedule}");
+    check_at_awkward_sizes("chain", &pipeline, &[schedule]);
 }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use crate::lab::{Counts, Lab};
 use crate::log::Measurement;
-use crate::measure::{Deadline, Turn};
+use crate::measure::{Deadline, Deadlines, Turn};
 use crate::problem::{Problem, Proposal};
 use crate::search::{SearchOptions, neighbours};
 use crate::worker::Unusable;
@@ -30,7 +30,7 @@ pub struct Collector<'a> {
     /// The trials that each pipeline should have, with those that the log holds already.
     pub trials_each: usize,
     pub deadline: Deadline,
-    /// The time that one pipeline may take.
+    /// After this long on one pipeline, no more of its trials are started.
     pub budget_each: Duration,
     pub counts: Counts,
 }
@@ -38,7 +38,8 @@ pub struct Collector<'a> {
 impl Collector<'_> {
     /// Brings one pipeline up to its number of trials, or as near as its schedules and the time allow.
     pub fn collect(&mut self, problem: &Problem) -> Result<()> {
-        let (job, deadline) = (problem.job(None, self.seed), self.deadline.at_most(self.budget_each));
+        let (job, to_finish) = (problem.job(None, self.seed), self.deadline);
+        let to_start = to_finish.or_sooner(Deadline::after(self.budget_each));
         let (plain, done) = (problem.plain(self.model), self.lab.trials(&job));
         let has_no_reference = done
             .iter()
@@ -48,13 +49,15 @@ impl Collector<'_> {
             return Ok(());
         }
         let mut proposals =
-            self.lab.untried(&job, self.propose(problem, &plain, wanted, done.len(), deadline)?);
+            self.lab.untried(&job, self.propose(problem, &plain, wanted, done.len(), to_start)?);
         proposals.truncate(wanted);
         if proposals.is_empty() {
             return Ok(());
         }
         let loaded = self.lab.runner.load(job.clone(), INTERPRET_WITHIN);
-        let trials = match loaded.and_then(|_| self.lab.try_out(&job, &proposals, deadline)) {
+        let trials = match loaded
+            .and_then(|_| self.lab.try_out(&job, &proposals, Deadlines { to_start, to_finish }))
+        {
             Ok(trials) => trials,
             Err(error) => {
                 let Unusable { outcome, message } = error.downcast()?;

@@ -1,5 +1,6 @@
 //! Turns proposed schedules into logged trials. Tuning and collecting both work through this.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -9,15 +10,15 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use crate::log::{Log, Measurement, Outcome, Trial};
-use crate::measure::{Deadline, Effort};
+use crate::measure::{Deadlines, Effort};
 use crate::problem::Proposal;
 use crate::worker::{Job, Runner};
 
 /// Each schedule in a batch is timed in this many turns,
-const ROUNDS: usize = 2;
-/// each of which takes this long, unless two runs take longer.
-const TURN: Duration = Duration::from_millis(8);
-const RUNS_PER_TURN: (usize, usize) = (2, 20);
+const TURNS: RangeInclusive<usize> = 1..=6;
+/// each of which takes this long, unless one run takes longer.
+const TURN: Duration = Duration::from_millis(4);
+const RUNS_PER_TURN: (usize, usize) = (1, 12);
 
 /// A worker and a log.
 pub struct Lab {
@@ -62,9 +63,9 @@ impl Lab {
         untried.unique_by(|proposal| proposal.text.clone()).collect()
     }
 
-    /// Tries as many `proposals` as it can by `deadline`, on the job that the runner has loaded.
-    pub fn try_out(&mut self, job: &Job, proposals: &[Proposal], deadline: Deadline) -> Result<Vec<Trial>> {
-        Ok(self.try_beside(job, None, proposals, deadline)?.0)
+    /// Tries as many `proposals` as there is time for, on the job that the runner has loaded.
+    pub fn try_out(&mut self, job: &Job, proposals: &[Proposal], deadlines: Deadlines) -> Result<Vec<Trial>> {
+        Ok(self.try_beside(job, None, proposals, deadlines)?.0)
     }
 
     /// As [`Lab::try_out`], in turns with a schedule that has had its trial. Its new time is not logged.
@@ -73,14 +74,14 @@ impl Lab {
         job: &Job,
         yardstick: Option<&str>,
         proposals: &[Proposal],
-        deadline: Deadline,
+        deadlines: Deadlines,
     ) -> Result<(Vec<Trial>, Option<f64>)> {
         let (min_runs, max_runs) = RUNS_PER_TURN;
         let to_beat = Some(self.best_seconds(job).unwrap_or(f64::MAX));
         let effort = Effort { budget: TURN, min_runs, max_runs, to_beat };
         let schedules = yardstick.into_iter().chain(proposals.iter().map(|proposal| proposal.text.as_str()));
         let schedules = schedules.map(String::from).collect_vec();
-        let mut measurements = self.runner.measure(&schedules, effort, ROUNDS, deadline)?.into_iter();
+        let mut measurements = self.runner.measure(&schedules, effort, TURNS, deadlines)?.into_iter();
         let seconds = yardstick.and_then(|_| measurements.next()??.best_seconds());
         let results = proposals.iter().zip(measurements).filter_map(|(proposal, it)| Some((proposal, it?)));
         Ok((self.record(job, results)?, seconds))

@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 /// A run this many times slower than the one to beat is repeated for only half as long.
 const FAR_BEHIND: f64 = 2.0;
 
+/// Two turns agree if they are this close; or for a schedule that is far behind, this close.
+const AGREEMENT: [f64; 2] = [1.025, 1.06];
+
 /// How long to go on timing.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Effort {
@@ -29,7 +32,15 @@ impl Effort {
         Effort { budget, min_runs: 3, max_runs: 10_000, to_beat: None }
     }
 
-    pub fn is_far_behind(&self, seconds: f64) -> bool {
+    /// Whether another of the times of `turns` is near the fastest. A virtual machine can lose a
+    /// core for milliseconds, which spoils a whole turn, but seldom two in the same way.
+    pub fn is_confirmed(&self, turns: &[f64]) -> bool {
+        let Some(best) = fastest(turns) else { return false };
+        let near = best * AGREEMENT[usize::from(self.is_far_behind(best))];
+        turns.iter().filter(|&&seconds| seconds <= near).count() > 1
+    }
+
+    fn is_far_behind(&self, seconds: f64) -> bool {
         self.to_beat.is_some_and(|rival| seconds > FAR_BEHIND * rival)
     }
 }
@@ -128,9 +139,12 @@ impl Deadline {
         self.left().map_or(self, |left| Deadline::after(left.saturating_sub(duration)))
     }
 
-    /// This deadline, or `duration` from now if that is sooner.
-    pub fn at_most(self, duration: Duration) -> Deadline {
-        Deadline::after(self.left().map_or(duration, |left| left.min(duration)))
+    pub fn halfway(self) -> Deadline {
+        self.earlier_by(self.left().unwrap_or_default() / 2)
+    }
+
+    pub fn or_sooner(self, other: Deadline) -> Deadline {
+        Deadline(self.0.into_iter().chain(other.0).min())
     }
 
     /// None if there is no end to it.
@@ -140,6 +154,20 @@ impl Deadline {
 
     pub fn has_passed(self) -> bool {
         self.left() == Some(Duration::ZERO)
+    }
+}
+
+/// How long a batch of trials may go on.
+#[derive(Clone, Copy, Debug)]
+pub struct Deadlines {
+    /// For starting a trial.
+    pub to_start: Deadline,
+    pub to_finish: Deadline,
+}
+
+impl From<Deadline> for Deadlines {
+    fn from(deadline: Deadline) -> Deadlines {
+        Deadlines { to_start: deadline, to_finish: deadline }
     }
 }
 
@@ -181,6 +209,13 @@ mod tests {
     #[test]
     fn runs_fill_the_budget_between_the_least_and_the_most() {
         assert_eq!([runs(0.125, None), runs(5.0, None), runs(0.001, None)], [8, 3, 50]);
+    }
+
+    #[test]
+    fn only_a_second_turn_near_the_fastest_confirms_it() {
+        let effort = Effort { to_beat: Some(1.0), ..Effort::within(Duration::ZERO) };
+        let turns: [&[f64]; 5] = [&[1.0], &[3.0, 3.0, 1.0], &[1.0, 1.05], &[1.02, 3.0, 1.0], &[3.0, 3.15]];
+        assert_eq!(turns.map(|turns| effort.is_confirmed(turns)), [false, false, false, true, true]);
     }
 
     #[test]

@@ -38,7 +38,7 @@ pub struct Collect {
     #[arg(long, value_name = "TIME", value_parser = duration)]
     budget: Option<Duration>,
 
-    /// Leave a pipeline after this long, whatever trials it has had [default: no limit]
+    /// Start no more trials of a pipeline after this long [default: no limit]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     budget_each: Option<Duration>,
 

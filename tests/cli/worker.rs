@@ -37,7 +37,7 @@ fn measure(executable: &Path, schedules: &[&str]) -> Vec<Measurement> {
     );
     let schedules: Vec<_> = schedules.iter().map(|rest| format!("total.compute_root()\n{rest}")).collect();
     let measurements =
-        runner.measure(&schedules, Effort::within(Duration::ZERO), 2, Deadline::NEVER).unwrap();
+        runner.measure(&schedules, Effort::within(Duration::ZERO), 2..=2, Deadline::NEVER.into()).unwrap();
     measurements.into_iter().map(Option::unwrap).collect()
 }
 

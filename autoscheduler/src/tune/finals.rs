@@ -51,7 +51,12 @@ impl Finals<'_> {
         let schedules = self.finalists(lab).iter().map(|trial| trial.schedule.clone()).collect_vec();
         let to_beat = Some(f64::MAX);
         let effort = Effort { budget: self.turn(), min_runs: 1, max_runs: 1000, to_beat };
-        let measurements = lab.runner.measure(&schedules, effort, ROUNDS as usize, Deadline::NEVER)?;
+        let measurements = lab.runner.measure(
+            &schedules,
+            effort,
+            ROUNDS as usize..=ROUNDS as usize,
+            Deadline::NEVER.into(),
+        )?;
         let (mut fresh, mut failed) = (Vec::new(), Vec::new());
         for (text, measurement) in
             schedules.into_iter().zip(measurements).filter_map(|(text, it)| Some((text, it?)))

@@ -74,8 +74,9 @@ pub fn tune(
     // However short the budget, these two are tried, so that there is a checked answer.
     let mut counts = Counts::default();
     let mut started = Instant::now();
-    let mut trials = lab.try_out(job, &lab.untried(job, [first.clone(), plain.clone()]), Deadline::NEVER)?;
-    trials.extend(lab.try_out(job, &lab.untried(job, favourites), finals.start(lab, end))?);
+    let mut trials =
+        lab.try_out(job, &lab.untried(job, [first.clone(), plain.clone()]), Deadline::NEVER.into())?;
+    trials.extend(lab.try_out(job, &lab.untried(job, favourites), finals.start(lab, end).into())?);
     let (mut fruitless, mut leader_seconds) = (0, None);
     loop {
         counts.add(&trials);
@@ -96,7 +97,7 @@ pub fn tune(
             proposer.next_batch(learner.model(), lab, thinking)?
         };
         started = Instant::now();
-        (trials, leader_seconds) = lab.try_beside(job, proposer.leader(), &proposals, stop)?;
+        (trials, leader_seconds) = lab.try_beside(job, proposer.leader(), &proposals, stop.into())?;
     }
 
     let result = finals.run(lab)?;

@@ -24,6 +24,8 @@ const PARENTS: usize = 3;
 const NOISES: [f64; 4] = [0.0, 0.15, 0.3, 0.6];
 /// How many of a leader's neighbours are asked for, so that some are left once the best were tried.
 const NEIGHBOURS: usize = 192;
+/// A leader whose time has moved by more than this factor was more likely disturbed on its own.
+const MOST_DRIFT: f64 = 1.2;
 
 pub(super) struct Proposer<'a> {
     problem: &'a Problem,
@@ -49,7 +51,9 @@ impl<'a> Proposer<'a> {
     /// Takes in one batch, beside which the [leader](Proposer::leader) may have taken `leader_seconds`.
     pub fn observe(&mut self, trials: &[Trial], leader_seconds: Option<f64>) {
         let usual = self.breeder.leaders().first().map(|leader| leader.seconds);
-        let speed = usual.zip(leader_seconds).map_or(1.0, |(usual, now)| usual / now);
+        let speed = usual
+            .zip(leader_seconds)
+            .map_or(1.0, |(usual, now)| (usual / now).clamp(1.0 / MOST_DRIFT, MOST_DRIFT));
         for Trial { schedule, measurement, .. } in trials {
             let nest = self.problem.nest(schedule);
             if let Some(measured) =

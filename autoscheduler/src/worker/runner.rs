@@ -1,5 +1,6 @@
 //! The parent's side: turns schedules into measurements, whatever becomes of the worker.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,12 +11,14 @@ use loopwright_core::runtime::Buffer;
 use super::process::Process;
 use super::protocol::{Baseline, Fault, Load, Reply, Request};
 use crate::log::{Machine, Measurement, Outcome, Workload};
-use crate::measure::{Deadline, Effort, Timings, Turn};
+use crate::measure::{Deadlines, Effort, Timings, Turn};
 
 /// Compiling or running times out at this multiple of the plain schedule's time, plus the slack.
 const PATIENCE: f64 = 10.0;
 const COMPILE_SLACK: Duration = Duration::from_secs(5);
 const RUN_SLACK: Duration = Duration::from_secs(2);
+/// A shorter run is slowed by cold caches for several repeats, so its checked run confirms nothing.
+const LONG_RUN_SECONDS: f64 = 0.02;
 /// The plain schedule has nothing to be compared with.
 const LOAD_LIMIT: Duration = Duration::from_secs(600);
 /// Workers that may die in a row with no trial to blame.
@@ -63,19 +66,20 @@ impl Runner {
     }
 
     /// Compiles distinct `schedules` on all cores, then checks and times them with the machine to
-    /// themselves. They take turns, for `effort` each in each of `rounds`, so that a slow spell of
-    /// the machine hits all alike. Those that are not reached by `deadline` have no measurement.
+    /// themselves. They take turns of `effort` each, so that a slow spell of the machine hits all
+    /// alike. Each has the least number of `turns`, and more until a second turn confirms its fastest.
+    /// Those that are not reached in time have no measurement.
     pub fn measure(
         &mut self,
         schedules: &[String],
         effort: Effort,
-        rounds: usize,
-        deadline: Deadline,
+        turns: RangeInclusive<usize>,
+        deadlines: Deadlines,
     ) -> Result<Vec<Option<Measurement>>> {
         let entries = schedules.iter().map(|schedule| Entry { schedule, ..Entry::default() }).collect();
-        let mut batch = Batch { entries, effort, rounds, deadline, together: schedules.len() };
+        let mut batch = Batch { entries, effort, turns, deadlines, together: schedules.len() };
         let mut restarts = 0;
-        while !batch.pending().is_empty() && !deadline.has_passed() {
+        while !batch.pending().is_empty() && !deadlines.to_start.has_passed() {
             let before = batch.pending().len();
             let mut process = self.take_process()?;
             let baseline = self.baseline;
@@ -142,8 +146,8 @@ fn limit(slack: Duration, usual_seconds: f64) -> Duration {
 struct Batch<'a> {
     entries: Vec<Entry<'a>>,
     effort: Effort,
-    rounds: usize,
-    deadline: Deadline,
+    turns: RangeInclusive<usize>,
+    deadlines: Deadlines,
     /// How many are compiled at once.
     together: usize,
 }
@@ -155,6 +159,8 @@ struct Entry<'a> {
     /// Whether the present worker has its kernel.
     is_ready: bool,
     timings: Timings,
+    /// The seconds of the checked run, then of the fastest run of each turn.
+    turns: Vec<f64>,
     fault: Option<Fault>,
 }
 
@@ -173,7 +179,13 @@ impl Batch<'_> {
         let chosen: Vec<usize> = self.pending().into_iter().take(self.together).collect();
         let schedules = chosen.iter().map(|&index| self.entries[index].schedule.to_owned()).collect();
         // Half of the time is kept for what is under way, and for timing.
-        let within = self.deadline.left().map_or(Duration::MAX, |left| left / 2);
+        let within = self
+            .deadlines
+            .to_finish
+            .halfway()
+            .or_sooner(self.deadlines.to_start)
+            .left()
+            .unwrap_or(Duration::MAX);
         process.send(&Request::Compile { schedules, within }, &[]);
         let mut under_way = Vec::new();
         let fault = loop {
@@ -202,16 +214,23 @@ impl Batch<'_> {
     /// Says whether the worker can go on. After a wrong result it cannot: its memory may be spoiled.
     fn time(&mut self, process: &mut Process, baseline: Baseline) -> Result<bool> {
         let _turn = Turn::to_time()?;
-        for round in 0..self.rounds {
+        // Checks leave cores idle, and those may be slow to wake. So they all come before the first turn.
+        let checks_end = self.deadlines.to_finish.halfway();
+        for (position, entry) in self.entries.iter_mut().filter(|entry| entry.is_ready).enumerate() {
+            entry.is_ready = position == 0 || !checks_end.has_passed();
+            if entry.is_ready && !entry.attempt(|entry| entry.check(process, baseline)) {
+                return Ok(false);
+            }
+        }
+        for round in 0..*self.turns.end() {
             for entry in self.entries.iter_mut().filter(|entry| entry.is_ready) {
-                if self.deadline.has_passed() {
+                if self.deadlines.to_finish.has_passed() {
                     return Ok(true);
                 }
-                if round > 0 && entry.timings.fastest().is_some_and(|best| self.effort.is_far_behind(best)) {
+                if round >= *self.turns.start() && self.effort.is_confirmed(entry.warm_turns()) {
                     continue;
                 }
-                if let Err(fault) = entry.take_turn(process, self.effort, baseline) {
-                    entry.fault = Some(fault);
+                if !entry.attempt(|entry| entry.take_turn(process, self.effort)) {
                     return Ok(false);
                 }
                 let rivals = entry.timings.fastest().into_iter().chain(self.effort.to_beat);
@@ -222,26 +241,37 @@ impl Batch<'_> {
     }
 }
 
+fn run(process: &mut Process, request: &Request, limit: Duration) -> Result<Timings, Fault> {
+    process.send(request, &[]);
+    match process.receive("running", limit)? {
+        Reply::Ran(timings) => Ok(timings),
+        other => Err(unexpected(&other)),
+    }
+}
+
 impl Entry<'_> {
+    /// Says whether `step` succeeded, and keeps its fault otherwise.
+    fn attempt(&mut self, step: impl FnOnce(&mut Self) -> Result<(), Fault>) -> bool {
+        self.fault = step(self).err();
+        self.fault.is_none()
+    }
+
+    fn warm_turns(&self) -> &[f64] {
+        &self.turns[usize::from(self.turns[0] < LONG_RUN_SECONDS)..]
+    }
+
     /// The run that is checked is also the warm-up.
-    fn take_turn(&mut self, process: &mut Process, effort: Effort, baseline: Baseline) -> Result<(), Fault> {
-        let mut run = |request, limit| {
-            process.send(&request, &[]);
-            match process.receive("running", limit)? {
-                Reply::Ran(timings) => Ok(timings),
-                other => Err(unexpected(&other)),
-            }
-        };
-        let schedule = self.schedule.to_owned();
-        let usual = match self.timings.fastest() {
-            Some(seconds) => seconds,
-            None => {
-                run(Request::Check { schedule: schedule.clone() }, limit(RUN_SLACK, baseline.seconds))?
-                    .seconds[0]
-            }
-        };
-        let limit = limit(RUN_SLACK + effort.budget, usual * effort.min_runs as f64);
-        self.timings.extend(run(Request::Time { schedule, effort }, limit)?);
+    fn check(&mut self, process: &mut Process, baseline: Baseline) -> Result<(), Fault> {
+        let request = Request::Check { schedule: self.schedule.to_owned() };
+        self.turns = run(process, &request, limit(RUN_SLACK, baseline.seconds))?.seconds;
+        Ok(())
+    }
+
+    fn take_turn(&mut self, process: &mut Process, effort: Effort) -> Result<(), Fault> {
+        let limit = limit(RUN_SLACK + effort.budget, self.turns[0] * effort.min_runs as f64);
+        let timings = run(process, &Request::Time { schedule: self.schedule.to_owned(), effort }, limit)?;
+        self.turns.extend(timings.fastest());
+        self.timings.extend(timings);
         Ok(())
     }
 

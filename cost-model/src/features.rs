@@ -2,6 +2,8 @@
 //!
 //! Weights name the features they read, so a feature whose formula changes needs a new name.
 
+use loopwright_core::space::OpKind;
+
 use crate::facts::StageFacts;
 use crate::terms::TERMS;
 
@@ -15,7 +17,7 @@ macro_rules! features {
 }
 
 /// The network also reads the share of the stage's time that each of [`TERMS`] has.
-pub const FEATURES: [Feature; 43] = features![
+pub const FEATURES: [Feature; 49] = features![
     threads,
     vector_bytes,
     is_update,
@@ -59,6 +61,12 @@ pub const FEATURES: [Feature; 43] = features![
     streams,
     instructions_per_block,
     instructions_per_byte,
+    sweep_segments,
+    sweep_in_level_1,
+    sweep_crowding,
+    written_rows,
+    has_one_trip,
+    has_inline_loops,
 ];
 
 pub const INPUTS: usize = FEATURES.len() + TERMS.len();
@@ -274,4 +282,30 @@ fn instructions_per_block(stage: &StageFacts) -> f64 {
 fn instructions_per_byte(stage: &StageFacts) -> f64 {
     let bytes = stage.traffic.read[1] + stage.traffic.written[1];
     scale(stage.instructions.total() / bytes.max(1.0)).clamp(-2.0, 1.0) / 2.0
+}
+
+fn sweep_segments(stage: &StageFacts) -> f64 {
+    scale(1.0 + stage.traffic.sweep_segments) / 2.0
+}
+
+fn sweep_in_level_1(stage: &StageFacts) -> f64 {
+    scale(stage.traffic.sweep_bytes / stage.machine.caches[0]) / 2.0
+}
+
+/// How badly the rows of one sweep compete for the same sets of a cache.
+fn sweep_crowding(stage: &StageFacts) -> f64 {
+    scale(stage.traffic.sweep_room / stage.traffic.sweep_bytes.max(1.0))
+}
+
+fn written_rows(stage: &StageFacts) -> f64 {
+    scale(1.0 + stage.traffic.written_rows)
+}
+
+/// Whether a realization is straight-line code, whose values may never leave the registers.
+fn has_one_trip(stage: &StageFacts) -> f64 {
+    (stage.blocks <= stage.realizations).into()
+}
+
+fn has_inline_loops(stage: &StageFacts) -> f64 {
+    (stage.instructions.scalar_ops[OpKind::Trip as usize] > 0.0).into()
 }

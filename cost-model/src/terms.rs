@@ -29,7 +29,7 @@ const fn term(name: &'static str, nanoseconds: f64, count: fn(&StageFacts) -> f6
     Term { name, nanoseconds, count, scaling: Scaling::Cores }
 }
 
-pub const TERMS: [Term; 44] = [
+pub const TERMS: [Term; 45] = [
     term("simple_ops", 0.17, |stage| vector_ops(stage, OpKind::Simple)),
     term("multiplies", 0.3, |stage| vector_ops(stage, OpKind::Multiply)),
     term("float_ops", 0.25, |stage| vector_ops(stage, OpKind::Float)),
@@ -38,6 +38,7 @@ pub const TERMS: [Term; 44] = [
     term("conversions", 0.3, |stage| vector_ops(stage, OpKind::Convert)),
     term("scalar_ops", 0.12, scalar_ops),
     term("horizontal_reductions", 2.5, |stage| stage.instructions.horizontal_reductions),
+    term("transposing_shuffles", 0.35, |stage| stage.instructions.transposing_shuffles),
     term("scalar_loads", 0.12, |stage| stage.instructions.loads.scalar),
     term("dense_loads", 0.35, |stage| stage.instructions.loads.dense),
     term("strided_loads", 0.55, |stage| stage.instructions.loads.strided),

@@ -45,7 +45,7 @@ fn feature(stage: &StageFacts, name: &str) -> f64 {
 fn inlining_repeats_work_for_each_distinct_call() {
     let [g] = &facts(BLUR, "g.vectorize(x, 32, guard)")[..] else { panic!() };
     let vectors = 256.0 * 128.0 / 16.0;
-    assert_eq!(g.instructions.vector_ops[OpKind::Float as usize], 2.0 * vectors);
+    assert_eq!(g.instructions.vector_ops[OpKind::Float as usize], (2.0 + 1.0) * vectors);
     assert_eq!((g.instructions.loads.dense, g.instructions.stores.dense), (2.0 * vectors, vectors));
     assert_eq!((g.blocks, g.loop_entries), (vectors / 2.0, 128.0));
     assert_eq!((feature(g, "vectors_per_value"), feature(g, "lane_use")), (0.25, 1.0));
@@ -102,6 +102,55 @@ fn loads_are_told_apart_by_their_stride() {
         (loads.strided, loads.stretched, loads.lanes, loads.dense, loads.scalar),
         (2.0, 1.0, 128.0, 1.0, 1.0)
     );
+}
+
+#[test]
+fn only_scratch_memory_has_a_pitch_that_is_known() {
+    let source = "
+        input a: u8[c = 3, x] estimate [3, 64]
+        f(c, x) = a(c, x)
+        output g(x) estimate [64] = f(0, x) + f(2, x)";
+    let [g, f] = &facts(
+        source,
+        "g.vectorize(x, 64, guard) f.compute_root().reorder(x, c).vectorize(x, 64, guard)",
+    )[..] else {
+        panic!()
+    };
+    assert_eq!((g.instructions.loads.strided, g.instructions.loads.lanes), (6.0, 0.0));
+    assert_eq!((f.instructions.loads.lanes, f.instructions.narrow_lanes), (192.0, 192.0));
+}
+
+#[test]
+fn a_nest_pays_for_what_it_reads_from_another() {
+    let [whole, result] = [130.0, 128.0].map(|rows| 256.0 * rows * 4.0);
+    let traffic = |schedule| {
+        facts(BLUR, schedule).iter().map(|it| [it.traffic.imported, it.traffic.exported]).collect::<Vec<_>>()
+    };
+    assert_eq!(traffic("f.compute_root()"), [[whole, result], [whole, whole]]);
+    assert_eq!(traffic("f.compute_at(g, y)"), [[0.0, result], [whole, 0.0]]);
+}
+
+#[test]
+fn the_times_of_nests_teach_what_their_sum_cannot() {
+    let (pipeline, sizes, schedule) = parse(BLUR, "f.compute_root()");
+    let learned_ratio = |[g, f]: [f64; 2]| {
+        let (pipeline, sizes, schedule) = (pipeline.clone(), sizes.clone(), schedule.clone());
+        let nest_seconds = [("g".into(), g), ("f".into(), f)].into();
+        let sample = Sample {
+            pipeline,
+            sizes,
+            target: target(),
+            schedule,
+            seconds: g + f,
+            nest_seconds,
+            group: "".into(),
+        };
+        let model = train(&Model::untrained(), &[sample], &TrainOptions::fine_tuning()).unwrap();
+        let seconds = model.stage_seconds(&facts(BLUR, "f.compute_root()"));
+        seconds[0] / seconds[1]
+    };
+    let ratios = [[60e-6, 20e-6], [20e-6, 60e-6]].map(learned_ratio);
+    assert!((ratios[0] / 3.0 - 1.0).abs() < 0.2 && (ratios[1] * 3.0 - 1.0).abs() < 0.2, "{ratios:?}");
 }
 
 #[test]
@@ -163,7 +212,7 @@ fn training_improves_on_groups_it_has_not_seen_and_is_repeatable() {
     let heights = [1, 2, 4, 8, 16, 32];
     let seen: Vec<Sample> =
         [200, 400, 600, 1000].into_iter().flat_map(|width| samples(&heights, width)).collect();
-    let options = TrainOptions { held_out: 0.25, ..TrainOptions::fine_tuning() };
+    let options = TrainOptions { steps: 200, held_out: 0.25, ..TrainOptions::default() };
     let model = train(&Model::untrained(), &seen, &options).unwrap();
     let scores = evaluate(&model, &samples(&heights, 500)).unwrap();
     assert!(scores.model.log_error < scores.baseline.log_error / 2.0, "{scores:?}");
@@ -184,6 +233,16 @@ fn an_untrained_network_keeps_the_prices() {
         assert!((learned / priced - 1.0).abs() < 1e-5);
     }
     assert!(Model::shipped().stage_seconds(&stages).iter().all(|seconds| *seconds > 0.0));
+}
+
+/// Every later release must read this file, which has fewer features and terms and a smaller network.
+#[test]
+fn the_first_weights_still_correct_the_prices() {
+    let (model, stages) =
+        (Model::from_bytes(include_bytes!("version-1.safetensors")).unwrap(), facts(BLUR, ""));
+    let ratio = model.stage_seconds(&stages)[0] / Analytic.stage_seconds(&stages)[0];
+    assert!((0.2..5.0).contains(&ratio) && (ratio - 1.0).abs() > 0.01, "{ratio}");
+    assert_eq!(Model::from_bytes(&model.to_bytes().unwrap()).unwrap(), model);
 }
 
 #[test]

@@ -18,10 +18,11 @@ use crate::sample::{Example, Sample, groups};
 
 const GROUPS_PER_STEP: usize = 6;
 const SAMPLES_PER_GROUP: usize = 32;
-const STEPS_PER_CHECK: usize = 50;
+const STEPS_PER_CHECK: usize = 200;
+const WEIGHT_DECAY: f64 = 0.01;
 
 /// Checks without progress on the held-out groups, after which training stops.
-const PATIENCE: usize = 20;
+const PATIENCE: usize = 5;
 
 #[derive(Clone, Debug)]
 pub struct TrainOptions {
@@ -43,7 +44,7 @@ impl Default for TrainOptions {
 impl TrainOptions {
     /// For adapting a model to one pipeline between rounds of tuning.
     pub fn fine_tuning() -> TrainOptions {
-        TrainOptions { steps: 200, held_out: 0.0, ..TrainOptions::default() }
+        TrainOptions { steps: 200, learning_rate: 5e-4, held_out: 0.0, ..TrainOptions::default() }
     }
 }
 
@@ -62,7 +63,7 @@ pub fn train(start: &Model, samples: &[Sample], options: &TrainOptions) -> Resul
         store.root().var_copy(&index.to_string(), &parameter.tensor())
     };
     let parameters: Vec<Tensor> = start.parameters.iter().enumerate().map(variable).collect();
-    let mut optimizer = AdamW::default().build(&store, options.learning_rate)?;
+    let mut optimizer = AdamW::default().wd(WEIGHT_DECAY).build(&store, options.learning_rate)?;
     let check = || {
         tch::no_grad(|| {
             validation.iter().map(|lesson| lesson.loss(&parameters).double_value(&[])).sum::<f64>()
@@ -71,7 +72,7 @@ pub fn train(start: &Model, samples: &[Sample], options: &TrainOptions) -> Resul
 
     let (mut model, mut best_loss, mut best_step) = (start.clone(), check(), 0);
     for step in 1..=options.steps {
-        optimizer.set_lr(options.learning_rate * (1.0 - 0.9 * step as f64 / options.steps as f64));
+        optimizer.set_lr(options.learning_rate * (1.0 - 0.99 * step as f64 / options.steps as f64));
         let chosen: Vec<&Vec<Example>> = training.choose_multiple(&mut rng, GROUPS_PER_STEP).collect();
         let lesson = Lesson::of(
             chosen.iter().map(|group| group.choose_multiple(&mut rng, SAMPLES_PER_GROUP).collect()),
@@ -87,7 +88,7 @@ pub fn train(start: &Model, samples: &[Sample], options: &TrainOptions) -> Resul
                     kept.values = tensor.detach().flatten(0, -1).try_into()?;
                 }
             }
-            if is_last || step >= best_step + PATIENCE * STEPS_PER_CHECK {
+            if is_last || step >= best_step + (PATIENCE * STEPS_PER_CHECK).max(options.steps / 2) {
                 break;
             }
         }

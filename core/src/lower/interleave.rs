@@ -1,30 +1,35 @@
-//! Joins strided stores that together fill a dense run, as unrolled channels or phases make them.
+//! Joins strided stores whose lanes lie side by side, as unrolled channels, phases or rows make them.
+
+use itertools::Itertools;
 
 use super::{LowerError, Lowering};
 use crate::ir::{Block, Expr, Name, Op, Stmt, with_stack};
 use crate::simplify::Linear;
 
-const LARGEST_STRIDE: i64 = 16;
+/// Up to this stride, stores that leave no gap become one.
+const LARGEST_STRIDE: i64 = 8;
+/// Fewer stores side by side than this are not worth transposing.
+pub const LEAST_TRANSPOSED: u16 = 4;
 
 pub(super) fn interleave(lowering: &mut Lowering) -> Result<(), LowerError> {
     interleave_block(&mut lowering.module.body);
     Ok(())
 }
 
-/// A store of a vector at a constant stride, whose value does not read the same buffer.
+/// A store of a vector with gaps between its lanes, whose value does not read the same buffer.
 struct Strided<'a> {
     buffer: Name,
     base: &'a Expr,
-    stride: i64,
+    stride: &'a Expr,
     value: &'a Expr,
 }
 
 fn strided(stmt: &Stmt) -> Option<Strided<'_>> {
     let Stmt::Store { buffer, index, value, atomic: false } = stmt else { return None };
     let (Op::Ramp, [base, stride]) = index.view() else { return None };
-    let stride = stride.as_i64().filter(|stride| (2..=LARGEST_STRIDE).contains(stride))?;
-    let reads_itself = [base, value].iter().any(|e| e.any(|e| e.op() == Op::Load(*buffer)));
-    (!reads_itself).then_some(Strided { buffer: *buffer, base, stride, value })
+    let reads_itself = || [index, value].iter().any(|e| e.any(|e| e.op() == Op::Load(*buffer)));
+    let has_gaps = stride.as_i64().is_none_or(|stride| stride > 1);
+    (has_gaps && !reads_itself()).then_some(Strided { buffer: *buffer, base, stride, value })
 }
 
 fn interleave_block(block: &mut Block) {
@@ -36,18 +41,18 @@ fn interleave_block(block: &mut Block) {
     let mut position = 0;
     while position < block.len() {
         if let Some((joined, members)) = join(&block[position..]) {
-            block[position] = joined;
-            members.into_iter().skip(1).rev().for_each(|member| drop(block.remove(position + member)));
+            members.into_iter().sorted().rev().for_each(|member| drop(block.remove(position + member)));
+            block.splice(position..position, joined);
         }
         position += 1;
     }
 }
 
-/// The dense store that replaces the first of `stmts` and some after it, with their positions.
+/// The dense stores that replace the first of `stmts` and some after it, with the positions of those.
 ///
 /// Only stores of one pure stage come in a run like this. Where two of them overlap they write the
 /// same values, so their order is free.
-fn join(stmts: &[Stmt]) -> Option<(Stmt, Vec<usize>)> {
+fn join(stmts: &[Stmt]) -> Option<(Block, Vec<usize>)> {
     let first = strided(&stmts[0])?;
     let is_alike = |other: &Strided| {
         (other.buffer, other.stride, other.value.ty()) == (first.buffer, first.stride, first.value.ty())
@@ -58,19 +63,46 @@ fn join(stmts: &[Stmt]) -> Option<(Stmt, Vec<usize>)> {
             Some((Linear::difference(other.base, first.base).as_constant()?, position, other))
         })
         .collect();
-    let phases = (0..first.stride).find_map(|own| {
-        let at = |phase: i64| near.iter().find(|(offset, ..)| *offset == phase - own);
-        (0..first.stride).map(at).collect::<Option<Vec<_>>>()
-    })?;
-    let values: Vec<Expr> = phases.iter().map(|(_, _, store)| store.value.clone()).collect();
-    let value = Expr::join(Op::Interleave, &values);
-    let joined = Stmt::Store {
+    // The positions and the values of `count` stores side by side, the first among them, and where they start.
+    let side_by_side = |count: i64| {
+        let members = (0..count).find_map(|own| {
+            let at = |phase: i64| near.iter().find(|(offset, ..)| *offset == phase - own);
+            (0..count).map(at).collect::<Option<Vec<_>>>()
+        })?;
+        let both = members.iter().map(|(_, position, store)| (*position, store.value.clone()));
+        Some((both.unzip::<_, _, Vec<_>, Vec<_>>(), members[0].2.base))
+    };
+    let store = |base: &Expr, value: Expr| Stmt::Store {
         buffer: first.buffer,
-        index: phases[0].2.base.ramp(1, value.lanes()),
+        index: base.ramp(1, value.lanes()),
         value,
         atomic: false,
     };
-    let mut members: Vec<usize> = phases.iter().map(|(_, position, _)| *position).collect();
-    members.sort_unstable();
-    Some((joined, members))
+    let (stride, lanes) = (first.stride.as_i64(), first.value.lanes());
+    if let Some(((members, values), base)) = stride.filter(|&it| it <= LARGEST_STRIDE).and_then(side_by_side)
+    {
+        return Some((vec![store(base, Expr::join(Op::Interleave, &values))], members));
+    }
+    let counts = std::iter::successors(Some(lanes), |count| Some(count / 2));
+    let ((members, values), base) = counts
+        .take_while(|&count| count >= LEAST_TRANSPOSED && lanes.is_power_of_two())
+        .filter(|&count| stride.is_none_or(|stride| stride >= count.into()))
+        .find_map(|count| side_by_side(count.into()))?;
+    let rows = transposed(values).into_iter().zip(0..);
+    Some((rows.map(|(row, lane)| store(&(base + first.stride * lane), row)).collect(), members))
+}
+
+/// For each lane, the vector of that lane of every one of `values`. These are a power of two, and no
+/// more than their lanes. Each round of riffling takes one shuffle of two registers per value.
+fn transposed(mut values: Vec<Expr>) -> Vec<Expr> {
+    let (count, lanes) = (values.len() as u16, values[0].lanes());
+    let pieces = |whole: Expr, width: u16| {
+        (0..whole.lanes()).step_by(width.into()).map(move |start| whole.slice(start, 1, width))
+    };
+    for _ in 0..count.ilog2() {
+        let (low, high) = values.split_at(values.len() / 2);
+        let riffled = low.iter().zip(high).map(|(a, b)| Expr::join(Op::Interleave, &[a.clone(), b.clone()]));
+        values = riffled.flat_map(|pair| pieces(pair, lanes)).collect();
+    }
+    values.into_iter().flat_map(|value| pieces(value, count)).collect()
 }

@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
+pub use self::interleave::LEAST_TRANSPOSED;
 use self::state::Lowering;
 use crate::bounds::BoundsError;
 use crate::ir::{self, Module, Name};

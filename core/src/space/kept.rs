@@ -22,6 +22,7 @@ pub(super) struct Pin {
     pub has_level: bool,
     /// The loops that must be around it: its own levels, and those of producers that it reads.
     within: Vec<Level>,
+    compute: Level,
     store: Level,
     /// The contiguous dimension, if the layout is given.
     pub innermost: Option<usize>,
@@ -169,6 +170,7 @@ impl Kept<'_> {
             place: self.place(info, &stages),
             has_level: self.given.level,
             within: Vec::new(),
+            compute: self.plan.compute,
             store: self.plan.store,
             innermost: self.given.storage.then(|| innermost(&info.func, self.plan)),
             stages,
@@ -240,6 +242,11 @@ impl LoopNest {
     pub(super) fn allowed_sites(&self, func: usize, demand: &[Frame], wanted: [usize; 2]) -> [usize; 2] {
         let (pin, floor) = (&self.graph().funcs[func].pin, self.floor(func, demand).unwrap_or(0));
         match pin.place {
+            // No frame lies between a stage and its loops, so the one around the stage stands in.
+            _ if matches!(pin.compute, Level::At { var, .. } if var == OUTERMOST) => {
+                let host = self.graph().host(pin.compute).and_then(|host| self.nodes().get(host));
+                [host.and_then(|host| host.realization.as_ref()).map_or(0, |host| host.compute.min(floor)); 2]
+            }
             Place::Outermost => {
                 [floor, self.frame_of(pin.store, demand).map_or(floor, |store| store.min(floor))]
             }

@@ -246,9 +246,13 @@ impl LoopNest {
                 false => tiler.loops(&tiler.adopt(tiling, &info.stages[main])),
             })
         };
-        let along = tiling.vector.map(|vector| vector.0).filter(|&var| var < at.0.len() && !info.is_output);
+        let innermost = if info.is_output {
+            0
+        } else {
+            self.with_tiler((func, main), at, |tiler| tiler.innermost(tiling))
+        };
         let stages = (0..info.stages.len()).map(loops).collect();
-        Placement { compute: sites[0], store: sites[1], innermost: along.unwrap_or(0), aligned: 0, stages }
+        Placement { compute: sites[0], store: sites[1], innermost, aligned: 0, stages }
     }
 
     /// The placements of a stored Func at its present site, with the tilings that `shapes` gives for one stage.

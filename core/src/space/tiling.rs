@@ -19,6 +19,9 @@ const WHOLE: u32 = u32::MAX;
 /// Work, in operations on points, below which waking other threads does not pay.
 const LEAST_PARALLEL_WORK: f64 = 2e5;
 
+/// The side of the largest block to transpose, whose rows take a register each.
+const MOST_TRANSPOSED: usize = 16;
+
 /// What the reduction loops are around.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Around {
@@ -172,6 +175,7 @@ impl Tiler<'_> {
                 [most, least, 2 * most].into_iter().filter_map(|lanes| self.vector(var, lanes)).unique();
             all.extend(widths.map(|vector| Tiling { vector: Some(vector), ..along.clone() }));
             all.extend(self.with_short_dims_unrolled(&along));
+            all.extend(self.transposing(var));
             if self.stage.reduction_trips() > 1.0 {
                 all.extend(self.reduction_orders(&along));
             }
@@ -200,6 +204,28 @@ impl Tiler<'_> {
             unrolled.unroll[var] *= self.blocks(tiling, var);
         }
         (unrolled != *tiling).then(|| self.with_tasks_of(tiling, unrolled))
+    }
+
+    /// Square blocks that are loaded along `var`, and stored along the first dimension.
+    fn transposing(&self, var: usize) -> Vec<Tiling> {
+        let side = (self.target.vector_bytes() / self.stage.store.bytes).min(MOST_TRANSPOSED) as u32;
+        let is_wide = [0, var].iter().all(|&var| self.stage.is_pure(var) && self.extent(var) >= 2 * side);
+        if var == 0 || !is_wide || !self.reduction_vars().is_empty() {
+            return Vec::new();
+        }
+        let mut square = Tiling { vector: Some((var, side)), ..self.usual(Some(var)) };
+        square.unroll[0] = side;
+        let rows = self.with_tasks_of(&square, square.clone());
+        let mut columns = Tiling { tile: smallvec![1; self.dims()], ..square };
+        (columns.tile[0], columns.tile[var]) = (WHOLE, side);
+        vec![rows, columns]
+    }
+
+    /// The dimension that is best contiguous in memory.
+    pub fn innermost(&self, tiling: &Tiling) -> usize {
+        let transposes =
+            self.reduction_vars().is_empty() && tiling.unroll.first() > Some(&1) && self.extent(0) > SHORT;
+        tiling.vector.map(|vector| vector.0).filter(|&var| var < self.dims() && !transposes).unwrap_or(0)
     }
 
     fn reduction_orders(&self, tiling: &Tiling) -> Vec<Tiling> {

@@ -1,12 +1,13 @@
 //! Counts the instructions that a stage executes, by kind.
 
 use loopwright_core::ir::LoopKind;
-use loopwright_core::space::{Access, HIDDEN, Mask, OP_KINDS, OpKind, bit};
+use loopwright_core::lower::LEAST_TRANSPOSED;
+use loopwright_core::space::{Access, Certainty, HIDDEN, Mask, OP_KINDS, OpKind, bit};
 
 use super::View;
 
 /// Strides up to this are done by dense accesses and shuffles.
-const MOST_STRIDE: f64 = 4.0;
+const MOST_STRIDE: f64 = 8.0;
 
 /// The instructions that a core looks ahead, over which short dependency chains overlap.
 const WINDOW: f64 = 200.0;
@@ -31,6 +32,8 @@ pub struct Instructions {
     pub border_lanes: f64,
     /// and of those where the border is mirrored or repeated.
     pub mirrored_lanes: f64,
+    /// Shuffles that turn a block of vectors on its side.
+    pub transposing_shuffles: f64,
     /// Reductions across the lanes of a vector.
     pub horizontal_reductions: f64,
     /// Cycles in which nothing can start, because each step of a reduction waits for the last.
@@ -90,7 +93,12 @@ impl View<'_> {
         }
         let store = &self.stage.store;
         let times = self.evaluations(self.own_varies(store), 0) * store.count;
-        self.access(store, times, copies > 1.0, &mut counts.stores);
+        if let Some(rows) = self.transposed_rows() {
+            counts.stores.dense = times * self.vectors(store.bytes).max(self.lanes() / rows);
+            counts.transposing_shuffles = times * self.vectors(store.bytes) * rows.log2();
+        } else {
+            self.access(store, times, copies > 1.0, &mut counts.stores);
+        }
         if self.loops.vector().is_some_and(|vector| !self.stage.is_pure(vector.var)) {
             counts.horizontal_reductions = self.entries(self.block_end);
         }
@@ -102,6 +110,16 @@ impl View<'_> {
         counts.streams = self.streams(copies);
         counts.stalls = self.stalls(&counts);
         counts
+    }
+
+    /// How many vectors at a time the compiler transposes in registers, if it does that to store them.
+    fn transposed_rows(&self) -> Option<f64> {
+        let (store, (innermost, _)) = (&self.stage.store, self.nest.layout(self.func));
+        let across = store.indices.get(innermost)?.shifted_variable()?;
+        let rows = f64::from(self.loops.phases(across)?.trailing_zeros()).exp2().min(self.lanes());
+        let scatters = self.stride(store).is_none_or(|stride| stride > MOST_STRIDE);
+        let reads_itself = self.body.reads.iter().any(|read| read.buffer == self.func);
+        (scatters && !reads_itself && rows >= LEAST_TRANSPOSED.into()).then_some(rows)
     }
 
     fn is_vector(&self, varies: Mask) -> bool {
@@ -196,12 +214,15 @@ impl View<'_> {
             let index = &access.indices[dim];
             let erratic = index.irregular | if vector.step == 1 { index.periodic } else { 0 };
             let slope = index.coefficient(vector.var).abs();
-            // A compiler knows the pitch of a dimension only when the extents inside it are fixed.
             if erratic & bit(vector.var) != 0 || (slope != 0.0 && pitch > MOST_STRIDE) {
                 return None;
             }
             stride += slope * pitch * f64::from(vector.step);
-            pitch *= region.get(dim).map_or(1.0, |span| span.extent().into());
+            // The compiler knows a pitch only in its own buffers, and where the extents inside are fixed.
+            let span = region
+                .get(dim)
+                .filter(|span| span.certainty == Certainty::Exact && self.is_scratch(access.buffer));
+            pitch *= span.map_or(2.0 * MOST_STRIDE, |span| span.extent().into());
         }
         Some(stride)
     }

@@ -22,6 +22,13 @@ pub struct Traffic {
     /// Runs of contiguous bytes that are begun in a buffer larger than level 1. Prefetchers lose
     /// track at each.
     pub segments: f64,
+    /// Of one pass through the loop around the block: the runs that it begins, the bytes that it
+    /// touches, and the cache that those take up.
+    pub sweep_segments: f64,
+    pub sweep_bytes: f64,
+    pub sweep_room: f64,
+    /// The rows of large buffers that one block writes.
+    pub written_rows: f64,
     /// Bytes that one realization touches.
     pub working_set: f64,
     /// Bytes that are stored in the same loop as the Func, its own included.
@@ -68,6 +75,12 @@ impl View<'_> {
             }
             outer = inner;
         }
+        let block = &frames[frames.len() - 1];
+        let sweep =
+            self.footprint(self.innermost_loop().map_or(block, |(position, _)| self.frames_of(position)[0]));
+        (traffic.sweep_segments, traffic.sweep_bytes, traffic.sweep_room) =
+            (sweep.segments, sweep.bytes, sweep.room);
+        traffic.written_rows = self.touched(&self.stage.store, block).segments;
         self.add_imports(&mut traffic);
         self.add_own_storage(&mut traffic);
         traffic
@@ -87,7 +100,7 @@ impl View<'_> {
     }
 
     /// Whether the compiler lays the buffer out, and not the caller.
-    fn is_scratch(&self, buffer: usize) -> bool {
+    pub(super) fn is_scratch(&self, buffer: usize) -> bool {
         self.graph.funcs.get(buffer).is_some_and(|info| !info.is_output)
     }
 

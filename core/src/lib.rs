@@ -12,6 +12,7 @@ pub mod lang;
 pub mod lower;
 pub mod options;
 pub mod pipeline;
+pub mod recfilter;
 pub mod runtime;
 pub mod schedule;
 pub mod simplify;

@@ -8,14 +8,16 @@ import tempfile
 from pathlib import Path
 
 from . import peer, report
-from .contest import CONTENDERS, USUAL, Contest, Settings
+from .contest import CONTENDERS, MANUAL, USUAL, Contest, Settings
 
 ROOT = Path(__file__).resolve().parents[2]
-SUITE = ROOT / "datasets/pipelines"
+PIPELINES = ROOT / "datasets/pipelines"
+# The other files there are recursive filters, which have a comparison of their own.
+SUITE = [PIPELINES / f"{manual.stem}.lw" for manual in sorted(MANUAL.glob("*.schedule"))]
 
 
 def pipeline_file(name: str) -> Path:
-    file = Path(name) if Path(name).suffix else SUITE / f"{name}.lw"
+    file = Path(name) if Path(name).suffix else PIPELINES / f"{name}.lw"
     if not file.is_file():
         raise argparse.ArgumentTypeError(f"there is no file {file}")
     return file
@@ -88,7 +90,7 @@ def main() -> int:
     if not args.search_only and any(name.endswith("halide") for name in args.contenders):
         peer.warm_up()
     results: report.Results = {}
-    for source in args.pipelines or sorted(SUITE.glob("*.lw")):
+    for source in args.pipelines or SUITE:
         print(f"{source.stem}...", file=sys.stderr)
         with tempfile.TemporaryDirectory() as scratch:
             folder = args.keep / source.stem if args.keep else Path(scratch)

@@ -111,7 +111,7 @@ impl Compiler {
         let halide = |language, algorithm| halide::emit(&pipeline.inner, &schedule.0, language, algorithm);
         let lowered = || self.lower(pipeline, schedule, &mut |_, _, _| {});
         Ok(match kind {
-            Emit::Json => format!("{:#}\n", schedule.0.to_json()),
+            Emit::Json => format!("{:#}\n", schedule.0.to_json_for(&pipeline.inner)?),
             Emit::HalideCpp => halide(Language::Cpp, false)?,
             Emit::HalideCppWithAlgorithm => halide(Language::Cpp, true)?,
             Emit::HalidePy => halide(Language::Python, false)?,

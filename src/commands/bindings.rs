@@ -20,7 +20,7 @@ pub struct PipelineFlags {
     /// The pipeline: a .lw file, or a .hlpipe file from Halide 21
     pub file: PathBuf,
 
-    /// Read an input from a PNG, JPEG, TIFF or .npy file
+    /// Read an input from a PNG, JPEG, TIFF, WAV or .npy file
     #[arg(long = "input", value_name = "[NAME=]FILE", help_heading = "Bindings")]
     inputs: Vec<String>,
 
@@ -67,11 +67,14 @@ impl PipelineFlags {
     /// The `--output` files, each checked to be writable and able to hold its output.
     pub fn output_files(&self, pipeline: &Pipeline, sizes: &Sizes) -> Result<OutputFiles> {
         let slots = names::output_slots(&pipeline.inner).collect_vec();
+        let inputs = named("--input", &self.inputs, Role::Input, &pipeline.inner, |_| None)?;
         let mut files: Vec<OutputFile> = Vec::new();
         for (name, path) in named("--output", &self.outputs, Role::Output, &pipeline.inner, |_| None)? {
             let slot = Role::Output.find(&pipeline.inner, &name)?;
             let context = || format!("cannot write the output `{name}` to `{path}`");
-            let format = Format::of(Path::new(path)).with_context(context)?;
+            let sources = inputs.iter().map(|(_, path)| Path::new(path));
+            let format =
+                Format::of(Path::new(path)).and_then(|it| it.following(sources)).with_context(context)?;
             format.check(slots[slot].element, &sizes.buffers[&slots[slot].func]).with_context(context)?;
             let destination = Destination::new(Path::new(path))?;
             if let Some(other) = files.iter().find(|other| other.destination.is_same_file(&destination)) {

@@ -3,6 +3,7 @@
 mod destination;
 mod image;
 mod npy;
+mod wav;
 
 use std::fs::File;
 use std::io::BufReader;
@@ -28,6 +29,8 @@ pub struct Wanted {
 pub enum Format {
     Image(ImageFormat),
     Npy,
+    /// With the samples per second to write.
+    Wav(u32),
 }
 
 impl Format {
@@ -38,9 +41,18 @@ impl Format {
             Some("jpg" | "jpeg") => Format::Image(ImageFormat::Jpeg),
             Some("tif" | "tiff") => Format::Image(ImageFormat::Tiff),
             Some("npy") => Format::Npy,
+            Some("wav") => Format::Wav(wav::USUAL_RATE),
             _ => bail!(
-                "the extension names no known format\n  help: use .png, .jpg, .jpeg, .tif, .tiff or .npy"
+                "the extension names no known format\n  help: use .png, .jpg, .jpeg, .tif, .tiff, .wav or .npy"
             ),
+        })
+    }
+
+    /// This format for an output that is computed from the files `inputs`. A sound keeps the rate of the first.
+    pub fn following<'a>(self, mut inputs: impl Iterator<Item = &'a Path>) -> Result<Format> {
+        Ok(match (self, inputs.find(|path| matches!(Format::of(path), Ok(Format::Wav(_))))) {
+            (Format::Wav(_), Some(sound)) => Format::Wav(wav::rate(sound)?),
+            _ => self,
         })
     }
 
@@ -49,6 +61,7 @@ impl Format {
         match self {
             Format::Image(format) => image::check(format, element, shape),
             Format::Npy => Ok(()),
+            Format::Wav(_) => wav::check(element, shape),
         }
     }
 
@@ -56,6 +69,7 @@ impl Format {
         match self {
             Format::Image(format) => image::encode(format, buffer),
             Format::Npy => npy::encode(buffer),
+            Format::Wav(rate) => wav::encode(buffer, rate),
         }
     }
 }
@@ -67,5 +81,6 @@ pub fn read(path: &Path, wanted: Wanted) -> Result<Buffer> {
     match format {
         Format::Image(format) => image::decode(format, file, wanted),
         Format::Npy => npy::decode(file, wanted),
+        Format::Wav(_) => wav::decode(file, wanted),
     }
 }

@@ -5,6 +5,7 @@ mod commands;
 mod errors;
 mod files;
 mod folder;
+mod sound;
 mod targets;
 mod tuning;
 mod worker;

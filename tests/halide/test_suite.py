@@ -8,12 +8,11 @@ import sys
 import halide as hl
 import numpy as np
 import pytest
+from comparison.__main__ import SUITE
 from comparison.contest import check_output, mentions_floats
 from comparison.forked import Failure
 from comparison.peer import shape_of
 from harness import BINARY, ROOT, call, without_vectors
-
-SUITE = sorted((ROOT / "datasets/pipelines").glob("*.lw"))
 
 
 def small(buffer):
@@ -52,6 +51,13 @@ def test_suite(source, tmp_path):
     pipeline.realize(want)
     call("run", source, "--schedule", schedule, *flags, "--output", result)
     check_output(np.asarray(want), np.load(result), mentions_floats(emitted), "Halide")
+
+
+@pytest.mark.parametrize("source", SUITE, ids=lambda source: source.stem)
+def test_the_manual_schedule_lowers(source, tmp_path):
+    manual = ROOT / "datasets/schedules" / f"{source.stem}.schedule"
+    call("emit", source, "--schedule", manual, "--as", "loops", "-o", tmp_path / "loops")
+    assert "parallel" in (tmp_path / "loops").read_text()
 
 
 def test_the_output_check_sees_one_wrong_column():

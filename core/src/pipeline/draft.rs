@@ -12,6 +12,7 @@ use super::{
 };
 use crate::diagnostic::{Diagnostic, counted, refuse};
 use crate::ir::{Expr, Field, Name, Op, Scalar, Type, calls_in, visit_all};
+use crate::recfilter::Filter;
 use crate::runtime::{Buffer, Range};
 
 type Checked<T> = Result<T, Diagnostic>;
@@ -37,7 +38,7 @@ pub struct Draft {
 }
 
 /// The coordinates `min .. min + extent`, which are the same for a whole run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Interval {
     pub min: Expr,
     pub extent: Expr,
@@ -292,11 +293,20 @@ impl Draft {
         if !(1..=MAX_TUPLE).contains(&values.len()) {
             refuse!("a Func has 1 to {MAX_TUPLE} values, not {}", values.len());
         }
-        let func = Func::pure(name, args, values.iter().map(Number::expr).try_collect()?);
-        self.claim(name)?;
-        self.record(name, 0, &func.stages[0])?;
-        self.parts.funcs.insert(name, Arc::new(func));
+        self.add(Func::pure(name, args, values.iter().map(Number::expr).try_collect()?))
+    }
+
+    /// Adds a Func with all of its definitions so far.
+    pub(crate) fn add(&mut self, func: Func) -> Checked<()> {
+        self.claim(func.name)?;
+        func.stages.iter().enumerate().try_for_each(|(stage, it)| self.record(func.name, stage, it))?;
+        self.parts.funcs.insert(func.name, Arc::new(func));
         Ok(())
+    }
+
+    /// Notes that the Funcs which were added last are `filter`.
+    pub(crate) fn declare_filter(&mut self, filter: Filter) {
+        self.parts.filters.push(filter);
     }
 
     /// Adds the update `name(site) = values`, or `name(site) op= values`.
@@ -310,6 +320,12 @@ impl Draft {
     ) -> Checked<()> {
         if !matches!(self.source(name)?, Source::Func(_)) {
             refuse!("only a Func can be updated, and `{name}` is not one");
+        }
+        if self.parts.filters.iter().any(|filter| filter.name == name) {
+            return Err(Diagnostic::error(format!(
+                "`{name}` cannot be updated, since it is a recursive filter"
+            ))
+            .help("define another Func from it, and update that"));
         }
         if let Some(user) = self.users.get(&name) {
             return Err(Diagnostic::error(format!(

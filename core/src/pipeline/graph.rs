@@ -66,6 +66,8 @@ impl Pipeline {
             order.add(output.func)?;
         }
         parts.funcs = order.done;
+        parts.filters.retain(|filter| parts.funcs.contains_key(&filter.name));
+        parts.filters.sort_by_key(|filter| parts.funcs.get_index_of(&filter.name));
         Ok(Pipeline(Arc::new(parts)))
     }
 }

@@ -17,6 +17,7 @@ pub use graph::{PipelineError, Source};
 pub use sizes::Sizes;
 
 use crate::ir::{Expr, Name, Scalar, Type, calls_in};
+use crate::recfilter::Filter;
 use crate::runtime::{Buffer, Range};
 
 /// A checked, immutable pipeline. Cloning is cheap. See [`Pipeline::new`].
@@ -31,6 +32,8 @@ pub struct Parts {
     pub tables: Vec<Table>,
     /// In a [`Pipeline`], only those that an output needs, each after all that it calls.
     pub funcs: IndexMap<Name, Arc<Func>>,
+    /// Which of `funcs` are the serial forms of recursive filters, in their order.
+    pub filters: Vec<Filter>,
     pub outputs: Vec<Output>,
     pub requirements: Vec<Requirement>,
 }

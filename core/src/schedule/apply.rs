@@ -1,20 +1,24 @@
 //! Follows a schedule's directives in order.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::error::{Checked, Position, Refusal, distinct, listed, stage_label};
+use super::filters::{Expanded, not_a_filter};
 use super::loops::Loops;
 use super::rfactor::Factoring;
 use super::wrap::{self, Wrappers};
 use super::{
-    Chain, Directive, FuncPlan, Plan, Schedule, ScheduleError, Specialization, StagePlan, operand, placement,
-    storage,
+    Chain, Directive, FuncPlan, Level, Plan, Schedule, ScheduleError, Specialization, StagePlan, operand,
+    placement, storage, tagged,
 };
 use crate::ir::{Expr, Name, Type};
 use crate::pipeline::{Func, Parts, Pipeline, Source};
+use crate::recfilter::{Category, Piece};
 
 /// How deeply specializations may nest.
 const MAX_NESTING: usize = 16;
@@ -44,19 +48,48 @@ impl Schedule {
         pipeline: &Pipeline,
         strict: bool,
     ) -> Result<(Plan, History<'_>), ScheduleError> {
-        Draft::of(self, pipeline, strict)?.finish(pipeline)
+        let (pipeline, filters) = self.expand_filters(pipeline, strict)?;
+        Draft::of(self, &pipeline, &filters, strict)?.finish(&pipeline)
     }
+
+    /// The same pipeline and schedule in terms of ordinary Funcs, with no filters and no tags.
+    pub fn spelled_out(&self, pipeline: &Pipeline) -> Result<(Pipeline, Schedule), ScheduleError> {
+        let (pipeline, filters) = self.expand_filters(pipeline, false)?;
+        let mut tagged = Draft::of(self, &pipeline, &filters, false)?.tagged.into_iter().peekable();
+        let root = |piece: &Piece| Chain {
+            func: piece.func.name,
+            directives: vec![Directive::Compute(Level::Root)],
+        };
+        let mut chains: Vec<Chain> = start_at_root(&filters).map(root).collect();
+        for (index, Chain { func, directives }) in self.chains.iter().enumerate() {
+            let own = directives.iter().filter(|it| !matches!(it, Directive::Filter(_)));
+            chains.extend(Chain::of_stage(
+                *func,
+                0,
+                own.take_while(|it| !matches!(it, Directive::Stages(_))).cloned(),
+            ));
+            chains
+                .extend(std::iter::from_fn(|| tagged.next_if(|entry| entry.0 == index)).map(|entry| entry.1));
+        }
+        Ok((pipeline, Schedule { chains }))
+    }
+}
+
+/// The pieces that scan, which inline would scan again for each point that is read.
+fn start_at_root(filters: &[Expanded]) -> impl Iterator<Item = &Piece> {
+    let pieces = filters.iter().flat_map(|expanded| &expanded.pieces);
+    pieces.filter(|piece| piece.func.has_updates() && piece.tags.category != Category::Tails)
 }
 
 /// The directives that each Func was given, for finding the one to blame afterwards.
 #[derive(Default)]
-pub(super) struct History<'a>(FxHashMap<Name, Vec<(Position, usize, &'a Directive)>>);
+pub(super) struct History<'a>(FxHashMap<Name, Vec<(Position, usize, Cow<'a, Directive>)>>);
 
 impl History<'_> {
     /// Each directive with its Func and stage; those of one Func in order.
     pub fn iter(&self) -> impl Iterator<Item = (Name, usize, &Directive)> {
         self.0.iter().flat_map(|(&func, given)| {
-            given.iter().map(move |&(_, stage, directive)| (func, stage, directive))
+            given.iter().map(move |(_, stage, directive)| (func, *stage, &**directive))
         })
     }
 
@@ -99,13 +132,20 @@ struct Draft<'a> {
     last_rewrite: Option<Position>,
     /// The stages with `atomic(true)`.
     trusted: FxHashSet<Subject>,
+    /// What the directives after `stages` have become, with the number of their chain.
+    tagged: Vec<(usize, Chain)>,
     history: History<'a>,
     position: Position,
     strict: bool,
 }
 
 impl<'a> Draft<'a> {
-    fn of(schedule: &'a Schedule, pipeline: &Pipeline, strict: bool) -> Result<Draft<'a>, ScheduleError> {
+    fn of(
+        schedule: &'a Schedule,
+        pipeline: &Pipeline,
+        filters: &[Expanded],
+        strict: bool,
+    ) -> Result<Draft<'a>, ScheduleError> {
         let mut draft = Draft {
             parts: Parts::clone(pipeline),
             plans: pipeline.funcs.values().map(|func| (func.name, FuncPlan::new(func))).collect(),
@@ -113,13 +153,15 @@ impl<'a> Draft<'a> {
             wrapped: Vec::new(),
             last_rewrite: None,
             trusted: FxHashSet::default(),
+            tagged: Vec::new(),
             history: History::default(),
             position: Position::default(),
             strict,
         };
+        start_at_root(filters).for_each(|piece| draft.plans[&piece.func.name].compute = Level::Root);
         for (index, chain) in schedule.chains.iter().enumerate() {
             draft.position = Position { chain: index, directive: None };
-            draft.follow(chain).map_err(|refusal| refusal.at(draft.position))?;
+            draft.follow(chain, filters).map_err(|refusal| refusal.at(draft.position))?;
         }
         Ok(draft)
     }
@@ -141,13 +183,63 @@ impl<'a> Draft<'a> {
         Ok((Plan { pipeline, funcs }, self.history))
     }
 
-    fn follow(&mut self, chain: &'a Chain) -> Checked {
+    fn follow(&mut self, chain: &'a Chain, filters: &[Expanded]) -> Checked {
         self.source(chain.func)?;
-        let mut subject = Subject::whole(chain.func);
-        for (index, directive) in chain.directives.iter().enumerate() {
+        let (mut subject, mut pieces) = (Subject::whole(chain.func), None::<Vec<&Piece>>);
+        for (index, directive) in
+            chain.directives.iter().enumerate().skip_while(|it| matches!(it.1, Directive::Filter(_)))
+        {
             self.position.directive = Some(index);
-            self.history.0.entry(subject.func).or_default().push((self.position, subject.stage, directive));
-            self.step(&mut subject, directive)?;
+            match (directive, &pieces) {
+                (Directive::Filter(_), _) => {
+                    return Err(Refusal::new(format!(
+                        "`{}` belongs at the start of a chain",
+                        directive.name()
+                    )));
+                }
+                (_, Some(pieces)) => self.step_in_pieces(pieces, directive)?,
+                (Directive::Stages(categories), _) if subject == Subject::whole(subject.func) => {
+                    let names = || filters.iter().map(|it| it.filter.name);
+                    let filter = filters.iter().find(|it| it.filter.name == subject.func);
+                    let all = filter.ok_or_else(|| not_a_filter(subject.func, names()))?.pieces.iter();
+                    pieces = Some(all.filter(|piece| categories.contains(&piece.tags.category)).collect());
+                }
+                _ => {
+                    self.note(&subject, Cow::Borrowed(directive));
+                    self.step(&mut subject, directive)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, subject: &Subject, directive: Cow<'a, Directive>) {
+        self.history.0.entry(subject.func).or_default().push((self.position, subject.stage, directive));
+    }
+
+    /// Applies `directive` to each stage of `pieces` that has the loops which it names.
+    fn step_in_pieces(&mut self, pieces: &[&Piece], directive: &Directive) -> Checked {
+        let (before, is_whole, mut known) = (self.tagged.len(), directive.concerns_func(), Vec::new());
+        for Piece { func, tags, .. } in pieces {
+            for stage in 0..if is_whole { 1 } else { func.stages.len() } {
+                let splits = if is_whole { &[][..] } else { &self.plans[&func.name].stages[stage].splits };
+                let loops = tags.of_loops(func, stage, splits);
+                known.extend(loops.iter().map(|(tag, _)| *tag));
+                let Some(own) = tagged::for_stage(directive, &loops)? else { continue };
+                let mut subject = Subject { stage, ..Subject::whole(func.name) };
+                self.note(&subject, Cow::Owned(own.clone()));
+                self.step_in(&*self.func(func.name)?, &mut subject, &own).map_err(|refusal| {
+                    refusal.note(format!("this is in {}", stage_label(func.name, stage)))
+                })?;
+                self.tagged.extend(
+                    Chain::of_stage(func.name, stage, [own]).map(|chain| (self.position.chain, chain)),
+                );
+            }
+        }
+        if self.tagged.len() == before {
+            return Err(Refusal::new(format!("`{}` applies to none of these stages", directive.name()))
+                .note(format!("their Funcs: {}", listed(pieces.iter().map(|piece| piece.func.name))))
+                .note(format!("their loops: {}", listed(known.into_iter().unique()))));
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::{Alignment, Tail};
 use crate::ir::Memory;
 use crate::lang::lexer::{escape, quote};
+use crate::recfilter::Category;
 
 /// Builds a schedule one chain at a time. It prints as schedule text, and that text is checked
 /// against a pipeline when it is parsed. `docs/schedules.md` describes the directives.
@@ -113,6 +114,23 @@ directives! {
     /// Goes on with a Func called `name` of partial results. Each pair is a reduction variable and
     /// the pure variable that takes its place.
     rfactor(preserved: &[[&str; 2]], name: &str) = rfactor(named(preserved.as_flattened(), name));
+    /// Goes on with every stage of these pieces of a recursive filter. Loops are then known by their tags
+    /// too, such as `inner_0` and `outer_scan`.
+    stages(categories: &[Category]) = stages(categories.iter().map(|it| it.name()).join(", "));
+
+    /// Cuts the scans of a recursive filter into tiles, of a width for each of some dimensions.
+    tile_scans(widths: &[(&str, u32)]) =
+        tile_scans(widths.iter().map(|(var, width)| format!("{}, {width}", quote(var))).join(", "));
+    /// Makes a recursive filter a chain of them, each with some of the scans, which count from zero.
+    cascade(groups: &[&[usize]]) = cascade(groups.iter().map(|group| format!("{group:?}")).join(", "));
+    /// Makes a recursive filter a chain of them, one for each dimension.
+    cascade_by_dimension() = cascade("dimension".into());
+    /// Makes a recursive filter a chain of a causal one and an anticausal one.
+    cascade_by_direction() = cascade("direction".into());
+    /// Makes a recursive filter take in the scans of the one that is its source.
+    overlap() = overlap();
+    /// Makes each run of a recursive filter's scans in one dimension and direction one of a higher order.
+    merge_scans() = merge_scans();
 
     /// Makes two loops of one.
     split(old: &str, outer: &str, inner: &str, factor: impl Into<Factor>) =

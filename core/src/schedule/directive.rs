@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::ir::{Expr, LoopKind, Memory, Name, Partition};
+use crate::recfilter::{Category, Grouping};
 
 /// A plain value beside a pipeline. It names Funcs and loops, never positions.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -42,6 +43,11 @@ pub enum Directive {
         preserved: Vec<(Name, Name)>,
         name: Name,
     },
+    /// Goes on with every stage of those pieces of a recursive filter, whose loops it knows by their tags.
+    Stages(Vec<Category>),
+
+    /// These take effect before all other directives.
+    Filter(FilterRewrite),
 
     // The loops of a stage.
     Split {
@@ -128,6 +134,17 @@ pub enum Directive {
         var: Name,
         modulus: Expr,
     },
+}
+
+/// A change to the Funcs that a recursive filter stands for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum FilterRewrite {
+    /// Some dimensions, each with the width of its tiles.
+    Tile(Vec<(Name, usize)>),
+    Cascade(Grouping),
+    /// Takes in the scans of the filter that is its source.
+    Overlap,
+    MergeScans,
 }
 
 /// What a split does where its factor does not divide the extent.
@@ -218,6 +235,11 @@ impl Directive {
             Directive::In { .. } => "in",
             Directive::CloneIn { .. } => "clone_in",
             Directive::Rfactor { .. } => "rfactor",
+            Directive::Stages(_) => "stages",
+            Directive::Filter(FilterRewrite::Tile(_)) => "tile_scans",
+            Directive::Filter(FilterRewrite::Cascade(_)) => "cascade",
+            Directive::Filter(FilterRewrite::Overlap) => "overlap",
+            Directive::Filter(FilterRewrite::MergeScans) => "merge_scans",
             Directive::Split { .. } => "split",
             Directive::Tile { .. } => "tile",
             Directive::Fuse { .. } => "fuse",
@@ -259,6 +281,7 @@ impl Directive {
         use Directive::*;
         self.level().is_some()
             || matches!(self, Update(_) | In { .. } | CloneIn { .. } | StoreIn(_) | ReorderStorage(_))
+            || matches!(self, Stages(_) | Filter(_))
             || matches!(self, FoldStorage { .. } | AlignStorage { .. } | BoundStorage { .. })
             || matches!(self, Bound { .. } | BoundExtent { .. } | AlignBounds { .. } | AlignExtent { .. })
     }

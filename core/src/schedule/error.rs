@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use itertools::Itertools;
 
+use crate::diagnostic::Diagnostic;
 use crate::ir::Name;
 
 /// An illegal schedule: which directive is at fault, and why.
@@ -59,6 +60,12 @@ impl Refusal {
 
     pub fn at(self, Position { chain, directive }: Position) -> ScheduleError {
         ScheduleError { chain, directive, reason: self.reason, notes: self.notes, help: self.help }
+    }
+}
+
+impl From<Diagnostic> for Refusal {
+    fn from(Diagnostic { message, notes, help, .. }: Diagnostic) -> Refusal {
+        Refusal { reason: message, notes, help }
     }
 }
 

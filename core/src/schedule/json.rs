@@ -2,18 +2,57 @@
 
 use serde_json::{Value, json};
 
-use super::{Chain, ComputeWith, Directive, Level, Prefetch, Schedule};
-use crate::ir::Expr;
+use super::{
+    Chain, ComputeWith, Directive, FilterRewrite, Level, Plan, Prefetch, Schedule, ScheduleError, Split,
+};
+use crate::ir::{Expr, Name};
 use crate::lang::print_expr;
+use crate::pipeline::Pipeline;
+use crate::recfilter::{Grouping, Piece};
 
 /// Changes when a reader of the previous version would misunderstand the data.
 const VERSION: u32 = 1;
 
 impl Schedule {
+    /// [`Schedule::to_json`] and, if `pipeline` has filters, the tags of their pieces.
+    pub fn to_json_for(&self, pipeline: &Pipeline) -> Result<Value, ScheduleError> {
+        let (mut data, plan) = (self.to_json(), self.apply(pipeline)?);
+        let (_, filters) = self.expand_filters(pipeline, false)?;
+        let pieces =
+            filters.iter().flat_map(|it| it.pieces.iter().map(|own| piece(it.filter.name, own, &plan)));
+        if !filters.is_empty() {
+            data["pieces"] = pieces.collect();
+        }
+        Ok(data)
+    }
+
     pub fn to_json(&self) -> Value {
         let chain = |Chain { func, directives }: &Chain| json!({ "func": func, "directives": directives.iter().map(directive).collect::<Value>() });
         json!({ "version": VERSION, "chains": self.chains.iter().map(chain).collect::<Value>() })
     }
+}
+
+fn piece(filter: Name, Piece { func, tags, .. }: &Piece, plan: &Plan) -> Value {
+    let stages = plan.funcs[&func.name].stages.iter().enumerate().map(|(stage, plan)| {
+        let loops = tags
+            .of_loops(func, stage, &plan.splits)
+            .into_iter()
+            .map(|(tag, var)| (tag.to_string(), json!(var)));
+        let splits = plan.splits.iter().filter_map(|split| match split {
+            Split::Split { old, inner, .. } => Some(json!({ "var": inner, "from": old })),
+            _ => None,
+        });
+        json!({ "loops": Value::Object(loops.collect()), "splits": splits.collect::<Value>() })
+    });
+    let [producer, consumer] = [0, 1].map(|end| tags.between.map(|ends| ends[end]));
+    json!({
+        "func": func.name,
+        "filter": filter,
+        "category": tags.category.name(),
+        "producer": producer,
+        "consumer": consumer,
+        "stages": stages.collect::<Value>(),
+    })
 }
 
 fn directive(directive: &Directive) -> Value {
@@ -36,6 +75,15 @@ fn fields(directive: &Directive) -> Value {
             let pairs = preserved.iter().map(|(rvar, var)| json!({ "rvar": rvar, "var": var }));
             json!({ "preserved": pairs.collect::<Value>(), "name": name })
         }
+        Directive::Stages(categories) => {
+            json!({ "categories": categories.iter().map(|it| it.name()).collect::<Value>() })
+        }
+        Directive::Filter(FilterRewrite::Tile(widths)) => {
+            json!({ "tiles": widths.iter().map(|(var, width)| json!({ "var": var, "width": width })).collect::<Value>() })
+        }
+        Directive::Filter(FilterRewrite::Cascade(Grouping::Dimension)) => json!({ "groups": "dimension" }),
+        Directive::Filter(FilterRewrite::Cascade(Grouping::Direction)) => json!({ "groups": "direction" }),
+        Directive::Filter(FilterRewrite::Cascade(Grouping::Listed(groups))) => json!({ "groups": groups }),
         Directive::Split { old, outer, inner, factor, tail } => {
             json!({ "old": old, "outer": outer, "inner": inner, "factor": expr(factor), "tail": tail.name() })
         }
@@ -51,7 +99,7 @@ fn fields(directive: &Directive) -> Value {
             json!({ "var": var, "factor": expr(factor), "tail": tail.name() })
         }
         Directive::Atomic { trusted } => json!({ "trusted": trusted }),
-        Directive::AllowRaceConditions => json!({}),
+        Directive::AllowRaceConditions | Directive::Filter(_) => json!({}),
         Directive::ComputeWith(ComputeWith { func, stage, var, alignments }) => {
             let alignments = alignments.iter().map(|(var, how)| json!({ "var": var, "alignment": how }));
             json!({ "func": func, "stage": stage, "var": var, "alignments": alignments.collect::<Value>() })

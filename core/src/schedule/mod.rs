@@ -8,6 +8,7 @@ mod associativity;
 mod builder;
 mod directive;
 mod error;
+mod filters;
 mod fusion;
 mod json;
 mod lineage;
@@ -22,14 +23,18 @@ mod random;
 mod reach;
 mod rfactor;
 mod storage;
+mod tagged;
 #[cfg(test)]
 mod tests;
 mod wrap;
 
 pub use associativity::{Combiner, is_order_free};
 pub use builder::{Amount, ChainBuilder, Factor, ScheduleBuilder, StageName};
-pub use directive::{Alignment, Chain, ComputeWith, Directive, Level, OUTERMOST, Prefetch, Schedule, Tail};
+pub use directive::{
+    Alignment, Chain, ComputeWith, Directive, FilterRewrite, Level, OUTERMOST, Prefetch, Schedule, Tail,
+};
 pub use error::ScheduleError;
+pub use filters::Expanded;
 pub use operand::MAX_FACTOR;
 pub use partial::Given;
 pub use plain::plain;

@@ -127,6 +127,17 @@ impl Linear {
         sum
     }
 
+    /// This sum with `a` in place of `a % k + a / k * k`, which is how an index into dense tiles comes out.
+    pub fn rejoined(self) -> Linear {
+        let whole = self.terms().find_map(|(atom, factor)| {
+            let (Op::Mod, [numerator, divisor]) = atom.view() else { return None };
+            let (quotient, by) = (numerator / divisor, divisor.as_i64().filter(|&by| by > 0)?);
+            (self.coefficient(&quotient) == factor.checked_mul(by)?)
+                .then(|| self.replace(atom, &(numerator - quotient * by)))
+        });
+        whole.unwrap_or(self)
+    }
+
     /// The greatest common divisor of the coefficients; zero if there are none.
     pub fn common_factor(&self) -> i64 {
         self.terms().fold(0, |factor, (_, coefficient)| gcd(factor, coefficient))

@@ -76,6 +76,7 @@ impl Simplifier {
         for (atom, factor) in raw.terms() {
             sum.add_expr(&self.expr(atom), factor);
         }
+        let sum = sum.rejoined();
         if sum.fits() { sum.to_expr() } else { e.map_args(|arg| self.expr(arg)) }
     }
 

@@ -68,7 +68,7 @@ pub struct Stage {
     pub vars: Vec<Option<Variable>>,
     pub body: Arc<Body>,
     pub store: Access,
-    /// Whether its value is `undef` throughout, so that it does nothing.
+    /// Whether it does nothing, since its value is `undef` or, at these sizes, its condition is false.
     pub is_empty: bool,
     /// Whether it folds values into one element in any order, so that it can be `atomic`.
     pub is_order_free: bool,
@@ -270,7 +270,10 @@ impl Builder<'_> {
         let site = definition.site.iter().map(|e| indexer.index(e)).collect();
         let mut store = Access::new(id, site, func.types().iter().map(|ty| ty.bytes()).max().unwrap_or(1));
         store.count = definition.values.len() as f64;
-        let is_empty = definition.values.iter().all(|value| value.has_undef() && value.args().is_empty());
+        let is_off =
+            |condition: &Expr| self.sizes.evaluate(condition).is_some_and(|holds| holds.to_i128() == 0);
+        let is_empty = definition.values.iter().all(|value| value.has_undef() && value.args().is_empty())
+            || definition.predicate.as_ref().is_some_and(is_off);
         let mut body = Body::of(definition, id, &mut indexer, &self.ids);
         body.key = key_of((body.key, stage));
         let is_order_free =

@@ -52,15 +52,32 @@ pub struct Space {
 }
 
 impl Space {
-    /// The space that factors nothing, then one for each way of factoring that may pay. All their
-    /// schedules start with `kept`, and add only what it leaves open.
+    /// The space that rewrites nothing, then one for each way of tiling filters and of factoring that may
+    /// pay. All their schedules start with `kept`, and add only what it leaves open.
     pub fn all(
         pipeline: &Pipeline,
         sizes: &Sizes,
         options: &Options,
         kept: &Schedule,
     ) -> Result<Vec<Space>, SpaceError> {
-        let ((base, given), mentioned) = (kept.partial(pipeline, options.strict_float)?, kept.mentions());
+        let mut spaces = Space::after(pipeline, sizes, options, kept)?;
+        for chains in rewrites::filter_strategies(pipeline, spaces[0].graph.as_ref(), options, kept)? {
+            let opening = Schedule { chains: [&kept.chains[..], &chains].concat() };
+            // A tiled filter's pieces may have the names of other Funcs.
+            spaces.extend(Space::after(pipeline, sizes, options, &opening).into_iter().flatten());
+        }
+        Ok(spaces)
+    }
+
+    /// One space for each way of factoring.
+    fn after(
+        pipeline: &Pipeline,
+        sizes: &Sizes,
+        options: &Options,
+        kept: &Schedule,
+    ) -> Result<Vec<Space>, SpaceError> {
+        let (base, given) = kept.partial(pipeline, options.strict_float)?;
+        let mentioned = kept.mentions().into_iter().chain(given.keys().copied()).collect();
         let rewritten = |chains: Vec<Chain>| {
             let (plan, _) = Schedule { chains }.partial(pipeline, false)?;
             let mut graph = Graph::new(&plan.pipeline, sizes, options)?;

@@ -1,4 +1,4 @@
-//! The rewrites of the call graph that open up faster loops: `rfactor` and wrappers.
+//! The rewrites of the call graph that open up faster loops: tiled filters, `rfactor` and wrappers.
 //!
 //! They leave alone the Funcs and buffers that a user's directives have `mentioned`.
 
@@ -9,8 +9,11 @@ use super::body::{Access, SHORT};
 use super::graph::{FuncInfo, Graph, Stage};
 use super::region::{bit, points};
 use crate::ir::{Expr, Name, calls_in};
-use crate::pipeline::{Definition, Pipeline};
-use crate::schedule::{Chain, Directive, Schedule, Tail};
+use crate::lang::parse_schedule;
+use crate::options::Options;
+use crate::pipeline::{Definition, Func, Pipeline};
+use crate::recfilter::strategies;
+use crate::schedule::{Chain, Directive, Level, Schedule, ScheduleBuilder, ScheduleError, Tail};
 
 /// Reductions shorter than this gain nothing from any rewrite.
 const LEAST_TRIPS: f64 = 16.0;
@@ -20,6 +23,66 @@ const LEAST_SHARE: f64 = 0.02;
 
 /// The steps of a reduction whose operands are to stay in cache together.
 const PANEL_DEPTH: u32 = 256;
+
+/// The sets of directives to try for recursive filters. Set `n` has each filter's `n`th strategy.
+pub fn filter_strategies(
+    pipeline: &Pipeline,
+    graph: &Graph,
+    options: &Options,
+    kept: &Schedule,
+) -> Result<Vec<Vec<Chain>>, ScheduleError> {
+    if pipeline.filters.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (expanded, filters) = kept.expand_filters(pipeline, options.strict_float)?;
+    let (plan, given) = kept.partial(pipeline, options.strict_float)?;
+    let hosts = plan
+        .funcs
+        .values()
+        .filter_map(|own| if let Level::At { func, .. } = own.compute { Some(func) } else { None });
+    let decided: FxHashSet<Name> = given.into_keys().chain(hosts).collect();
+    let mut ways = Vec::new();
+    for filter in &filters {
+        let name = filter.filter.name;
+        let buffer = graph.buffers.iter().find(|buffer| buffer.name == name);
+        let is_open =
+            filter.pieces.iter().all(|piece| !decided.contains(&piece.func.name)) && !decided.contains(&name);
+        if let Some(buffer) = buffer.filter(|_| is_open) {
+            let extents = buffer.region.iter().map(|span| span.extent()).collect_vec();
+            let texts =
+                strategies(filter, &pointwise_consumers(&expanded, name, &decided), &extents, options);
+            let parsed = |text: &ScheduleBuilder| {
+                parse_schedule(&text.to_string(), pipeline).expect("a builder's text parses")
+            };
+            ways.push(texts.iter().map(|text| parsed(text).schedule.chains).collect());
+        }
+    }
+    Ok(nth_of_each(&ways).map(|set| set.concat()).collect())
+}
+
+/// The Func `name`, and then each that alone reads the one before, and reads it point for point.
+fn pointwise_consumers<'a>(pipeline: &'a Pipeline, name: Name, decided: &FxHashSet<Name>) -> Vec<&'a Func> {
+    let consumers = pipeline.consumers();
+    let next = |producer: &&Func| {
+        let [consumer] = consumers.get(&producer.name)?[..] else { return None };
+        let func = &*pipeline.funcs[&consumer];
+        let calls = calls_in(&func.stages[0].values);
+        let is_pointwise = calls.iter().all(|(_, call)| call.args() == func.stages[0].site);
+        // Another filter's result would want to be computed in the same loops.
+        let others_are_inputs =
+            calls.iter().all(|(callee, _)| *callee == producer.name || !pipeline.funcs.contains_key(callee));
+        let is_free =
+            pipeline.output(producer.name).is_none() && !decided.contains(&consumer) && !func.has_updates();
+        (is_free && is_pointwise && others_are_inputs).then_some(func)
+    };
+    std::iter::successors(Some(&*pipeline.funcs[&name]), next).collect()
+}
+
+/// Set `n` has the `n`th of each of `ways`, or the last of one that has fewer.
+fn nth_of_each<T: Clone>(ways: &[Vec<T>]) -> impl Iterator<Item = Vec<T>> {
+    let most = ways.iter().map(Vec::len).max().unwrap_or(0);
+    (0..most).map(|n| ways.iter().filter_map(|ways| ways.get(n).or(ways.last())).cloned().collect())
+}
 
 /// The sets of `rfactor`s to try, the empty one first. Set `n` has each reduction's `n`th way.
 pub fn factorings(
@@ -55,9 +118,7 @@ pub fn factorings(
             );
         }
     }
-    let most = ways.iter().map(Vec::len).max().unwrap_or(0);
-    let set = |n: usize| ways.iter().filter_map(|ways| ways.get(n).or(ways.last())).cloned().collect();
-    [Vec::new()].into_iter().chain((0..most).map(set)).collect()
+    [Vec::new()].into_iter().chain(nth_of_each(&ways)).collect()
 }
 
 struct Reduction<'a> {

@@ -1,3 +1,4 @@
+mod filters;
 mod kept;
 
 use loopwright_core::compare::compare;
@@ -288,7 +289,7 @@ fn a_chain_of_windows_slides_along_even_tiles_that_have_no_guard() {
     let pipeline = parse(
         "input a: u16[x, y]
         f[0] = repeat_edge(a)
-        for s in 1..5 { f[s](x, y) = f[s - 1](x - 1, y - 1) * 3 + f[s - 1](x + 1, y + 1) / 5 }
+        for s in 1..5 { f[s](x, y) = sum([f[s - 1](x + i, y + j) for j in -1..=1 for i in -2..=2]) / 15 }
         output out(x, y) like a = f[4](x, y - 1) + f[4](x, y + 1)",
     );
     let explorer = explorer(&pipeline);

@@ -41,6 +41,7 @@ pub fn emit(
     with_algorithm: bool,
 ) -> Result<String, EmitError> {
     let plan = schedule.apply(pipeline)?;
+    let (pipeline, schedule) = &schedule.spelled_out(pipeline)?;
     let mut steps = steps::Steps::of(pipeline, schedule, &plan)?;
     if !with_algorithm {
         steps.bound_outputs();

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::filters::Word;
 use super::statements::named_type;
 use super::{At, Checked, Elaborator, Value};
 use crate::diagnostic::{Diagnostic, counted, refuse};
@@ -22,6 +23,7 @@ enum Builtin {
     Extreme(Op),
     Reduce(Reducer),
     Boundary(Boundary),
+    Filter(Word),
     Select,
     Clamp,
     Reinterpret,
@@ -48,6 +50,7 @@ static BUILTINS: LazyLock<IndexMap<String, Builtin>> = LazyLock::new(|| {
     (named.into_iter())
         .chain(intrinsics.map(|&which| (which.name(), Builtin::Intrinsic(which))))
         .chain(Reducer::ALL.map(|reducer| (reducer.name(), Builtin::Reduce(reducer))))
+        .chain(Word::ALL.map(|(name, word)| (name, Builtin::Filter(word))))
         .map(|(name, builtin)| (name.to_owned(), builtin))
         .chain(Type::SCALARS.map(|ty| (ty.to_string(), Builtin::Cast(ty))))
         .chain(Type::SCALARS.map(|ty| (format!("{ty}_sat"), Builtin::SaturatingCast(ty))))
@@ -64,6 +67,11 @@ pub(super) fn names() -> impl Iterator<Item = String> {
 
 fn exactly<const N: usize>(name: Name, args: &[Term]) -> Checked<&[Term; N]> {
     args.try_into().or_else(|_| refuse!("`{name}` takes {}, not {}", counted(N, "argument"), args.len()))
+}
+
+pub(super) fn needs_name(builtin: Name, example: &str) -> Diagnostic {
+    Diagnostic::error(format!("`{builtin}` makes a Func, which needs a name"))
+        .help(format!("write `{example} = {builtin}(...)`, and then call `{example}`"))
 }
 
 fn type_argument(term: &Term) -> Checked<Type> {
@@ -101,10 +109,8 @@ impl<'a> Elaborator<'a> {
                 let [min, extent] = exactly(name, args)?;
                 Value::Range(Interval::new(&self.number(min)?, &self.number(extent)?)?)
             }
-            Builtin::Boundary(_) => {
-                return Err(Diagnostic::error(format!("`{name}` makes a Func, which needs a name"))
-                    .help(format!("write `edge = {name}(...)`, and then call `edge`")));
-            }
+            Builtin::Boundary(_) => return Err(needs_name(name, "edge")),
+            Builtin::Filter(word) => self.scans(name, word, args)?,
         })
     }
 
@@ -112,7 +118,7 @@ impl<'a> Elaborator<'a> {
         self.number(&exactly::<1>(name, args)?[0])
     }
 
-    fn spliced_numbers(&mut self, args: &'a [Term]) -> Checked<Vec<Number>> {
+    pub(super) fn spliced_numbers(&mut self, args: &'a [Term]) -> Checked<Vec<Number>> {
         self.spliced(args)?.iter().map(Value::number).collect()
     }
 
@@ -174,18 +180,26 @@ impl<'a> Elaborator<'a> {
             (_, [source, dims @ ..]) => (source, kind.clone(), dims),
             (_, []) => refuse!("`{}` takes an input or a Func", path.stem.name),
         };
-        let source = match self.value(source)? {
-            Value::Source(source) => source,
-            other => return Err(other.mismatch("an input, a table or a Func")).at(&source.span),
-        };
-        let mut bounds = Vec::new();
+        let (source, mut bounds) = (self.source(source)?, Vec::new());
         dims.iter().try_for_each(|dim| self.edges(source, dim, &mut bounds).at(&dim.span))?;
         self.draft.extend(name, source, &boundary, bounds)?;
         Ok(true)
     }
 
+    pub(super) fn source(&mut self, term: &'a Term) -> Checked<Name> {
+        match self.value(term)? {
+            Value::Source(source) => Ok(source),
+            other => Err(other.mismatch("an input, a table or a Func")).at(&term.span),
+        }
+    }
+
     /// Reads `x` or `x in 0..width` as bounds of `source`.
-    fn edges(&mut self, source: Name, term: &'a Term, bounds: &mut Vec<(usize, Interval)>) -> Checked<()> {
+    pub(super) fn edges(
+        &mut self,
+        source: Name,
+        term: &'a Term,
+        bounds: &mut Vec<(usize, Interval)>,
+    ) -> Checked<()> {
         match (&term.kind, term.as_identifier()) {
             (_, Some(label)) => {
                 let dim = self.dimension(source, Member::Named(label.name))?;

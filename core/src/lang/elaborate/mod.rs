@@ -1,6 +1,7 @@
 //! Runs a `.lw` file: loops are unrolled, `def`s are expanded and definitions join a [`Draft`].
 
 mod builtins;
+mod filters;
 mod statements;
 mod terms;
 
@@ -17,6 +18,7 @@ use crate::ir::{Expr, Name, Scalar};
 use crate::pipeline::draft::{Draft, Interval};
 use crate::pipeline::typed::Number;
 use crate::pipeline::{Parts, Pipeline, check};
+use crate::recfilter::Design;
 
 /// How many steps a file may take, beyond one for each of its bytes.
 const MAX_STEPS: usize = 1_000_000;
@@ -37,6 +39,8 @@ enum Value<'a> {
     /// A Func, an input or a table.
     Source(Name),
     Def(&'a Def),
+    /// Scans of a recursive filter, along the dimension with this label.
+    Scans(Name, Rc<Design>),
 }
 
 impl<'a> Value<'a> {
@@ -82,6 +86,7 @@ impl<'a> Value<'a> {
             Value::Range(_) => "a range".to_owned(),
             Value::Source(name) => format!("`{name}` itself"),
             Value::Def(def) => format!("the def `{}`", def.name.name),
+            Value::Scans(..) => "a scan".to_owned(),
         };
         Diagnostic::error(format!("expected {wanted}, found {found}"))
     }
@@ -126,6 +131,8 @@ struct Elaborator<'a> {
     hidden: FxHashSet<Name>,
     /// The Func that is being defined.
     owner: Option<Name>,
+    /// Whether that is a recursive filter.
+    is_in_filter: bool,
     /// The pure and reduction variables around the current expression.
     variables: Vec<Name>,
     /// Buffer dimensions that were mentioned, perhaps of outputs that are declared further on.

@@ -125,7 +125,7 @@ impl<'a> Elaborator<'a> {
 
     fn bind(&mut self, path: &'a Path, term: &'a Term, in_block: bool) -> Checked<()> {
         let name = self.full_name(path)?;
-        if self.boundary(name, term).at(&term.span)? {
+        if self.boundary(name, term).at(&term.span)? || self.filter(name, term).at(&term.span)? {
             return self.declare(&path.stem, name, Value::Source(name));
         }
         let value = self.owned_by(name, |this| this.value(term))?;

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::filters::Word;
 use super::{At, Checked, Elaborator, MAX_RECURSION, MAX_TRIPS, Value, builtins, is_builtin, whole};
 use crate::diagnostic::{Diagnostic, Span, counted, refuse};
 use crate::ir::{Expr, Field, Intrinsic, Name, Op, Scalar, with_stack};
@@ -196,7 +197,10 @@ impl<'a> Elaborator<'a> {
     }
 
     fn call(&mut self, path: &'a Path, args: &'a [Term], span: &Span) -> Checked<Value<'a>> {
-        if let Some(name) = self.builtin_name(path) {
+        // Files that are older than these words may define one in backticks, and call it without.
+        let yields =
+            |name: Name| Word::named(name).is_some() && !self.is_in_filter && self.callable(name).is_some();
+        if let Some(name) = self.builtin_name(path).filter(|&name| !yields(name)) {
             return self.builtin(name, args);
         }
         let (name, is_plain) = (path.stem.name, path.indices.is_empty());

@@ -3,6 +3,7 @@
 mod expr;
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 pub use expr::print_expr;
 use expr::{Context, bare_constant, callee_name, typed_constant};
@@ -11,6 +12,7 @@ use super::lexer::{escape, quote};
 use crate::ir::{Expr, Name, Op};
 use crate::pipeline::draft::fresh_name;
 use crate::pipeline::{Definition, Func, Input, Output, Param, Pipeline, RVar, Table};
+use crate::recfilter::{Border, Expansion, Filter, Scan, Tiles};
 use crate::runtime::Range;
 
 const INDENT: &str = "\n    ";
@@ -26,8 +28,14 @@ pub fn print(pipeline: &Pipeline) -> String {
         .chain(pipeline.params.iter().map(param))
         .chain(aliases)
         .chain(pipeline.tables.iter().map(table));
-    let definitions =
-        pipeline.funcs.values().flat_map(|func| func.stages.iter().map(|it| definition(&context, func, it)));
+    let pieces = pipeline.filters.iter().flat_map(|filter| Expansion::new(filter, &Tiles::new()).funcs().0);
+    let pieces: FxHashSet<Name> = pieces.map(|piece| piece.func.name).collect();
+    let definitions = pipeline.funcs.values().filter(|func| !pieces.contains(&func.name)).flat_map(|func| {
+        match pipeline.filters.iter().find(|filter| filter.name == func.name) {
+            Some(own) => vec![filter(&context, own)],
+            None => func.stages.iter().map(|it| definition(&context, func, it)).collect(),
+        }
+    });
     let requirements = pipeline.requirements.iter().map(|requirement| {
         format!(
             "require {}, {}",
@@ -116,6 +124,24 @@ fn definition(context: &Context, func: &Func, definition: &Definition) -> String
         text += &format!(" where {}", context.print(predicate, INDENT));
     }
     text
+}
+
+fn filter(context: &Context, filter: &Filter) -> String {
+    let list = |exprs: &[Expr]| exprs.iter().map(|e| context.print(e, INDENT)).join(", ");
+    let scan = |Scan { dim, direction, feedforward, feedback, .. }: &Scan| {
+        format!(
+            "{}({}, [{}], [{}])",
+            direction.name(),
+            quote(&filter.labels[*dim]),
+            list(feedforward),
+            list(feedback)
+        )
+    };
+    let ranges =
+        filter.ranges.iter().map(|(&dim, range)| rvar(context, &range.clone().named(filter.labels[dim])));
+    let border = (filter.scans[0].border == Border::Clamped).then(|| "clamped".to_owned());
+    let args = ranges.chain(filter.scans.iter().map(scan)).chain(border).join(&format!(",{INDENT}"));
+    format!("{} = recursive_filter({},{INDENT}{args})", callee_name(filter.name), callee_name(filter.source))
 }
 
 fn rvar(context: &Context, RVar { name, min, extent }: &RVar) -> String {

@@ -8,7 +8,10 @@ use crate::ir::{Expr, LoopKind, Name, Partition};
 use crate::lang::cursor::Cursor;
 use crate::lang::lexer::Token;
 use crate::pipeline::{Parts, Pipeline};
-use crate::schedule::{Chain, ComputeWith, Directive, Level, OUTERMOST, Prefetch, Schedule, Tail};
+use crate::recfilter::{Category, Grouping};
+use crate::schedule::{
+    Chain, ComputeWith, Directive, FilterRewrite, Level, OUTERMOST, Prefetch, Schedule, Tail,
+};
 
 type Parsed<T> = Result<T, Diagnostic>;
 type Reader = fn(&mut Arguments) -> Parsed<Directive>;
@@ -21,6 +24,15 @@ const DIRECTIVES: &[(&str, &str, Reader)] = &[
     ("in", "CONSUMER, ... [as NAME]", |a| a.wrapper(false)),
     ("clone_in", "CONSUMER, ... [as NAME]", |a| a.wrapper(true)),
     ("rfactor", "RVAR, VAR, ... [as NAME]", |a| a.rfactor()),
+    ("stages", "CATEGORY, ...", |a| Ok(Directive::Stages(a.one_or_more(|a| a.choice(&Category::ALL))?))),
+    ("tile_scans", "VAR, WIDTH, ...", |a| {
+        Ok(Directive::Filter(FilterRewrite::Tile(a.one_or_more(|a| Ok((a.var()?, a.count()?)))?)))
+    }),
+    ("cascade", "dimension | direction | [SCAN, ...], ...", |a| {
+        Ok(Directive::Filter(FilterRewrite::Cascade(a.grouping()?)))
+    }),
+    ("overlap", "", |_| Ok(Directive::Filter(FilterRewrite::Overlap))),
+    ("merge_scans", "", |_| Ok(Directive::Filter(FilterRewrite::MergeScans))),
     ("split", "LOOP, OUTER, INNER, FACTOR[, TAIL]", |a| {
         let (old, outer, inner) = (a.var()?, a.var()?, a.var()?);
         Ok(Directive::Split { old, outer, inner, factor: a.expr()?, tail: a.tail()? })
@@ -97,7 +109,7 @@ impl ScheduleText {
 
 fn chain(cursor: &mut Cursor, parts: &Parts) -> Parsed<(Chain, ChainSpans)> {
     let start = cursor.span().start;
-    let mut chain = Chain { func: func_name(cursor)?, directives: Vec::new() };
+    let mut chain = Chain { func: indexed_name(cursor)?, directives: Vec::new() };
     let mut spans = ChainSpans { func: cursor.span_from(start), directives: Vec::new() };
     let mut subject = (chain.func, 0);
     if matches!(cursor.peek(), Token::Symbol(symbol) if ![".", ";"].contains(symbol)) {
@@ -129,7 +141,7 @@ fn directive(mut arguments: Arguments) -> Parsed<Directive> {
 }
 
 /// A name, where `level[3]` stands for `level_3` as it does in a pipeline.
-fn func_name(cursor: &mut Cursor) -> Parsed<Name> {
+fn indexed_name(cursor: &mut Cursor) -> Parsed<Name> {
     let mut name = cursor.name()?;
     while cursor.eat("[") {
         let indices = cursor.list("]", |cursor| {
@@ -190,6 +202,11 @@ impl Arguments<'_> {
         std::iter::from_fn(|| self.optional(&read).transpose()).collect()
     }
 
+    fn one_or_more<T>(&mut self, read: impl Fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let first = read(self)?;
+        Ok([first].into_iter().chain(self.rest(read)?).collect())
+    }
+
     fn bracketed<T>(&mut self, read: impl Fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         self.next()?.expect("[")?;
         self.is_separated = true;
@@ -202,12 +219,12 @@ impl Arguments<'_> {
     }
 
     fn func(&mut self) -> Parsed<Name> {
-        func_name(self.next()?)
+        indexed_name(self.next()?)
     }
 
     fn var(&mut self) -> Parsed<Name> {
         let cursor = self.next()?;
-        if cursor.eat(OUTERMOST_WORD) { Ok(OUTERMOST.into()) } else { cursor.name() }
+        if cursor.eat(OUTERMOST_WORD) { Ok(OUTERMOST.into()) } else { indexed_name(cursor) }
     }
 
     fn expr(&mut self) -> Parsed<Expr> {
@@ -265,6 +282,14 @@ impl Arguments<'_> {
         let preserved = self.rest(|a| Ok((a.var()?, a.var()?)))?;
         let name = self.new_name(Directive::partial_name(self.subject.0, self.subject.1))?;
         Ok(Directive::Rfactor { preserved, name })
+    }
+
+    fn grouping(&mut self) -> Parsed<Grouping> {
+        if self.cursor.peek().is("[") {
+            return self.rest(|a| a.bracketed(Arguments::count)).map(Grouping::Listed);
+        }
+        let is_by_dimension = self.choice(&[("dimension", true), ("direction", false)])?;
+        Ok(if is_by_dimension { Grouping::Dimension } else { Grouping::Direction })
     }
 
     fn compute_with(&mut self) -> Parsed<Directive> {

@@ -8,7 +8,10 @@ use super::{ALIGNMENTS, MEMORIES, OUTERMOST_WORD, POLICIES};
 use crate::ir::{Expr, Name, Partition};
 use crate::lang::lexer::{escape, quote};
 use crate::lang::print_expr;
-use crate::schedule::{Chain, ComputeWith, Directive, Level, OUTERMOST, Prefetch, Schedule, Tail};
+use crate::recfilter::Grouping;
+use crate::schedule::{
+    Chain, ComputeWith, Directive, FilterRewrite, Level, OUTERMOST, Prefetch, Schedule, Tail,
+};
 
 /// A longer chain has one line for each directive.
 const WIDEST_LINE: usize = 120;
@@ -43,6 +46,15 @@ fn arguments(directive: &Directive, (func, stage): (Name, usize)) -> String {
             let pairs = preserved.iter().flat_map(|(rvar, pure)| [var(rvar), var(pure)]);
             return renamed(pairs, new, Directive::partial_name(func, stage));
         }
+        Directive::Stages(categories) => categories.iter().map(|category| category.name().into()).collect(),
+        Directive::Filter(FilterRewrite::Tile(widths)) => {
+            widths.iter().flat_map(|(label, width)| [var(label), width.to_string()]).collect()
+        }
+        Directive::Filter(FilterRewrite::Cascade(Grouping::Dimension)) => vec!["dimension".into()],
+        Directive::Filter(FilterRewrite::Cascade(Grouping::Direction)) => vec!["direction".into()],
+        Directive::Filter(FilterRewrite::Cascade(Grouping::Listed(groups))) => {
+            groups.iter().map(|group| format!("{group:?}")).collect()
+        }
         Directive::Update(index) => vec![index.to_string()],
         Directive::Specialize(condition) => vec![expr(condition)],
         Directive::SpecializeFail(message) => vec![escape(message, '"')],
@@ -62,7 +74,9 @@ fn arguments(directive: &Directive, (func, stage): (Name, usize)) -> String {
         }
         Directive::Partition { var: v, .. } => vec![var(v)],
         Directive::Atomic { trusted: true } => vec!["true".into()],
-        Directive::Atomic { trusted: false } | Directive::AllowRaceConditions => Vec::new(),
+        Directive::Atomic { trusted: false } | Directive::AllowRaceConditions | Directive::Filter(_) => {
+            Vec::new()
+        }
         Directive::ComputeWith(ComputeWith { func, stage, var: v, alignments }) => {
             let aligned = alignments.iter().map(|(v, how)| format!("{}: {}", var(v), word(&ALIGNMENTS, how)));
             [stage_name(func, Some(*stage).filter(|&stage| stage > 0)), var(v)]

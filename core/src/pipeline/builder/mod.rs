@@ -4,6 +4,7 @@
 //! all when the pipeline is built.
 
 mod expr;
+mod filters;
 mod operators;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use expr::{Domain, Expr, Exprs, Func, Interval, Type, Var};
 use expr::{Kind, Node};
+pub use filters::Scans;
 
 use super::draft::{self, Draft};
 use super::typed::{self, Number};
@@ -131,14 +133,7 @@ impl Builder {
         edges: &[(Var, Interval)],
     ) -> Func {
         self.declare(name, |step| {
-            let labels = step.source(source)?.labels();
-            let mut bounds = Vec::new();
-            for (Var(label), interval) in edges {
-                let Some(dim) = labels.iter().position(|it| it == label) else {
-                    refuse!("`{}` has no dimension `{label}`", source.0);
-                };
-                bounds.push((dim, step.interval(interval)?));
-            }
+            let bounds = step.ranges(source, edges)?;
             let boundary = match boundary {
                 Boundary::RepeatEdge => idioms::Boundary::RepeatEdge,
                 Boundary::RepeatImage => idioms::Boundary::RepeatImage,
@@ -227,6 +222,18 @@ struct Step<'a> {
 impl Step<'_> {
     fn source(&self, func: Func) -> Checked<super::Source<'_>> {
         if self.failed.contains(&func.0) { Err(None) } else { Ok(self.draft.source(func.0)?) }
+    }
+
+    fn dimension(&self, source: Func, Var(label): Var) -> Checked<usize> {
+        match self.source(source)?.labels().iter().position(|&it| it == label) {
+            Some(dim) => Ok(dim),
+            None => refuse!("`{}` has no dimension `{label}`", source.0),
+        }
+    }
+
+    fn ranges(&mut self, source: Func, ranges: &[(Var, Interval)]) -> Checked<Vec<(usize, draft::Interval)>> {
+        self.source(source)?;
+        ranges.iter().map(|(var, range)| Ok((self.dimension(source, *var)?, self.interval(range)?))).collect()
     }
 
     fn values(&mut self, e: &Expr) -> Checked<Vec<Number>> {

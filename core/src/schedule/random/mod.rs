@@ -11,14 +11,18 @@ mod rewrites;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
-use super::Schedule;
+use super::{Chain, Directive, Level, Schedule};
 use crate::ir::{Expr, Field};
 use crate::pipeline::Pipeline;
 
 /// A legal schedule for `pipeline` that may use any directive whose soundness is checked.
 pub fn random(pipeline: &Pipeline, rng: &mut impl Rng) -> Schedule {
     let mut dice = Dice::new(pipeline, rng);
-    let mut schedule = Schedule::default();
+    // The pieces of a filter start at root, and all that follows takes each Func to start inline.
+    let (pipeline, defaults) = &Schedule::default().spelled_out(pipeline).expect("no directive is at fault");
+    let inline =
+        |chain: &Chain| Chain { func: chain.func, directives: vec![Directive::Compute(Level::Inline)] };
+    let mut schedule = Schedule { chains: defaults.chains.iter().map(inline).collect() };
     if let Some(plan) = rewrites::draw(pipeline, &mut schedule, &mut dice) {
         place::draw(plan, &mut schedule, &mut dice);
     }

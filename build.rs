@@ -2,6 +2,7 @@
 
 fn main() {
     let folders = std::env::var("DEP_LOOPWRIGHT_COST_MODEL_RPATH").expect("the cost model names the folders");
-    println!("cargo::rustc-link-arg=-Wl,-rpath,{folders}");
+    // `scripts/install` copies the libraries to the first of these.
+    println!("cargo::rustc-link-arg=-Wl,-rpath,$ORIGIN/../lib/loopwright:{folders}");
     println!("cargo::rerun-if-env-changed=DEP_LOOPWRIGHT_COST_MODEL_RPATH");
 }

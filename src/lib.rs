@@ -26,9 +26,11 @@
 mod api;
 pub mod build;
 mod commands;
+pub mod experiment;
 mod files;
 mod names;
 pub mod pass;
+mod report;
 mod sizes;
 
 pub use api::autoscheduler::Autoscheduler;

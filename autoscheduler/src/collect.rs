@@ -9,9 +9,10 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
+use crate::deadline::{Deadline, Deadlines};
 use crate::lab::{Counts, Lab};
 use crate::log::Measurement;
-use crate::measure::{Deadline, Deadlines, Turn};
+use crate::measure::Turn;
 use crate::problem::{Problem, Proposal};
 use crate::search::{SearchOptions, neighbours};
 use crate::worker::Unusable;
@@ -40,6 +41,7 @@ impl Collector<'_> {
     pub fn collect(&mut self, problem: &Problem) -> Result<()> {
         let (job, to_finish) = (problem.job(None, self.seed), self.deadline);
         let to_start = to_finish.or_sooner(Deadline::after(self.budget_each));
+        self.lab.log.catch_up()?;
         let (plain, done) = (problem.plain(self.model), self.lab.trials(&job));
         let has_no_reference = done
             .iter()
@@ -85,7 +87,6 @@ impl Collector<'_> {
             seed: seed + number as u64,
             count,
             time_limit: deadline.left(),
-            ..SearchOptions::default()
         };
         let best = problem.search(model, &options(4, 0.0, 0, 1))?;
         let near = problem

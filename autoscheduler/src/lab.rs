@@ -9,8 +9,9 @@ use itertools::Either::{Left, Right};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
+use crate::deadline::Deadlines;
 use crate::log::{Log, Measurement, Outcome, Trial};
-use crate::measure::{Deadlines, Effort};
+use crate::measure::Effort;
 use crate::problem::Proposal;
 use crate::worker::{Job, Runner};
 

@@ -2,6 +2,8 @@
 
 pub mod collect;
 pub mod data;
+pub mod deadline;
+pub mod explain;
 pub mod lab;
 pub mod log;
 pub mod measure;

@@ -124,53 +124,6 @@ pub fn fastest(seconds: &[f64]) -> Option<f64> {
     seconds.iter().copied().reduce(f64::min)
 }
 
-/// A time by which to be done.
-#[derive(Clone, Copy, Debug)]
-pub struct Deadline(Option<Instant>);
-
-impl Deadline {
-    pub const NEVER: Deadline = Deadline(None);
-
-    pub fn after(duration: Duration) -> Deadline {
-        Deadline(Instant::now().checked_add(duration))
-    }
-
-    pub fn earlier_by(self, duration: Duration) -> Deadline {
-        self.left().map_or(self, |left| Deadline::after(left.saturating_sub(duration)))
-    }
-
-    pub fn halfway(self) -> Deadline {
-        self.earlier_by(self.left().unwrap_or_default() / 2)
-    }
-
-    pub fn or_sooner(self, other: Deadline) -> Deadline {
-        Deadline(self.0.into_iter().chain(other.0).min())
-    }
-
-    /// None if there is no end to it.
-    pub fn left(self) -> Option<Duration> {
-        self.0.map(|end| end.saturating_duration_since(Instant::now()))
-    }
-
-    pub fn has_passed(self) -> bool {
-        self.left() == Some(Duration::ZERO)
-    }
-}
-
-/// How long a batch of trials may go on.
-#[derive(Clone, Copy, Debug)]
-pub struct Deadlines {
-    /// For starting a trial.
-    pub to_start: Deadline,
-    pub to_finish: Deadline,
-}
-
-impl From<Deadline> for Deadlines {
-    fn from(deadline: Deadline) -> Deadlines {
-        Deadlines { to_start: deadline, to_finish: deadline }
-    }
-}
-
 /// This process's turn to use the machine, which lasts until it is dropped.
 ///
 /// Every Loopwright process on the machine takes turns through one file. Timing has the machine

@@ -6,7 +6,7 @@ use loopwright_core::pipeline::{Pipeline, Sizes};
 use loopwright_core::runtime::Buffer;
 use loopwright_core::schedule::{self, Schedule};
 use loopwright_core::space::LoopNest;
-use loopwright_cost_model::Model;
+use loopwright_cost_model::Cost;
 use rand::Rng;
 
 use crate::log::{Machine, Workload, parse_schedule};
@@ -20,7 +20,7 @@ pub struct Problem {
     pub options: Options,
     /// The text that every schedule must start with.
     kept: String,
-    explorer: Explorer,
+    pub explorer: Explorer,
 }
 
 /// A schedule that is worth a trial.
@@ -61,20 +61,20 @@ impl Problem {
         parse_schedule(text, &self.pipeline)
     }
 
-    pub fn predict(&self, model: &Model, schedule: &Schedule) -> Option<f64> {
+    pub fn predict(&self, model: &dyn Cost, schedule: &Schedule) -> Option<f64> {
         model.predict(&self.pipeline, &self.sizes, &self.options.target, schedule).ok()
     }
 
-    pub fn plain(&self, model: &Model) -> Proposal {
+    pub fn plain(&self, model: &dyn Cost) -> Proposal {
         self.propose("plain", model, &schedule::plain(&self.pipeline, &self.options.target))
     }
 
-    pub fn random(&self, model: &Model, rng: &mut impl Rng) -> Proposal {
+    pub fn random(&self, model: &dyn Cost, rng: &mut impl Rng) -> Proposal {
         self.propose("random", model, &self.explorer.random(rng))
     }
 
     /// What a beam search finds, best first. There is at least one.
-    pub fn search(&self, model: &Model, options: &SearchOptions) -> Result<Vec<Proposal>> {
+    pub fn search(&self, model: &dyn Cost, options: &SearchOptions) -> Result<Vec<Proposal>> {
         let origin = if options.noise > 0.0 { "noisy_beam" } else { "beam" };
         Ok(self.explorer.search(model, options)?.into_iter().map(|found| proposal(origin, found)).collect())
     }
@@ -88,14 +88,14 @@ impl Problem {
     pub fn proposals(
         &self,
         origin: &'static str,
-        model: &Model,
+        model: &dyn Cost,
         nests: impl IntoIterator<Item = LoopNest>,
     ) -> Vec<Proposal> {
         let candidates = nests.into_iter().filter_map(|nest| self.explorer.candidate(&nest, model).ok());
         candidates.map(|candidate| proposal(origin, candidate)).collect()
     }
 
-    fn propose(&self, origin: &'static str, model: &Model, schedule: &Schedule) -> Proposal {
+    pub fn propose(&self, origin: &'static str, model: &dyn Cost, schedule: &Schedule) -> Proposal {
         Proposal { text: schedule.to_string(), origin, predicted_seconds: self.predict(model, schedule) }
     }
 }

@@ -152,9 +152,8 @@ fn vectors_per_value(stage: &StageFacts) -> f64 {
     scale(stage.lanes * stage.element_bytes / stage.machine.vector_bytes)
 }
 
-/// The share of lanes that compute a point.
 fn lane_use(stage: &StageFacts) -> f64 {
-    (stage.points / (stage.blocks * stage.copies * stage.lanes)).min(1.0)
+    stage.lane_use()
 }
 
 fn copies(stage: &StageFacts) -> f64 {

@@ -11,7 +11,7 @@ const ORDER: f64 = 0.5;
 /// An error that a whole group shares misleads no search, and is often the machine's mood.
 const OFFSET: f64 = 0.25;
 /// A change of the prices. It decides where data does not.
-const CAUTION: f64 = 0.002;
+const CAUTION: f64 = 0.005;
 
 /// A nest that takes less than this share of its group's best time hardly counts.
 const NEGLIGIBLE: f64 = 0.05;

@@ -20,7 +20,7 @@ mod train;
 pub use evaluate::{Evaluation, Scores, evaluate};
 pub use facts::StageFacts;
 pub use features::{FEATURES, Feature};
-pub use model::{Analytic, Cost, Model};
+pub use model::{Analytic, Cost, Learned, Model};
 pub use remaining::remaining_seconds;
 pub use sample::Sample;
 pub use terms::{TERMS, Term};

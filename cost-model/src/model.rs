@@ -19,7 +19,9 @@ use tch::Tensor;
 use crate::facts::StageFacts;
 use crate::features::{Row, input_names};
 use crate::network::{self, Batch, Parameter};
+use crate::sample::Sample;
 use crate::terms::TERMS;
+use crate::train::{TrainOptions, train};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -36,6 +38,30 @@ pub trait Cost: Sync {
     /// The seconds of one run.
     fn nest_seconds(&self, nest: &LoopNest) -> f64 {
         self.stage_seconds(&StageFacts::of_nest(nest)).iter().sum()
+    }
+
+    /// The seconds of one run under any legal schedule.
+    fn predict(
+        &self,
+        pipeline: &Pipeline,
+        sizes: &Sizes,
+        target: &Target,
+        schedule: &Schedule,
+    ) -> Result<f64> {
+        let options = Options { target: target.clone(), strict_float: false };
+        Ok(self.nest_seconds(&LoopNest::of(pipeline, sizes, &options, schedule)?))
+    }
+}
+
+/// A cost that measurements improve.
+pub trait Learned: Cost {
+    fn learn(&mut self, samples: &[Sample], options: &TrainOptions) -> Result<()>;
+}
+
+impl Learned for Model {
+    fn learn(&mut self, samples: &[Sample], options: &TrainOptions) -> Result<()> {
+        *self = train(self, samples, options)?;
+        Ok(())
     }
 }
 
@@ -90,16 +116,14 @@ impl Model {
         Model { parameters: network::initial(), training: Vec::new() }
     }
 
-    /// The seconds of one run under any legal schedule.
-    pub fn predict(
-        &self,
-        pipeline: &Pipeline,
-        sizes: &Sizes,
-        target: &Target,
-        schedule: &Schedule,
-    ) -> Result<f64> {
-        let options = Options { target: target.clone(), strict_float: false };
-        Ok(self.nest_seconds(&LoopNest::of(pipeline, sizes, &options, schedule)?))
+    /// The seconds of each of [`TERMS`], at its corrected price.
+    pub fn term_seconds(&self, stage: &StageFacts) -> Vec<f64> {
+        let mut rows = vec![Row::of(stage); TERMS.len()];
+        for (term, row) in rows.iter_mut().enumerate() {
+            row.seconds[..term].fill(0.0);
+            row.seconds[term + 1..].fill(0.0);
+        }
+        self.row_seconds(&rows)
     }
 
     pub(crate) fn row_seconds<'a>(&self, rows: impl IntoIterator<Item = &'a Row>) -> Vec<f64> {
@@ -150,7 +174,7 @@ impl Model {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Model> {
-        const FOREIGN: &str = "this is not a file that `loopwright train` wrote";
+        const FOREIGN: &str = "this is not a file that `loopwright train` wrote, or it is damaged";
         let (_, header) = SafeTensors::read_metadata(bytes).context(FOREIGN)?;
         let text =
             header.metadata().as_ref().and_then(|entries| entries.get(METADATA_KEY)).context(FOREIGN)?;

@@ -26,6 +26,14 @@ pub struct Sample {
     pub group: String,
 }
 
+impl Sample {
+    pub fn nest(&self) -> Result<LoopNest> {
+        let options = Options { target: self.target.clone(), strict_float: false };
+        LoopNest::of(&self.pipeline, &self.sizes, &options, &self.schedule)
+            .with_context(|| format!("in a schedule of {}", self.group))
+    }
+}
+
 /// A sample as the network sees it.
 pub struct Example {
     /// The outermost loop nests or, if they were not timed apart, the whole as one.
@@ -60,11 +68,9 @@ pub fn groups(samples: &[Sample]) -> Result<Vec<Vec<Example>>> {
 }
 
 fn example(sample: &Sample) -> Result<Example> {
-    let Sample { pipeline, sizes, schedule, seconds, group, .. } = sample;
+    let Sample { seconds, group, .. } = sample;
     ensure!(*seconds > 0.0 && seconds.is_finite(), "a schedule of {group} has a time of {seconds} seconds");
-    let options = Options { target: sample.target.clone(), strict_float: false };
-    let nest = LoopNest::of(pipeline, sizes, &options, schedule)
-        .with_context(|| format!("in a schedule of {group}"))?;
+    let nest = sample.nest()?;
     let part = |root: usize| {
         let stages = nest.funcs_under(root).flat_map(|func| StageFacts::of_func(&nest, func));
         let seconds = *sample.nest_seconds.get(nest.graph().buffers[root].name.as_str())?;

@@ -19,7 +19,7 @@ use crate::sample::{Example, Sample, groups};
 const GROUPS_PER_STEP: usize = 6;
 const SAMPLES_PER_GROUP: usize = 32;
 const STEPS_PER_CHECK: usize = 200;
-const WEIGHT_DECAY: f64 = 0.01;
+const WEIGHT_DECAY: f64 = 0.1;
 
 /// Checks without progress on the held-out groups, after which training stops.
 const PATIENCE: usize = 5;
@@ -37,7 +37,7 @@ pub struct TrainOptions {
 
 impl Default for TrainOptions {
     fn default() -> TrainOptions {
-        TrainOptions { steps: 6000, learning_rate: 3e-3, held_out: 0.15, seed: 0, time_limit: None }
+        TrainOptions { steps: 15_000, learning_rate: 3e-3, held_out: 0.15, seed: 0, time_limit: None }
     }
 }
 

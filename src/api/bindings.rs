@@ -65,6 +65,24 @@ impl Bindings {
 
     /// Sets the extents, innermost first, of an output or of an input that has no buffer.
     pub fn size(&mut self, name: &str, extents: &[usize]) -> Result<&mut Bindings> {
+        let (name, extents) = self.shape(name, extents)?;
+        require!(
+            !self.has_buffer(name) || self.given.extents[&name] == extents,
+            "the input `{name}` is {}, so its size cannot be {}\n  help: leave out its size or its data",
+            self.given.extents[&name].iter().format("x"),
+            extents.iter().format("x")
+        );
+        self.given.extents.insert(name, extents);
+        Ok(self)
+    }
+
+    pub(crate) fn estimate(&mut self, name: &str, extents: &[usize]) -> Result<()> {
+        let (name, extents) = self.shape(name, extents)?;
+        self.given.estimates.insert(name, extents);
+        Ok(())
+    }
+
+    fn shape(&self, name: &str, extents: &[usize]) -> Result<(Name, Vec<i32>)> {
         Role::Sized.find(&self.pipeline, name).map_err(Error)?;
         let (name, extents) = (Name::from(name), narrow(extents)?);
         let dimensions = sizes::dimensions(&self.pipeline, name);
@@ -75,14 +93,7 @@ impl Bindings {
             extents.len(),
             sizes::example_extents(dimensions)
         );
-        require!(
-            !self.has_buffer(name) || self.given.extents[&name] == extents,
-            "the input `{name}` is {}, so its size cannot be {}\n  help: leave out its size or its data",
-            self.given.extents[&name].iter().format("x"),
-            extents.iter().format("x")
-        );
-        self.given.extents.insert(name, extents);
-        Ok(self)
+        Ok((name, extents))
     }
 
     pub(crate) fn scalar(&mut self, name: &str, value: Scalar) -> Result<&mut Bindings> {

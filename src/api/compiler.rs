@@ -111,7 +111,7 @@ impl Compiler {
         let halide = |language, algorithm| halide::emit(&pipeline.inner, &schedule.0, language, algorithm);
         let lowered = || self.lower(pipeline, schedule, &mut |_, _, _| {});
         Ok(match kind {
-            Emit::Json => format!("{:#}\n", schedule.0.to_json_for(&pipeline.inner)?),
+            Emit::Json => format!("{:#}\n", json(pipeline, schedule)?),
             Emit::HalideCpp => halide(Language::Cpp, false)?,
             Emit::HalideCppWithAlgorithm => halide(Language::Cpp, true)?,
             Emit::HalidePy => halide(Language::Python, false)?,
@@ -135,7 +135,7 @@ impl Compiler {
         text.map_or_else(|| Ok(lowered?.to_string()), Ok)
     }
 
-    fn lower(
+    pub(crate) fn lower(
         &self,
         pipeline: &Pipeline,
         schedule: &Schedule,
@@ -148,6 +148,17 @@ impl Compiler {
             observer,
         )?)
     }
+}
+
+fn json(pipeline: &Pipeline, schedule: &Schedule) -> anyhow::Result<serde_json::Value> {
+    let mut data = schedule.0.to_json_for(&pipeline.inner)?;
+    if pipeline.is_imported
+        && let Ok(calls) = halide::calls(&pipeline.inner, &schedule.0)
+    {
+        data["halide"] = calls;
+        data["halide"]["is_scheduled"] = (!matches!(pipeline.schedule(), Ok(None))).into();
+    }
+    Ok(data)
 }
 
 impl Kernel {

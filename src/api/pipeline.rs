@@ -21,6 +21,7 @@ pub struct Pipeline {
     /// Checked only when asked for, so that a mistake in it stops no one who brings another.
     own_schedule: Option<Arc<OwnSchedule>>,
     warnings: Arc<[String]>,
+    pub(crate) is_imported: bool,
 }
 
 enum OwnSchedule {
@@ -72,7 +73,7 @@ impl Pipeline {
     }
 
     fn bare(inner: pipeline::Pipeline) -> Pipeline {
-        Pipeline { inner, own_schedule: None, warnings: Arc::default() }
+        Pipeline { inner, own_schedule: None, warnings: Arc::default(), is_imported: false }
     }
 
     fn from_source(source: Source) -> Result<Pipeline> {
@@ -85,7 +86,12 @@ impl Pipeline {
         let imported = halide::import(&read_bytes(path)?)
             .with_context(|| format!("cannot import `{}`", path.display()))?;
         let own_schedule = imported.schedule.map(|schedule| Arc::new(OwnSchedule::Imported(schedule)));
-        Ok(Pipeline { inner: imported.pipeline, own_schedule, warnings: imported.warnings.into() })
+        Ok(Pipeline {
+            inner: imported.pipeline,
+            own_schedule,
+            warnings: imported.warnings.into(),
+            is_imported: true,
+        })
     }
 }
 

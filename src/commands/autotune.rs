@@ -4,17 +4,19 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::Args;
+use clap::{Args, ValueEnum};
 use itertools::Itertools;
 use loopwright_autoscheduler::data::output_buffers;
 use loopwright_autoscheduler::lab::Counts;
 use loopwright_autoscheduler::problem::Problem;
-use loopwright_autoscheduler::tune::{Tuned, tune};
+use loopwright_autoscheduler::tune::{Method, Roles, Tuned, tune};
 use serde::Serialize;
 
 use super::bindings::PipelineFlags;
 use super::flags::{CompileFlags, KeepFlags, ModelFlags, ReportFlags, duration, show_seconds};
-use super::trials::{load_model, open_lab, pipeline_name, progress_bar, warn_of_failures};
+use super::trials::{
+    load_model, open_lab, pipeline_name, progress_bar, warn_if_interrupted, warn_of_failures,
+};
 use crate::Schedule;
 use crate::files::{self, Destination};
 
@@ -42,6 +44,10 @@ pub struct Autotune {
     #[arg(long, value_name = "FILE")]
     save_weights: Option<PathBuf>,
 
+    /// What chooses the trials
+    #[arg(long, value_enum, default_value = "beam", help_heading = "Search")]
+    strategy: StrategyName,
+
     #[command(flatten)]
     keep: KeepFlags,
 
@@ -53,6 +59,26 @@ pub struct Autotune {
 
     #[command(flatten)]
     report: ReportFlags,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum StrategyName {
+    /// Beam searches, and children of the fastest trials
+    Beam,
+    /// A baseline: the model's best move at each step, under noise
+    Greedy,
+    /// A baseline: random legal moves
+    Random,
+}
+
+impl StrategyName {
+    fn method(self) -> Method {
+        match self {
+            StrategyName::Beam => Method::Beam,
+            StrategyName::Greedy => Method::Greedy,
+            StrategyName::Random => Method::Random,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -76,7 +102,7 @@ impl Autotune {
         let weights_file = self.save_weights.as_deref().map(Destination::new).transpose()?;
         let compiler = self.compile.compiler();
         compiler.target.check_runnable()?;
-        let model = load_model(self.model.weights.as_deref())?;
+        let starting = load_model(self.model.weights.as_deref())?;
         let arguments = bindings.arguments(&sizes, self.model.seed)?;
         let mut lab = open_lab(self.log.as_deref())?;
 
@@ -85,12 +111,15 @@ impl Autotune {
         let problem = problem.map_err(|error| kept.blame(error))?;
         let job = problem.job(Some(arguments.inputs.clone()), self.model.seed);
         let progress = progress_bar(self.budget.as_millis() as u64);
-        let tuned = tune(&problem, &job, model, &mut lab, self.budget, |counts, best| {
+        let (mut strategy, mut model) = (self.strategy.method().strategy(&job, &lab), starting.clone());
+        let roles = Roles { strategy: &mut *strategy, model: &mut model, starting: &starting };
+        let tuned = tune(&problem, &job, roles, &mut lab, self.budget, |counts, best| {
             progress.set_position(progress.elapsed().as_millis() as u64);
             progress.set_message(format!("{} trials, best {}", counts.trials, show(best)));
         });
         drop(progress);
         let tuned = tuned.map_err(|error| kept.blame(error))?;
+        warn_if_interrupted();
         warn_of_failures(tuned.counts, lab.trials(&job));
         if !tuned.is_confirmed {
             super::warn(
@@ -110,7 +139,7 @@ impl Autotune {
         }
         contents.extend(schedule_file.iter().map(|file| (file, text.clone().into())));
         if let Some(file) = &weights_file {
-            contents.push((file, tuned.model.to_bytes()?));
+            contents.push((file, model.to_bytes()?));
         }
         files::write_all(&contents)?;
         self.print(&tuned, &text)

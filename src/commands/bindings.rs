@@ -37,6 +37,10 @@ pub struct PipelineFlags {
     #[arg(long = "size", value_name = "[NAME=]WxHxC", help_heading = "Bindings")]
     sizes: Vec<String>,
 
+    /// Replace the estimate of an input or an output; unlike a size, it gives way to what the pipeline needs
+    #[arg(long = "estimate", value_name = "[NAME=]WxHxC", help_heading = "Bindings")]
+    estimates: Vec<String>,
+
     /// Write an output; the extension picks the format. The elements of a tuple are NAME.0, NAME.1, ...
     #[arg(long = "output", value_name = "[NAME=]FILE", help_heading = "Bindings")]
     outputs: Vec<String>,
@@ -60,6 +64,11 @@ impl PipelineFlags {
         }
         for (name, size) in named("--size", &self.sizes, Role::Sized, parts, |size| owner(&bindings, size))? {
             bindings.size(&name, &parse_extents(size)?)?;
+        }
+        for (name, size) in
+            named("--estimate", &self.estimates, Role::Sized, parts, |size| owner(&bindings, size))?
+        {
+            bindings.estimate(&name, &parse_extents(size)?)?;
         }
         Ok((pipeline, bindings))
     }

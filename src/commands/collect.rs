@@ -7,15 +7,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 use loopwright_autoscheduler::collect::Collector;
+use loopwright_autoscheduler::deadline::Deadline;
 use loopwright_autoscheduler::lab::Counts;
-use loopwright_autoscheduler::measure::Deadline;
 use loopwright_autoscheduler::problem::Problem;
 use loopwright_autoscheduler::random;
 use loopwright_core::options::Options;
 use loopwright_core::schedule::Schedule;
 
 use super::flags::{CompileFlags, ModelFlags, ReportFlags, duration};
-use super::trials::{load_model, open_lab, pipeline_name, progress_bar};
+use super::trials::{load_model, open_lab, pipeline_name, progress_bar, warn_if_interrupted};
 use crate::{Bindings, Pipeline};
 
 /// Time many schedules of many pipelines, for `train`
@@ -58,7 +58,7 @@ pub struct Collect {
 
 impl Collect {
     pub fn execute(self) -> Result<()> {
-        let deadline = self.budget.map_or(Deadline::NEVER, Deadline::after);
+        let deadline = Deadline::after(self.budget.unwrap_or(Duration::MAX));
         let compiler = self.compile.compiler();
         compiler.target.check_runnable()?;
         let (model, options) = (load_model(self.model.weights.as_deref())?, compiler.options());
@@ -84,6 +84,7 @@ impl Collect {
             progress.inc(1);
         }
         drop(progress);
+        warn_if_interrupted();
         self.report.print(&collector.counts, &(describe(collector.counts) + "\n"))
     }
 

@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use loopwright_autoscheduler::samples::samples;
 use loopwright_cost_model::{Evaluation, Scores, evaluate};
 use serde::Serialize;
 
 use super::flags::ReportFlags;
-use super::trials::{load_model, read_logs};
+use super::trials::{load_model, read_samples};
 
 /// Score a cost model on logs of trials
 #[derive(Args, Debug)]
@@ -39,7 +38,7 @@ struct Report {
 impl Evaluate {
     pub fn execute(self) -> Result<()> {
         let model = load_model(self.weights.as_deref())?;
-        print(&self.report, &evaluate(&model, &samples(&read_logs(&self.logs)?)?)?, "in the logs")
+        print(&self.report, &evaluate(&model, &read_samples(&self.logs)?)?, "in the logs")
     }
 }
 

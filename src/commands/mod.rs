@@ -4,9 +4,13 @@ mod autotune;
 mod bench;
 mod bindings;
 mod collect;
+mod compile;
 mod emit;
 mod evaluate;
+mod explain;
+mod export;
 mod flags;
+mod report;
 mod run;
 mod schedule;
 mod train;
@@ -16,8 +20,11 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 use loopwright_autoscheduler::worker;
+
+pub use flags::show_seconds;
 
 /// Finds fast CPU schedules for image and tensor pipelines
 #[derive(Debug, Parser)]
@@ -27,10 +34,19 @@ enum Command {
     Schedule(schedule::Search),
     Autotune(autotune::Autotune),
     Bench(bench::Bench),
+    Explain(explain::Explain),
     Emit(emit::Emission),
+    Compile(compile::Compile),
     Collect(collect::Collect),
     Train(train::Train),
     Evaluate(evaluate::Evaluate),
+    Report(report::Report),
+    Export(export::Export),
+    /// Print the completions for a shell
+    #[command(after_help = "Example:\n  source <(loopwright completions bash)")]
+    Completions {
+        shell: Shell,
+    },
     /// Tries schedules for `autotune` and `collect`, which start it
     #[command(name = worker::SUBCOMMAND, hide = true)]
     Worker,
@@ -50,6 +66,11 @@ pub fn command_line() -> ExitCode {
         Command::Collect(command) => command.execute(),
         Command::Train(command) => command.execute(),
         Command::Evaluate(command) => command.execute(),
+        Command::Explain(command) => command.execute(),
+        Command::Compile(command) => command.execute(),
+        Command::Report(command) => command.execute(),
+        Command::Export(command) => command.execute(),
+        Command::Completions { shell } => print_completions(shell),
         Command::Worker => worker::serve(),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
@@ -58,6 +79,12 @@ pub fn command_line() -> ExitCode {
     }
     tell(&format!("error: {error:#}"));
     ExitCode::FAILURE
+}
+
+fn print_completions(shell: Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "loopwright", &mut script);
+    print(&String::from_utf8(script)?)
 }
 
 /// Writes a result. A reader that has gone away, as `head` does, is no failure.

@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, value_parser};
 use loopwright_autoscheduler::measure::Turn;
-use loopwright_autoscheduler::samples::samples;
 use loopwright_cost_model::{Model, TrainOptions, evaluate, train};
 
 use super::flags::ReportFlags;
-use super::trials::read_logs;
+use super::trials::read_samples;
 use crate::files::Destination;
 
 /// Fit the cost model to logs of trials
@@ -44,9 +43,8 @@ impl Train {
     pub fn execute(self) -> Result<()> {
         let destination = Destination::new(&self.destination)?;
         let start = self.weights.as_deref().map_or_else(|| Ok(Model::untrained()), Model::load)?;
-        let history = read_logs(&self.logs)?;
+        let samples = read_samples(&self.logs)?;
         let _turn = Turn::to_compute()?;
-        let samples = samples(&history)?;
         let options = TrainOptions { steps: self.steps as usize, seed: self.seed, ..TrainOptions::default() };
         let model = train(&start, &samples, &options)?;
         destination.write(model.to_bytes()?)?;

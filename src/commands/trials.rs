@@ -4,9 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use loopwright_autoscheduler::deadline;
 use loopwright_autoscheduler::lab::{Counts, Lab};
 use loopwright_autoscheduler::log::{History, Log, Trial};
-use loopwright_cost_model::Model;
+use loopwright_autoscheduler::measure::Turn;
+use loopwright_autoscheduler::samples::samples;
+use loopwright_cost_model::{Model, Sample};
 
 /// Warnings about a log beyond this many are only counted.
 const WARNINGS_SHOWN: usize = 5;
@@ -15,7 +18,14 @@ const WARNINGS_SHOWN: usize = 5;
 pub fn open_lab(log: Option<&Path>) -> Result<Lab> {
     let log = log.map(Log::open).transpose()?.unwrap_or_default();
     warn_of_skipped_lines(log.history());
+    deadline::heed_interruptions()?;
     Ok(Lab::new(&std::env::current_exe().context("cannot find this executable, to start a worker")?, log))
+}
+
+pub fn warn_if_interrupted() {
+    if deadline::is_interrupted() {
+        super::warn("interrupted; this is the result so far");
+    }
 }
 
 /// The model in `weights`, or else the built-in one.
@@ -25,6 +35,15 @@ pub fn load_model(weights: Option<&Path>) -> Result<Model> {
 
 pub fn read_logs(paths: &[PathBuf]) -> Result<History> {
     History::read(paths).inspect(warn_of_skipped_lines)
+}
+
+/// What there is to learn from in the logs.
+pub fn read_samples(paths: &[PathBuf]) -> Result<Vec<Sample>> {
+    let mut history = History::read(paths)?;
+    let _turn = Turn::to_compute()?;
+    history.drop_unusable();
+    warn_of_skipped_lines(&history);
+    samples(&history)
 }
 
 fn warn_of_skipped_lines(history: &History) {

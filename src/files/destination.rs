@@ -23,6 +23,17 @@ impl Destination {
         Ok(Destination { path: path.into(), file })
     }
 
+    /// Files in a folder, which is made if there is none.
+    pub fn in_folder<const N: usize>(
+        folder: &Path,
+        names: [impl AsRef<Path>; N],
+    ) -> Result<[Destination; N]> {
+        fs::create_dir_all(folder).with_context(|| cannot_write(folder))?;
+        let all: Vec<Destination> =
+            names.iter().map(|name| Destination::new(&folder.join(name))).collect::<Result<_>>()?;
+        Ok(all.try_into().expect("there is one for each name"))
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

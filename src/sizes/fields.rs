@@ -44,6 +44,8 @@ impl<'a> Fields<'a> {
         let mut estimates = IndexMap::new();
         for (buffer, estimate) in inputs.chain(outputs) {
             estimates.extend(per_dimension(buffer, estimate.iter().flatten().map(|range| range.extent)));
+            estimates
+                .extend(per_dimension(buffer, given.estimates.get(&buffer).into_iter().flatten().copied()));
             let generated = pipeline.input(buffer).is_some() && !given.extents.contains_key(&buffer);
             for dim in
                 (0..dimensions(pipeline, buffer)).filter(|&dim| !pinned.contains_key(&min(buffer, dim)))

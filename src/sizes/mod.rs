@@ -18,6 +18,8 @@ use fields::Fields;
 #[derive(Clone, Debug, Default)]
 pub struct Given {
     pub extents: IndexMap<Name, Vec<i32>>,
+    /// In place of the pipeline's own.
+    pub estimates: IndexMap<Name, Vec<i32>>,
     pub params: IndexMap<Name, Scalar>,
 }
 

@@ -25,7 +25,7 @@ pub fn add_inputs(pipeline: &Pipeline, given: &Given, fields: &Fields, sizes: &m
     }
     if !guessed.is_empty() {
         replace_guesses(pipeline, &guessed, sizes)?;
-    } else if given.extents.is_empty() && given.params.is_empty() {
+    } else if given.extents.is_empty() && given.estimates.is_empty() && given.params.is_empty() {
         return Ok(());
     }
     grow_to_fit(pipeline, given, sizes)

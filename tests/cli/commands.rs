@@ -23,11 +23,11 @@ fn every_command_has_an_example_in_its_help() {
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
     let commands: Vec<&str> = listed.map_while(|line| line.split_whitespace().next()).collect();
     assert!(commands.contains(&"run"), "{help}");
+    let completions = folder.ok("completions bash");
     for command in commands.into_iter().filter(|&command| command != "help") {
-        assert!(
-            folder.ok(&format!("{command} --help")).contains(&format!("  loopwright {command} ")),
-            "{command}"
-        );
+        let help = folder.ok(&format!("{command} --help"));
+        assert!(help.split_once("Example:").unwrap().1.contains(&format!("loopwright {command} ")), "{help}");
+        assert!(completions.contains(command), "{command}");
     }
 }
 

@@ -3,8 +3,13 @@
 mod bindings;
 mod commands;
 mod errors;
+mod faults;
 mod files;
 mod folder;
+mod insight;
+mod library;
+mod limits;
+mod promises;
 mod sound;
 mod targets;
 mod tuning;

@@ -10,14 +10,14 @@ use serde_json::Value;
 use crate::folder::{BLUR, Folder};
 
 /// The whole lines of one kind in `log.jsonl`.
-fn records(folder: &Folder, kind: &str) -> Vec<Value> {
+pub fn records(folder: &Folder, kind: &str) -> Vec<Value> {
     let text = fs::read_to_string(folder.path("log.jsonl")).unwrap_or_default();
     let records = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     records.filter(|record| record["kind"] == kind).collect()
 }
 
 #[track_caller]
-fn assert_none_repeats(trials: &[Value]) {
+pub fn assert_none_repeats(trials: &[Value]) {
     let distinct: HashSet<_> = trials.iter().map(|trial| (&trial["pipeline"], &trial["schedule"])).collect();
     assert_eq!(distinct.len(), trials.len());
 }

@@ -7,8 +7,9 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use loopwright_autoscheduler::deadline::Deadline;
 use loopwright_autoscheduler::log::{Machine, Measurement, Outcome, Workload};
-use loopwright_autoscheduler::measure::{Deadline, Effort};
+use loopwright_autoscheduler::measure::Effort;
 use loopwright_autoscheduler::worker::{Job, Runner};
 use loopwright_core::lang;
 use loopwright_core::pipeline::Sizes;

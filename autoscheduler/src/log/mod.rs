@@ -4,21 +4,23 @@
 //! refer to each other by content hashes, so logs can be concatenated.
 
 mod record;
+mod shared;
 #[cfg(test)]
 mod tests;
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use record::VERSION;
 pub(crate) use record::parse_schedule;
 pub use record::{Machine, Measurement, Outcome, Record, Trial, Workload};
+pub use shared::Log;
 
 /// No record comes near this many bytes, so a file with such a line is something else.
 const LONGEST_LINE: u64 = 256 << 20;
@@ -60,10 +62,26 @@ impl History {
         Ok(history)
     }
 
+    /// Drops, with a warning, the trials whose pipeline or schedule is damaged, and so cannot be learned from.
+    pub fn drop_unusable(&mut self) {
+        let History { workloads, trials, warnings, .. } = self;
+        let faults = trials.par_iter_mut().filter_map(|((_, workload), trials)| {
+            let (workload, count) = (workloads.get(workload)?, trials.len());
+            let pipeline = workload.pipeline().ok();
+            trials.retain(|trial| {
+                trial.measurement.best_seconds().is_none()
+                    || pipeline.as_ref().is_some_and(|it| trial.is_legal_for(it))
+            });
+            (trials.len() < count)
+                .then(|| format!("skipped {} damaged trials of `{}`", count - trials.len(), workload.name))
+        });
+        warnings.par_extend(faults);
+    }
+
     /// The trials whose times can be compared, with what they have in common.
     pub fn groups(&self) -> impl Iterator<Item = (&Machine, &Workload, &[Trial])> {
-        (self.trials.iter()).map(|((machine, workload), trials)| {
-            (&self.machines[machine], &self.workloads[workload], &trials[..])
+        (self.trials.iter()).filter_map(|((machine, workload), trials)| {
+            Some((self.machines.get(machine)?, self.workloads.get(workload)?, &trials[..]))
         })
     }
 
@@ -74,14 +92,21 @@ impl History {
     fn read_file(&mut self, path: &Path) -> Result<()> {
         let file = File::open(path)?;
         file.lock_shared()?;
-        let bytes: Box<dyn Read> =
-            if is_compressed(path) { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) };
-        let (mut reader, mut line, mut is_first) = (BufReader::new(bytes), Vec::new(), true);
-        for number in 1.. {
+        match is_compressed(path) {
+            true => self.read_lines(zstd::Decoder::new(file)?, path, &mut 0),
+            false => self.read_lines(file, path, &mut 0),
+        }
+    }
+
+    /// `number` counts the lines that have been read of the file at `path`.
+    fn read_lines(&mut self, bytes: impl Read, path: &Path, number: &mut usize) -> Result<()> {
+        let (mut reader, mut line, mut is_first) = (BufReader::new(bytes), Vec::new(), *number == 0);
+        loop {
             line.clear();
             if reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {
-                break;
+                return Ok(());
             }
+            *number += 1;
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
             if text.is_empty() {
                 continue;
@@ -98,7 +123,6 @@ impl History {
             }
             is_first = false;
         }
-        Ok(())
     }
 
     fn add(&mut self, record: Record) {
@@ -135,66 +159,4 @@ fn starts_like_a_record(text: &[u8]) -> bool {
 
 fn is_compressed(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zst"))
-}
-
-/// A history that grows, and the file, if any, that keeps it.
-#[derive(Debug, Default)]
-pub struct Log {
-    file: Option<(PathBuf, File)>,
-    history: History,
-}
-
-impl Log {
-    /// Reads the log at `path`, which is created if there is none, and goes on from its end.
-    pub fn open(path: &Path) -> Result<Log> {
-        let shown = path.display();
-        ensure!(
-            !is_compressed(path),
-            "cannot append to the compressed log `{shown}`\nhelp: unpack it with `zstd -d`, or name a new log"
-        );
-        let file = File::options().read(true).append(true).create(true).open(path);
-        let file = file.with_context(|| format!("cannot open the log `{shown}`"))?;
-        Ok(Log { history: History::read(&[path.to_owned()])?, file: Some((path.to_owned(), file)) })
-    }
-
-    pub fn history(&self) -> &History {
-        &self.history
-    }
-
-    /// Appends trials, after the records that they refer to if those are new.
-    pub fn append(&mut self, machine: &Machine, workload: &Workload, trials: &[Trial]) -> Result<()> {
-        let mut records = Vec::new();
-        if !self.history.machines.contains_key(&machine.id) {
-            records.push(Record::Machine(machine.clone()));
-        }
-        if !self.history.workloads.contains_key(&workload.id) {
-            records.push(Record::Pipeline(workload.clone()));
-        }
-        records.extend(trials.iter().cloned().map(Record::Trial));
-        if let Some((path, file)) = &self.file {
-            write(file, &records).with_context(|| format!("cannot write to the log `{}`", path.display()))?;
-        }
-        records.into_iter().for_each(|record| self.history.add(record));
-        Ok(())
-    }
-}
-
-fn write(mut file: &File, records: &[Record]) -> Result<()> {
-    let mut text = String::new();
-    for record in records {
-        text += &(serde_json::to_string(&Line { version: VERSION, record })? + "\n");
-    }
-    file.lock()?;
-    let written = end_torn_line(file).and_then(|()| file.write_all(text.as_bytes()));
-    file.unlock()?;
-    Ok(written?)
-}
-
-/// A writer that was killed may have left half a line, which must not swallow the next one.
-fn end_torn_line(mut file: &File) -> std::io::Result<()> {
-    let mut last = *b"\n";
-    if let Some(offset) = file.metadata()?.len().checked_sub(1) {
-        file.read_exact_at(&mut last, offset)?;
-    }
-    if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }
 }

@@ -87,6 +87,12 @@ pub struct Trial {
     pub measurement: Measurement,
 }
 
+impl Trial {
+    pub fn is_legal_for(&self, pipeline: &Pipeline) -> bool {
+        parse_schedule(&self.schedule, pipeline).is_ok_and(|schedule| schedule.apply(pipeline).is_ok())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
     pub outcome: Outcome,

@@ -11,7 +11,7 @@ mod scorer;
 #[cfg(test)]
 mod tests;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use itertools::Itertools;
@@ -26,7 +26,10 @@ use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
 pub use narrow::Narrow;
+pub use refine::changes;
 use scorer::{Scored, Scorer};
+
+use crate::deadline::Deadline;
 
 /// A space is searched in full if a greedy pass through it comes this close to the best such pass.
 const PROMISING: f64 = 1.5;
@@ -83,15 +86,6 @@ pub struct Explorer {
     spaces: Vec<Space>,
 }
 
-#[derive(Clone, Copy)]
-struct Deadline(Option<Instant>);
-
-impl Deadline {
-    fn has_passed(self) -> bool {
-        self.0.is_some_and(|deadline| Instant::now() >= deadline)
-    }
-}
-
 impl Explorer {
     /// Every schedule will start with `kept`, and add only what that leaves open.
     pub fn new(pipeline: &Pipeline, sizes: &Sizes, options: &Options, kept: &Schedule) -> Result<Explorer> {
@@ -107,7 +101,7 @@ impl Explorer {
 
     /// The best schedules that the search finds, best first. There is at least one.
     pub fn search(&self, cost: &dyn Cost, options: &SearchOptions) -> Result<Vec<Candidate>> {
-        let deadline = Deadline(options.time_limit.and_then(|limit| Instant::now().checked_add(limit)));
+        let deadline = options.time_limit.map_or(Deadline::NEVER, Deadline::after);
         let count = options.count.max(1);
         let mut found: Vec<Scored> = Vec::new();
         for (space, mut scorer) in self.promising(cost, options, deadline) {
@@ -159,6 +153,11 @@ impl Explorer {
             .collect()
     }
 
+    /// For each space, the nest in which nothing is decided.
+    pub fn roots(&self) -> impl Iterator<Item = LoopNest> {
+        self.spaces.iter().map(Space::root)
+    }
+
     /// A schedule made of random moves. It is far cheaper than a search, and usually slow.
     pub fn random(&self, rng: &mut impl Rng) -> Schedule {
         let space = &self.spaces[rng.random_range(0..self.spaces.len())];
@@ -186,8 +185,7 @@ pub fn neighbours(nest: &LoopNest, cost: &dyn Cost, options: &SearchOptions) -> 
     let funcs: Vec<usize> = (0..nest.nodes().len()).collect();
     let mut rng = ChaCha8Rng::seed_from_u64(options.seed);
     let funcs: Vec<usize> = funcs.choose_multiple(&mut rng, FUNCS_TO_MUTATE).copied().collect();
-    let mut found =
-        scorer.score(funcs.par_iter().flat_map_iter(|&func| refine::neighbours(nest, func, true)).collect());
+    let mut found = scorer.score(funcs.par_iter().flat_map_iter(|&func| changes(nest, func, true)).collect());
     let own = scorer.score(vec![nest.clone()])[0].seconds;
     found.retain(|scored| scored.seconds != own);
     found.sort_by(Scored::order);

@@ -27,7 +27,7 @@ pub fn refine(
         for _ in 0..MOST_SWEEPS {
             let before = best.seconds;
             for func in (0..funcs).take_while(|_| !deadline.has_passed()) {
-                let nests = neighbours(&best.nest, func, funcs <= MOST_FUNCS_TO_REBUILD);
+                let nests = changes(&best.nest, func, funcs <= MOST_FUNCS_TO_REBUILD);
                 let Some(mut other) = scorer.score(nests).into_iter().min_by(Scored::order) else { continue };
                 if other.seconds < best.seconds * (1.0 - 1e-4) {
                     std::mem::swap(best, &mut other);
@@ -46,7 +46,7 @@ pub fn refine(
 }
 
 /// The nests in which the decision for `func` differs.
-pub fn neighbours(nest: &LoopNest, func: usize, with_inlining: bool) -> Vec<LoopNest> {
+pub fn changes(nest: &LoopNest, func: usize, with_inlining: bool) -> Vec<LoopNest> {
     let (mut nests, others): (Vec<LoopNest>, Vec<LoopNest>) = rayon::join(
         || nest.mutations(func).into_par_iter().map(|choice| nest.with_choice(func, choice)).collect(),
         || if with_inlining { nest.with_inlining_changed(func) } else { Vec::new() },

@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
+use crate::deadline::{Deadline, is_interrupted};
 use crate::lab::Lab;
 use crate::log::Trial;
-use crate::measure::{Deadline, Effort};
+use crate::measure::Effort;
 use crate::problem::{Problem, Proposal};
 use crate::worker::Job;
 
@@ -47,8 +48,19 @@ impl Finals<'_> {
         end.earlier_by(Duration::from_secs_f64(needed))
     }
 
+    /// After an interruption, the times of the trials stand.
     pub fn run(&self, lab: &mut Lab) -> Result<Standings> {
         let schedules = self.finalists(lab).iter().map(|trial| trial.schedule.clone()).collect_vec();
+        if let Some(best) = self.finalists(lab).first().filter(|_| is_interrupted()) {
+            let seconds_of = |text: &str| trial_of(&lab.leaders(self.job), text)?.measurement.best_seconds();
+            return Ok(Standings {
+                winner: best.schedule.clone(),
+                seconds: seconds_of(&best.schedule).context("a leader has no time")?,
+                first_seconds: seconds_of(&self.first.text),
+                plain_seconds: seconds_of(&self.plain.text),
+                failed: Vec::new(),
+            });
+        }
         let to_beat = Some(f64::MAX);
         let effort = Effort { budget: self.turn(), min_runs: 1, max_runs: 1000, to_beat };
         let measurements = lab.runner.measure(

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
-use loopwright_cost_model::{Model, Sample, TrainOptions, train};
+use loopwright_cost_model::{Cost, Learned, Sample, TrainOptions};
 
 use crate::log::Trial;
 use crate::problem::Problem;
@@ -27,8 +27,8 @@ pub struct ModelError {
 pub(super) struct Learner<'a> {
     problem: &'a Problem,
     job: &'a Job,
-    starting: Model,
-    retrained: Option<Model>,
+    starting: &'a dyn Cost,
+    model: &'a mut dyn Learned,
     samples: Vec<Sample>,
     /// How many of `samples` there were at the last retraining.
     learned: usize,
@@ -37,30 +37,27 @@ pub(super) struct Learner<'a> {
 }
 
 impl<'a> Learner<'a> {
-    pub fn new(problem: &'a Problem, job: &'a Job, starting: Model) -> Learner<'a> {
-        Learner {
-            problem,
-            job,
-            starting,
-            retrained: None,
-            samples: Vec::new(),
-            learned: 0,
-            errors: Vec::new(),
-        }
+    pub fn new(
+        problem: &'a Problem,
+        job: &'a Job,
+        starting: &'a dyn Cost,
+        model: &'a mut dyn Learned,
+    ) -> Learner<'a> {
+        Learner { problem, job, starting, model, samples: Vec::new(), learned: 0, errors: Vec::new() }
     }
 
-    pub fn model(&self) -> &Model {
-        self.retrained.as_ref().unwrap_or(&self.starting)
+    pub fn model(&self) -> &dyn Cost {
+        self.model
     }
 
     /// Takes in trials that the present model predicted.
     pub fn observe(&mut self, trials: &[Trial]) -> Result<()> {
-        for trial in trials {
+        for trial in trials.iter().filter(|trial| trial.is_legal_for(&self.problem.pipeline)) {
             let Job { machine, workload, .. } = self.job;
             let Some(sample) = sample(machine, workload, &self.problem.pipeline, trial)? else { continue };
             let error = |predicted: f64| (predicted / sample.seconds).ln().abs();
-            if let Some(retrained) = trial.predicted_seconds.filter(|_| self.retrained.is_some()) {
-                let starting = self.problem.predict(&self.starting, &sample.schedule);
+            if let Some(retrained) = trial.predicted_seconds.filter(|_| self.learned > 0) {
+                let starting = self.problem.predict(self.starting, &sample.schedule);
                 self.errors.extend(starting.map(|starting| [error(starting), error(retrained)]));
             }
             self.samples.push(sample);
@@ -77,8 +74,8 @@ impl<'a> Learner<'a> {
         let samples = fastest.chain(latest).cloned().collect_vec();
         let seed = self.job.seed.wrapping_add(self.samples.len() as u64);
         let options = TrainOptions { seed, time_limit: Some(time_limit), ..TrainOptions::fine_tuning() };
-        (self.retrained, self.learned) = (Some(train(self.model(), &samples, &options)?), self.samples.len());
-        Ok(())
+        self.learned = self.samples.len();
+        self.model.learn(&samples, &options)
     }
 
     pub fn error(&self) -> Option<ModelError> {

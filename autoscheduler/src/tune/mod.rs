@@ -4,20 +4,23 @@ mod breeder;
 mod finals;
 mod learner;
 mod proposer;
+mod strategy;
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use loopwright_core::schedule::Schedule;
-use loopwright_cost_model::Model;
+use loopwright_cost_model::{Cost, Learned};
 
 use finals::Finals;
 use learner::Learner;
 pub use learner::ModelError;
 use proposer::Proposer;
+pub use strategy::{Round, Strategy};
 
+use crate::deadline::Deadline;
 use crate::lab::{Counts, Lab};
-use crate::measure::{Deadline, Turn};
+use crate::measure::Turn;
 use crate::problem::Problem;
 use crate::worker::Job;
 
@@ -45,7 +48,33 @@ pub struct Tuned {
     pub is_confirmed: bool,
     /// None if no trial came after the first retraining.
     pub error: Option<ModelError>,
-    pub model: Model,
+}
+
+/// The strategies that are built in.
+#[derive(Clone, Copy, Debug)]
+pub enum Method {
+    Beam,
+    Greedy,
+    Random,
+}
+
+impl Method {
+    pub fn strategy(self, job: &Job, lab: &Lab) -> Box<dyn Strategy> {
+        let rng = strategy::rng(job, lab);
+        match self {
+            Method::Beam => Box::new(Proposer::new(rng)),
+            Method::Greedy => Box::new(strategy::Greedy(rng)),
+            Method::Random => Box::new(strategy::Random(rng)),
+        }
+    }
+}
+
+/// The parts of the loop that can be swapped.
+pub struct Roles<'a> {
+    pub strategy: &'a mut dyn Strategy,
+    pub model: &'a mut dyn Learned,
+    /// What the errors of `model` are compared with.
+    pub starting: &'a dyn Cost,
 }
 
 /// Tunes `problem`, which `job` describes to the worker, and goes on from what the lab's log holds.
@@ -53,7 +82,7 @@ pub struct Tuned {
 pub fn tune(
     problem: &Problem,
     job: &Job,
-    model: Model,
+    Roles { strategy, model, starting }: Roles,
     lab: &mut Lab,
     budget: Duration,
     mut progress: impl FnMut(Counts, Option<f64>),
@@ -62,14 +91,16 @@ pub fn tune(
     let is_confirmed =
         lab.runner.load(job.clone(), budget.mul_f64(INTERPRETING).min(INTERPRETING_AT_MOST))?;
     let earlier_trials = lab.trials(job).len();
-    let mut proposer = Proposer::new(problem, job, earlier_trials);
-    let (plain, favourites) =
-        (problem.plain(&model), proposer.favourites(&model, budget.mul_f64(FIRST_SEARCH))?);
+    let plain = problem.plain(model);
+    let favourites = {
+        let _turn = Turn::to_compute()?;
+        strategy.open(Round { problem, job, model, lab, time_limit: budget.mul_f64(FIRST_SEARCH) })?
+    };
     let first = favourites.first().context("the search found no schedule")?.clone();
     let mut finals = Finals { problem, job, plain: &plain, first: &first, favourite: None, budget };
-    let mut learner = Learner::new(problem, job, model);
+    let mut learner = Learner::new(problem, job, starting, model);
     learner.observe(lab.trials(job))?;
-    proposer.observe(lab.trials(job), None);
+    strategy.observe(problem, lab.trials(job), None);
 
     // However short the budget, these two are tried, so that there is a checked answer.
     let mut counts = Counts::default();
@@ -81,8 +112,8 @@ pub fn tune(
     loop {
         counts.add(&trials);
         learner.observe(&trials)?;
-        proposer.observe(&trials, leader_seconds);
-        finals.favourite = proposer.leader().map(String::from);
+        strategy.observe(problem, &trials, leader_seconds);
+        finals.favourite = strategy.leader().map(String::from);
         progress(counts, lab.best_seconds(job));
         fruitless = if trials.is_empty() { fruitless + 1 } else { 0 };
         let stop = finals.start(lab, end);
@@ -94,10 +125,18 @@ pub fn tune(
         let proposals = {
             let _turn = Turn::to_compute()?;
             learner.retrain(thinking)?;
-            proposer.next_batch(learner.model(), lab, thinking)?
+            let proposals = strategy.propose(Round {
+                problem,
+                job,
+                model: learner.model(),
+                lab,
+                time_limit: thinking,
+            })?;
+            lab.log.catch_up()?;
+            lab.untried(job, proposals)
         };
         started = Instant::now();
-        (trials, leader_seconds) = lab.try_beside(job, proposer.leader(), &proposals, stop.into())?;
+        (trials, leader_seconds) = lab.try_beside(job, strategy.leader(), &proposals, stop.into())?;
     }
 
     let result = finals.run(lab)?;
@@ -111,6 +150,5 @@ pub fn tune(
         earlier_trials,
         is_confirmed,
         error: learner.error(),
-        model: learner.model().clone(),
     })
 }

@@ -1,7 +1,8 @@
 //! The worker as the operating system sees it.
 
 use std::fs::File;
-use std::io::{BufReader, Read, Seek, Write};
+use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -30,6 +31,8 @@ impl Process {
         let stderr = tempfile::tempfile().context("cannot make a temporary file")?;
         let mut child = Command::new(executable)
             .arg(SUBCOMMAND)
+            // Ctrl-C is for the parent alone, or it would look like a crash.
+            .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(stderr.try_clone()?)
@@ -39,8 +42,11 @@ impl Process {
             child.stdin.take().zip(child.stdout.take()).context("the worker has no pipes")?;
         let (sender, replies) = mpsc::channel();
         thread::spawn(move || {
-            let replies = serde_json::Deserializer::from_reader(BufReader::new(stdout)).into_iter();
-            replies.map_while(Result::ok).try_for_each(|reply| sender.send(reply))
+            // A user's own program may print before it turns into a worker.
+            let lines = BufReader::new(stdout).split(b'\n').map_while(Result::ok);
+            lines
+                .filter_map(|line| serde_json::from_slice(&line).ok())
+                .try_for_each(|reply| sender.send(reply))
         });
         Ok(Process { child, requests, replies, stderr })
     }

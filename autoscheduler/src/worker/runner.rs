@@ -10,8 +10,9 @@ use loopwright_core::runtime::Buffer;
 
 use super::process::Process;
 use super::protocol::{Baseline, Fault, Load, Reply, Request};
+use crate::deadline::Deadlines;
 use crate::log::{Machine, Measurement, Outcome, Workload};
-use crate::measure::{Deadlines, Effort, Timings, Turn};
+use crate::measure::{Effort, Timings, Turn};
 
 /// Compiling or running times out at this multiple of the plain schedule's time, plus the slack.
 const PATIENCE: f64 = 10.0;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{process, thread};
 
 use anyhow::Result;
-use loopwright_core::compare::compare;
+use loopwright_core::compare::compare_at;
 use loopwright_core::lower::lower;
 use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
@@ -23,6 +23,8 @@ use crate::measure::{Effort, Timings, repeat, time_once};
 
 /// Answers requests on standard input until it is closed, as it is when the parent dies.
 pub fn serve() -> Result<()> {
+    // When memory runs out, this is the process to lose. Not every system lets it say so.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let (sender, requests) = mpsc::channel();
     // A thread of its own notices the end of the input even while a kernel hangs.
     thread::spawn(move || process::exit(listen(&sender).is_err().into()));
@@ -131,7 +133,7 @@ impl Bench {
         poison(&mut self.outputs);
         let mut timings = Timings::default();
         self.run(schedule, &mut timings)?;
-        compare(&self.pipeline, self.options.strict_float, &self.expected, &self.outputs)
+        compare_at(&self.pipeline, &self.sizes, self.options.strict_float, &self.expected, &self.outputs)
             .map_err(|mismatch| Fault::new(Outcome::Wrong, mismatch))?;
         Ok(Reply::Ran(timings))
     }

@@ -4,6 +4,7 @@
 //! nothing where the Func was computed, and makes the padding around it safe to use as well.
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{Interval, Intervals};
@@ -113,7 +114,7 @@ fn promise_predicate(stage: &Definition) -> Definition {
 fn promise_vars(coordinate: &Expr, facts: &[Linear]) -> Expr {
     let mut promised: FxHashMap<Name, Expr> = FxHashMap::default();
     for fact in facts {
-        let vars = fact.terms().filter_map(|(atom, _)| atom.as_var());
+        let vars = fact.terms().flat_map(|(atom, _)| atom.vars()).unique();
         let vars: Vec<Name> = vars.filter(|&var| coordinate.mentions(var)).collect();
         let [var] = vars[..] else { continue };
         let value = promised.entry(var).or_insert_with(|| Expr::var(var));

@@ -20,16 +20,17 @@ use super::machine::feature_string;
 use super::{CodegenError, ENTRY};
 use crate::ir::{Expr, Module, Name, Op, Type, with_stack};
 use crate::options::Options;
-use crate::runtime::{ALIGNMENT, Interface, Word};
+use crate::runtime::{ALIGNMENT, Interface, Word, abi};
 use crate::target::{Isa, Target};
 
 /// Emits `module` as the function [`ENTRY`] and its tasks.
 pub fn emit(b: &Builder, module: &Module, options: &Options) -> Result<Interface, CodegenError> {
-    let Module { inputs, params, outputs, tables, body } = module;
+    let Module { inputs, params, outputs, tables, body, stages } = module;
     let interface = Interface {
         inputs: inputs.clone(),
         params: params.clone(),
         outputs: outputs.clone(),
+        stages: stages.clone(),
         ..Interface::default()
     };
     let arguments = inputs.iter().chain(outputs).map(|argument| (argument.buffer, argument.element));
@@ -161,6 +162,9 @@ pub struct Emitter<'a, 'ctx> {
     pub loop_depth: usize,
     /// Whether this is inside the code of some Func, as every task is.
     pub is_producing: bool,
+    /// The number of the marked stage that this is in, counted from one, and where it is announced.
+    pub stage: usize,
+    beacon: Option<PointerValue<'ctx>>,
     /// Variables that hold the masks of the vector `If`s around here, outermost first.
     pub masks: Vec<Expr>,
     /// The least and greatest constant offsets that strided loads near here add to these terms.
@@ -196,6 +200,8 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             prologue,
             failure,
             is_producing: words.is_none(),
+            stage: 0,
+            beacon: None,
             words,
             captured: IndexMap::default(),
             closure_bytes: 0,
@@ -225,6 +231,21 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
 
     pub fn param(&self, position: u32) -> Raw<'ctx> {
         self.function.get_nth_param(position).expect("the function has this parameter")
+    }
+
+    /// Tells a sampler that this thread is now in `stage`, or with zero in none.
+    pub fn announce(&mut self, stage: usize) {
+        if self.unit.interface.stages.is_empty() {
+            return;
+        }
+        let first = &self.prologue;
+        let beacon = *self.beacon.get_or_insert_with(|| {
+            first
+                .call(first.external(abi::BEACON, Some(first.pointer_type()), &[], &[]), &[])
+                .into_pointer_value()
+        });
+        let store = built(self.b.llvm.build_store(beacon, self.b.int(Type::U32, stage as i64).raw));
+        store.set_volatile(true).expect("a store may be volatile");
     }
 
     /// Runs `body`, and forgets the values that it made.

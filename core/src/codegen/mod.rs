@@ -87,9 +87,17 @@ pub fn assembly(module: &Module, options: &Options) -> Result<String, CodegenErr
     Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
-/// The bytes of one relocatable object file.
-pub fn object(module: &Module, options: &Options) -> Result<Vec<u8>, CodegenError> {
-    with_optimized(module, options, |machine, llvm| machine.write(llvm, FileType::Object))
+/// The bytes of one relocatable object file, in which the pipeline is called `entry`.
+pub(crate) fn object(
+    module: &Module,
+    options: &Options,
+    entry: &str,
+) -> Result<(Vec<u8>, Interface), CodegenError> {
+    let (context, machine) = (Context::create(), Machine::new(&options.target)?);
+    let (llvm, interface) = translate(&context, &machine, module, options)?;
+    llvm.get_function(ENTRY).expect("the pipeline was emitted").as_global_value().set_name(entry);
+    machine.optimize(&llvm)?;
+    Ok((machine.write(&llvm, FileType::Object)?, interface))
 }
 
 fn with_optimized<T>(

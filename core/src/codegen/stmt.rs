@@ -67,6 +67,15 @@ impl<'ctx> Emitter<'_, 'ctx> {
             }
             Stmt::Assert { condition, message } => self.assert(condition, message),
             Stmt::Prefetch { buffer, index } => self.prefetch(*buffer, index),
+            Stmt::Produce { func, body }
+                if let Some(index) = self.unit.interface.stages.get_index_of(func) =>
+            {
+                let outer = std::mem::replace(&mut self.stage, index + 1);
+                self.announce(self.stage);
+                self.block(body);
+                self.stage = outer;
+                self.announce(outer);
+            }
             Stmt::Produce { body, .. } if self.is_producing => self.block(body),
             Stmt::Produce { func, body } => self.outermost_nest(*func, body),
             Stmt::Provide { func, .. } => self.unit.reject(format!("a store to `{func}` by coordinates")),
@@ -146,7 +155,10 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let mut task = Emitter::new(b, self.options, self.unit, &format!("task.{}", label(l.var)), None);
         task.masks = self.masks.clone();
         let [first, limit] = [2, 3].map(|position| Value { raw: task.param(position), ty: Type::I64 });
+        task.stage = self.stage;
+        task.announce(task.stage);
         task.iterate(l, first, limit);
+        task.announce(0);
         let function = task.function.as_global_value().as_pointer_value();
         let (captures, bytes) = task.finish();
 
@@ -166,6 +178,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let args = [self.param(0), function.into(), closure.into(), begin.raw, end.raw];
         let raw = b.call(b.external(abi::PARALLEL_FOR, Some(b.ty(Type::U8)), &args, &[]), &args);
         b.expect(b.cast(Value { raw, ty: Type::U8 }, Type::BOOL), self.failure);
+        self.announce(self.stage);
     }
 
     fn allocate(&mut self, allocation: &Allocation) -> Live<'ctx> {

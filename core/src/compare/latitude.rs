@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Expr, Intrinsic, Name, Op, with_stack};
-use crate::pipeline::{Func, Pipeline};
+use crate::pipeline::{Definition, Func, Pipeline, Sizes};
 
 /// What two right answers have in common, from most to least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +28,19 @@ pub(super) fn latitudes(pipeline: &Pipeline) -> Vec<(Name, Latitude)> {
     }
     let elements = |name: Name| analysis.funcs[&name].iter().map(move |&latitude| (name, latitude));
     pipeline.outputs.iter().flat_map(|output| elements(output.func)).collect()
+}
+
+/// The most floats that an update folds into one element, among those whose domains `sizes` settles.
+pub(super) fn longest_sum(pipeline: &Pipeline, sizes: &Sizes) -> f64 {
+    let terms = |stage: &Definition| {
+        let folded = stage
+            .domain
+            .iter()
+            .filter(|rvar| !stage.site.iter().any(|at| at.mentions(rvar.name) && !at.reads_memory()));
+        folded.filter_map(|rvar| sizes.evaluate(&rvar.extent)).map(|extent| extent.to_f64()).product()
+    };
+    let is_sum = |stage: &&Definition| stage.values.iter().any(|value| rounding(value) > Latitude::Value);
+    pipeline.funcs.values().flat_map(|func| &func.stages).filter(is_sum).map(terms).fold(1.0, f64::max)
 }
 
 #[derive(Default)]

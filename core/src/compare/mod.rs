@@ -10,15 +10,17 @@ mod tests;
 use itertools::{Itertools, izip};
 use rustc_hash::FxHashMap;
 
-use latitude::{Latitude, latitudes};
+use latitude::{Latitude, latitudes, longest_sum};
 
 use crate::ir::{Name, Scalar};
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, Sizes};
 use crate::runtime::{Buffer, Range};
 
 /// Rounding may move a float by this share of its own magnitude or of the output's typical one.
 const SINGLE_TOLERANCE: f64 = 2e-4;
 const DOUBLE_TOLERANCE: f64 = 1e-10;
+/// Beyond this many terms, the rounding of a serial sum no longer averages out, and the tolerance grows in proportion.
+const LONG_SUM: f64 = 1e5;
 /// At most one element in this many may have flipped.
 const ELEMENTS_PER_FLIP: usize = 100;
 /// A shorter dimension is taken for channels, which flip together and have no border.
@@ -39,7 +41,18 @@ pub fn compare(
     expected: &[Buffer],
     actual: &[Buffer],
 ) -> Result<(), Mismatch> {
-    let outputs = latitudes(pipeline);
+    compare_at(pipeline, &Sizes::default(), strict, expected, actual)
+}
+
+/// As [`compare`], and allows for the sums that are very long at `sizes`.
+pub fn compare_at(
+    pipeline: &Pipeline,
+    sizes: &Sizes,
+    strict: bool,
+    expected: &[Buffer],
+    actual: &[Buffer],
+) -> Result<(), Mismatch> {
+    let (outputs, widening) = (latitudes(pipeline), (longest_sum(pipeline, sizes) / LONG_SUM).max(1.0));
     if expected.len() != outputs.len() || actual.len() != outputs.len() {
         let (wanted, expected, actual) = (outputs.len(), expected.len(), actual.len());
         return Err(Mismatch(format!(
@@ -47,20 +60,21 @@ pub fn compare(
         )));
     }
     izip!(outputs, expected, actual).try_for_each(|((name, latitude), expected, actual)| {
-        compare_buffers(name, if strict { Latitude::Bits } else { latitude }, expected, actual)
+        compare_buffers(name, if strict { Latitude::Bits } else { latitude }, widening, expected, actual)
     })
 }
 
 fn compare_buffers(
     name: Name,
     latitude: Latitude,
+    widening: f64,
     expected: &Buffer,
     actual: &Buffer,
 ) -> Result<(), Mismatch> {
     if (expected.element(), expected.shape()) != (actual.element(), actual.shape()) {
         return Err(Mismatch(format!("`{name}` is {actual:?}, unlike {expected:?} in type or shape")));
     }
-    let wrong = wrong_offsets(latitude, expected, actual);
+    let wrong = wrong_offsets(latitude, widening, expected, actual);
     let Some(&first) = wrong.first() else { return Ok(()) };
     let pattern = match latitude {
         Latitude::Flips => match pattern(expected, &wrong) {
@@ -80,13 +94,14 @@ fn compare_buffers(
 }
 
 /// The elements that differ by more than rounding.
-fn wrong_offsets(latitude: Latitude, expected: &Buffer, actual: &Buffer) -> Vec<usize> {
+fn wrong_offsets(latitude: Latitude, widening: f64, expected: &Buffer, actual: &Buffer) -> Vec<usize> {
     const BLOCK: usize = 64;
-    let tolerance = match latitude {
-        Latitude::Bits | Latitude::Value => 0.0,
-        Latitude::Double if expected.element().bits == 64 => DOUBLE_TOLERANCE,
-        _ => SINGLE_TOLERANCE,
-    };
+    let tolerance = widening
+        * match latitude {
+            Latitude::Bits | Latitude::Value => 0.0,
+            Latitude::Double if expected.element().bits == 64 => DOUBLE_TOLERANCE,
+            _ => SINGLE_TOLERANCE,
+        };
     let typical = typical_magnitude(expected);
     let near = |a: f64, b: f64| a.is_finite() && (a - b).abs() <= tolerance * a.abs().max(typical);
     let agree = |offset: usize| match (expected.get(offset), actual.get(offset)) {

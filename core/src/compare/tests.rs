@@ -88,3 +88,19 @@ fn flips_must_be_rare_and_scattered() {
     assert!(!flips_pass(&|x, y| x >= WIDTH - 2 && y >= HEIGHT - 3), "the tail of both loops");
     assert!(!flips_pass(&|x, y| x == WIDTH - 1 && y % 16 == 5), "the tail of some rows");
 }
+
+#[test]
+fn a_serial_sum_of_millions_may_be_further_off_than_a_short_one() {
+    let pipeline =
+        crate::lang::parse("input a: f32[x]  output total() = sum(k in a.x, a(k))").unwrap().pipeline;
+    let passes_at = |terms: i32, actual: f32| {
+        let sizes =
+            Sizes { buffers: [("a".into(), vec![Range::from_zero(terms)])].into(), ..Sizes::default() };
+        let [expected, actual] = [1000.0, actual].map(|total| [Buffer::from_slice(&[], &[total]).unwrap()]);
+        compare_at(&pipeline, &sizes, false, &expected, &actual).is_ok()
+    };
+    assert_eq!(
+        [passes_at(2_000_000, 1001.0), passes_at(2_000_000, 1010.0), passes_at(2000, 1001.0)],
+        [true, false, false]
+    );
+}

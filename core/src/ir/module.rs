@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 use super::{Block, Name, Type};
 use crate::runtime::Buffer;
 
@@ -20,6 +22,8 @@ pub struct Module {
     /// Constant buffers, by the name that loads use.
     pub tables: Vec<(Name, Arc<Buffer>)>,
     pub body: Block,
+    /// In code that is to be sampled: the label of a `Produce` around each stage, with its Func and number.
+    pub stages: IndexMap<Name, (Name, usize)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -79,6 +79,8 @@ type CustomPass = Box<dyn Fn(&mut Module) + Send + Sync>;
 #[derive(Default)]
 pub struct Passes {
     custom: Vec<(String, CustomPass)>,
+    /// Whether the code should say which stage it is in, for [`Kernel::sample`](crate::runtime::Kernel::sample).
+    pub marks_stages: bool,
 }
 
 impl Passes {
@@ -109,7 +111,7 @@ impl Passes {
         options: &Options,
         observer: &mut dyn FnMut(&str, Duration, &Module),
     ) -> Result<Module, LowerError> {
-        let mut lowering = Lowering::new(plan, options);
+        let mut lowering = Lowering::new(plan, options, self.marks_stages);
         for pass in LOWERING {
             let start = Instant::now();
             (pass.run)(&mut lowering)?;

@@ -24,10 +24,12 @@ pub(super) struct Lowering<'a> {
     /// By the name that calls use.
     pub layouts: FxHashMap<Name, Layout>,
     pub module: Module,
+    /// Whether to fill [`Module::stages`].
+    pub marks_stages: bool,
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(plan: &'a Plan, options: &'a Options) -> Lowering<'a> {
+    pub fn new(plan: &'a Plan, options: &'a Options, marks_stages: bool) -> Lowering<'a> {
         let pipeline = &plan.pipeline;
         let mut simplifier = Simplifier::with_values(pipeline.pinned_fields());
         let requirements = pipeline.requirements.iter().map(|requirement| requirement.condition.clone());
@@ -62,7 +64,7 @@ impl<'a> Lowering<'a> {
             }));
         }
         let (funcs, placements, layouts) = Default::default();
-        Lowering { plan, options, funcs, simplifier, names, placements, layouts, module }
+        Lowering { plan, options, funcs, simplifier, names, placements, layouts, module, marks_stages }
     }
 
     pub fn take_body(&mut self) -> crate::ir::Block {

@@ -281,7 +281,8 @@ impl Placer<'_> {
         simplifier: &mut Simplifier,
     ) -> Storage {
         let &Realization { name, func, fold, hoist } = realization;
-        let (mut dims, mut rounded_size) = (Vec::new(), 1_i64);
+        let constants = region.iter().filter_map(|span| simplifier.expr(&span.extent()).as_i64());
+        let (mut rounded_size, mut dims) = (constants.fold(1, i64::saturating_mul), Vec::new());
         for stored in &self.plan.funcs[&func].storage {
             let arg = self.plan.pipeline.funcs[&func].args.iter().position(|&arg| arg == stored.var);
             let arg = arg.expect("storage dimensions are the Func's arguments");

@@ -74,8 +74,8 @@ impl Filter {
 
     /// This filter with each run of scans in one dimension and direction as one scan of a higher order.
     pub fn merge_scans(&self) -> Filter {
-        let by_dimension = self.scans.iter().cloned().sorted_by_key(|scan| scan.dim);
-        let scans = by_dimension.coalesce(|a, b| a.followed_by(&b).ok_or((a, b))).collect();
+        let mut scans = self.scans.iter().cloned().sorted_by_key(|scan| scan.dim).collect_vec();
+        scans.dedup_by(|next, last| last.followed_by(next).map(|both| *last = both).is_some());
         Filter { scans, ..self.clone() }
     }
 }

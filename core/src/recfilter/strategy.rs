@@ -9,8 +9,8 @@ use itertools::Itertools;
 use super::{Category, Expansion, Piece, Tiles, VarKind};
 use crate::ir::{Name, calls_in};
 use crate::options::Options;
-use crate::pipeline::Func;
 use crate::pipeline::draft::fresh_name;
+use crate::pipeline::{Func, Pipeline};
 use crate::schedule::{ChainBuilder, Expanded, ScheduleBuilder, Tail};
 
 /// The side of the blocks that are transposed in registers, if vectors are as wide.
@@ -25,6 +25,7 @@ const MOST_UNROLLED: i64 = 16;
 /// `hosts` are the filter's own Func, and then those that only copy it with some arithmetic. The last of them
 /// has the outer loops. `extents` are those of the result.
 pub fn strategies(
+    pipeline: &Pipeline,
     expanded: &Expanded,
     hosts: &[&Func],
     extents: &[u32],
@@ -36,21 +37,26 @@ pub fn strategies(
     let mut tilings = vec![expanded.tiles.clone()];
     if expanded.tiles.is_empty() && !(options.strict_float && filter.element.is_float()) {
         // Lanes across tiles make long tiles cheap, and the serial step between tiles makes short ones dear.
-        let widths =
-            if (0..extents.len()).filter(|&dim| is_wide(dim)).count() > 1 { [32, 64] } else { [128, 256] };
-        for width in widths {
-            let long =
-                filter.ranges.keys().filter(|&&dim| extents[dim] >= 4 * width).map(|&dim| (dim, width));
+        let has_lines = (0..extents.len()).filter(|&dim| is_wide(dim)).count() > 1;
+        let widths: &[u32] = if has_lines { &[16, 32, 64] } else { &[128, 256] };
+        for &width in widths {
+            let long = filter
+                .ranges
+                .keys()
+                .filter(|&&dim| extents[dim] >= 4 * width && filter.least_tile(dim) <= width)
+                .map(|&dim| (dim, width));
             tilings.extend(long.clone().map(|tile| Tiles::from([tile])).chain([long.collect()]));
         }
     }
+    let read = pipeline.funcs.get(&filter.source).map_or(vec![filter.source], |source| source.callees());
+    let input = read.into_iter().exactly_one().ok().filter(|&name| pipeline.input(name).is_some());
     let strategy = |tiles: Tiles| {
         let mut schedule = ScheduleBuilder::new();
         if tiles != expanded.tiles {
             let widths = tiles.iter().map(|(&dim, &width)| (filter.labels[dim].as_str(), width));
             schedule.func(&filter.name).tile_scans(&widths.collect_vec());
         }
-        Strategy { expansion: Expansion::new(filter, &tiles), extents, vector, schedule }.write(hosts)
+        Strategy { expansion: Expansion::new(filter, &tiles), extents, vector, input, schedule }.write(hosts)
     };
     tilings.into_iter().unique().filter(|_| is_wide(0)).filter_map(strategy).collect()
 }
@@ -60,6 +66,8 @@ struct Strategy<'a> {
     extents: &'a [u32],
     /// The lanes of a native vector.
     vector: i32,
+    /// What the source is, or alone reads. Blocks are read in an order that the processor cannot foresee.
+    input: Option<Name>,
     schedule: ScheduleBuilder,
 }
 
@@ -103,11 +111,29 @@ impl Strategy<'_> {
                 .compute_at(level.0.as_str(), &level.1)
                 .reorder_storage(&words(&storage));
             self.copy(&scan, from, lanes[position], position);
+            match position {
+                0 if lanes[0].var == self.expansion.outer(dim) => {
+                    self.prefetch(&scan, 0, [fresh(&scan, "group"), lanes[0].var], 1)
+                }
+                1 if lanes[0].var == row.var => self.prefetch(&scan, 0, [row.var; 2], 2),
+                _ => {}
+            }
             self.scan(&scan, lanes[position]);
             level = (scan.name, from.var);
         }
         pieces.iter().rev().for_each(|piece| self.between(piece));
         Some(self.schedule)
+    }
+
+    fn prefetch(&mut self, func: &Func, stage: usize, [at, from]: [Name; 2], ahead: i32) {
+        if let Some(input) = self.input {
+            self.stage(func, stage).prefetch(&input, &at, &from, ahead);
+        }
+    }
+
+    fn stage(&mut self, func: &Func, stage: usize) -> &mut ChainBuilder {
+        let chain = self.schedule.func(&func.name);
+        if stage > 0 { chain.update(stage - 1) } else { chain }
     }
 
     fn tile(&self, dim: usize) -> Option<i32> {
@@ -245,8 +271,7 @@ impl Strategy<'_> {
 
     /// Starts a chain for a stage with vectors along `lanes`, and the loops `next` around those.
     fn in_vectors(&mut self, func: &Func, stage: usize, lanes: Lanes, next: &[Name]) -> &mut ChainBuilder {
-        let (inner, chain) = (fresh(func, "lanes"), self.schedule.func(&func.name));
-        stage.checked_sub(1).into_iter().for_each(|update| _ = chain.update(update));
+        let (inner, chain) = (fresh(func, "lanes"), self.stage(func, stage));
         let order = first(&[&[inner], next].concat(), &pure_vars(func, stage));
         chain
             .split(&lanes.var, &lanes.var, &inner, (lanes.width, lanes.tail))
@@ -281,6 +306,9 @@ impl Strategy<'_> {
         };
         if is_small {
             chain.unroll(&s);
+        }
+        if dim == 0 {
+            self.prefetch(func, 1, [r, tile], SIDE);
         }
     }
 

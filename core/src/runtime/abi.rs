@@ -11,13 +11,14 @@ use std::time::Instant;
 use itertools::Itertools;
 
 use super::parallel::Team;
-use super::scratch;
+use super::{sampler, scratch};
 
 pub const PARALLEL_FOR: &str = "loopwright_parallel_for";
 pub const ALLOCATE: &str = "loopwright_allocate";
 pub const FREE: &str = "loopwright_free";
 pub const ERROR: &str = "loopwright_error";
 pub const LAP: &str = "loopwright_lap";
+pub const BEACON: &str = "loopwright_beacon";
 
 /// A pipeline. It takes the words that [`Interface::words`](super::Interface::words) lists.
 pub type Entry = unsafe extern "C" fn(run: &Run, words: *const u64) -> bool;
@@ -126,6 +127,7 @@ pub fn symbols() -> impl Iterator<Item = (&'static str, *const ())> {
         (FREE, free as *const ()),
         (ERROR, error as *const ()),
         (LAP, lap as *const ()),
+        (BEACON, sampler::beacon as *const ()),
     ];
     services.into_iter().chain(math_symbols! {
         expf exp(x), logf log(x), powf pow(x, y),

@@ -5,10 +5,11 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::abi::{Entry, Run};
-use super::{Arguments, Buffer, RunError, scratch};
+use super::{Arguments, Buffer, RunError, sampler, scratch};
 use crate::ir::{BufferArgument, Field, Name, Scalar, Type};
 
 /// Stack for spilled registers and for the runtime, beyond what a kernel's allocations take.
@@ -24,6 +25,8 @@ pub(crate) struct Interface {
     pub messages: Vec<Arc<[String]>>,
     /// The Func at the root of each outermost loop nest.
     pub nests: Vec<Name>,
+    /// See [`Module::stages`](crate::ir::Module::stages).
+    pub stages: IndexMap<Name, (Name, usize)>,
     /// The sum of all stack allocations.
     pub stack_bytes: usize,
 }
@@ -151,6 +154,30 @@ impl Kernel {
         Ok(laps.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().map(lap).collect())
     }
 
+    /// Runs for about `duration`, and counts how often a thread is seen in each stage of each Func. The code
+    /// must have been lowered with its stages marked.
+    pub fn sample(
+        &self,
+        arguments: &Arguments,
+        outputs: &mut [Buffer],
+        duration: Duration,
+    ) -> Result<IndexMap<(Name, usize), u64>, RunError> {
+        let (start, mut total) = (Instant::now(), IndexMap::new());
+        let (counts, outcome) = sampler::sample(self.interface.stages.len(), || {
+            while start.elapsed() < duration {
+                self.run(arguments, outputs)?;
+            }
+            Ok(())
+        });
+        // A stage has code in each specialization of those around it.
+        self.interface
+            .stages
+            .values()
+            .zip(counts)
+            .for_each(|(&stage, count)| *total.entry(stage).or_default() += count);
+        outcome.map(|()| total)
+    }
+
     fn call(
         &self,
         arguments: &Arguments,
@@ -158,11 +185,25 @@ impl Kernel {
         laps: Option<&Mutex<Vec<(u32, Instant)>>>,
     ) -> Result<(), RunError> {
         let words = self.interface.pack(arguments, outputs)?;
+        // SAFETY: the words describe live buffers of the declared types.
+        unsafe { self.enter(&words, laps) }
+    }
+
+    /// Runs on memory that the caller has laid out.
+    ///
+    /// # Safety
+    /// `words` must be, for each input and then each output, its address and the min, extent and stride of
+    /// each dimension; and then the parameters. The buffers must be as [`Module`](crate::ir::Module) says.
+    pub unsafe fn enter(
+        &self,
+        words: &[u64],
+        laps: Option<&Mutex<Vec<(u32, Instant)>>>,
+    ) -> Result<(), RunError> {
         let messages = &self.interface.messages;
         let run = Run { messages, threads: self.threads, error: OnceLock::new(), laps };
         let stack_bytes = self.interface.stack_bytes + SPARE_STACK_BYTES;
         stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
-            // SAFETY: the words describe live buffers of the declared types, and the code checks their sizes.
+            // SAFETY: the caller vouches for the words, and the code checks their sizes.
             scratch::scope(|| unsafe { (self.entry)(&run, words.as_ptr()) })
         });
         run.error.into_inner().map_or(Ok(()), |message| Err(RunError(message)))

@@ -4,6 +4,7 @@ pub(crate) mod abi;
 mod buffer;
 mod kernel;
 mod parallel;
+mod sampler;
 mod scratch;
 
 pub use buffer::{Buffer, BufferError, Element, Range};

@@ -82,6 +82,7 @@ fn proves_what_tiles_and_pyramids_need() {
     assert!(can_prove(&(&x - 1).clamp(0, &n).le((&x + 1).clamp(0, &n))));
     assert!(can_prove(&((&x + 1) / 2 / 2).equals((&x + 1) / 4)));
     assert!(!can_prove(&((&n + 7) / 8 * 8).le(&n)));
+    assert_eq!(simplify(&((&x - &n) % 8 + ((&x - &n) / 8 - 1) * 8)), simplify(&(&x - &n - 8)));
 
     let last = (&x * 64 + 63).min(&n);
     let simplifier = &mut Simplifier::default();

@@ -330,6 +330,9 @@ impl<'a> Indexer<'a> {
 
     /// A boundary condition is taken for its usual arm.
     fn choice(&self, e: &Expr, a: &Index, b: &Index) -> Option<Index> {
+        if let Some(holds) = self.sizes.evaluate(&e.args()[0]) {
+            return Some(if holds.to_i128() != 0 { a } else { b }.clone());
+        }
         let both = hull(a.interval(self.vars), b.interval(self.vars));
         match (e.args()[1].has_likely(), e.args()[2].has_likely()) {
             (true, false) => Some(a.clone().wrapped(both)),

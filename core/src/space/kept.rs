@@ -50,7 +50,7 @@ pub(super) enum StagePin {
         is_serial: bool,
     },
     Kept {
-        loops: Loops,
+        loops: Box<Loops>,
         /// Each loop that can hold a Func, with the number of loops around it.
         depths: Vec<(Name, usize)>,
     },
@@ -220,7 +220,7 @@ impl Kept<'_> {
         if !plan.specializations.is_empty() || plan.compute_with.is_some() || self.guests.share_loops {
             depths.retain(|(name, _)| names.contains(name));
         }
-        StagePin::Kept { loops, depths }
+        StagePin::Kept { loops: Box::new(loops), depths }
     }
 }
 

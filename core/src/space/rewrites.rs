@@ -49,8 +49,13 @@ pub fn filter_strategies(
             filter.pieces.iter().all(|piece| !decided.contains(&piece.func.name)) && !decided.contains(&name);
         if let Some(buffer) = buffer.filter(|_| is_open) {
             let extents = buffer.region.iter().map(|span| span.extent()).collect_vec();
-            let texts =
-                strategies(filter, &pointwise_consumers(&expanded, name, &decided), &extents, options);
+            let texts = strategies(
+                &expanded,
+                filter,
+                &pointwise_consumers(&expanded, name, &decided),
+                &extents,
+                options,
+            );
             let parsed = |text: &ScheduleBuilder| {
                 parse_schedule(&text.to_string(), pipeline).expect("a builder's text parses")
             };

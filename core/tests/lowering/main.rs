@@ -22,7 +22,11 @@ fn lowered(source: &str) -> String {
         }
     });
     match outcome {
-        Ok(_) => text.lines().filter(|line| !line.contains("is too small")).collect::<Vec<_>>().join("\n"),
+        Ok(_) => text
+            .lines()
+            .filter(|line| !line.contains("is too small") && !line.contains("32 bits"))
+            .collect::<Vec<_>>()
+            .join("\n"),
         Err(error) => format!("error: {error}"),
     }
 }

@@ -6,7 +6,7 @@ mod memory;
 use loopwright_core::ir::LoopKind;
 use loopwright_core::space::{
     Body, Certainty, Frame, Graph, HIDDEN, Loop, LoopNest, Loops, Mask, Placement, Realization, Site, Stage,
-    bit, points,
+    StageId, bit, points,
 };
 use loopwright_core::target::Target;
 
@@ -20,6 +20,8 @@ const STACK_BYTES: f64 = 65536.0;
 #[derive(Clone, Debug, PartialEq)]
 pub struct StageFacts {
     pub machine: Machine,
+    /// The position of its Func in the graph, and its own in that Func.
+    pub id: StageId,
     pub is_update: bool,
     pub is_output: bool,
     pub is_root: bool,
@@ -122,6 +124,11 @@ impl StageFacts {
             view.facts(index)
         });
         facts.collect()
+    }
+
+    /// The share of lanes that compute a point.
+    pub fn lane_use(&self) -> f64 {
+        (self.points / (self.blocks * self.copies * self.lanes)).min(1.0)
     }
 
     /// The share of the stage's work that falls to the busiest thread.
@@ -282,6 +289,7 @@ impl View<'_> {
         let allocates = self.is_first && !is_output && !self.is_on_stack();
         StageFacts {
             machine: self.machine,
+            id: (self.func, index),
             is_update: index > 0,
             is_output,
             is_root: self.placement.compute == Site::Root,

@@ -180,7 +180,7 @@ fn the_text_of_a_nest_is_legal_and_has_the_same_facts() {
                 let ratio = Analytic.nest_seconds(&read) / Analytic.nest_seconds(written);
                 assert!((ratio - 1.0).abs() < 1e-9, "{name}: {ratio}\n{text}");
                 let func = rng.random_range(0..nest.nodes().len());
-                nest = refine::neighbours(&nest, func, true).choose(&mut rng).cloned().unwrap_or(nest);
+                nest = changes(&nest, func, true).choose(&mut rng).cloned().unwrap_or(nest);
             }
         }
     }

@@ -35,8 +35,8 @@ fn module(inputs: &[(Name, Type)], outputs: &[(Name, Type)], body: Block) -> Mod
         inputs: inputs.iter().map(argument).collect(),
         params: vec![("p".into(), Type::I32), ("q".into(), Type::I32)],
         outputs: outputs.iter().map(argument).collect(),
-        tables: Vec::new(),
         body,
+        ..Module::default()
     }
 }
 

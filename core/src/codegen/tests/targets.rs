@@ -40,7 +40,7 @@ fn foreign_code_assembles_but_does_not_run() {
     let clamped = dense(Expr::var("x"), 16).clamp(0, param("q"));
     let value = Expr::load("a".into(), Type::U8, clamped).cast(Type::F32);
     let module = storing(Expr::intrinsic(Exp, value.ty(), [value]), Type::U8);
-    let object = object(&module, &options).unwrap();
+    let (object, _) = object(&module, &options, "entry").unwrap();
     assert_eq!((&object[1..4], object[18]), (&b"ELF"[..], elf_machine));
     assert!(matches!(jit(&module, &options), Err(CodegenError::ForeignTarget(_))));
 }

@@ -17,21 +17,25 @@ pub fn assemble(language: Language, algorithm: Option<Scope>, schedule: Scope) -
 }
 
 fn header(title: &str, algorithm: Option<Scope>, schedule: Scope) -> String {
-    let function = |signature: &str, usings: &str, scope: &Scope| {
-        let helpers = scope.helpers.iter().map(|helper| source(*helper, Cpp)).join("");
-        let helpers = if helpers.is_empty() { helpers } else { format!("\n{helpers}") };
-        format!("inline {signature} {{\n    using namespace Halide;\n{usings}{helpers}\n{}}}\n", body(scope))
-    };
-    let casts = "    using namespace Halide::ConciseCasts;\n";
-    let mut text = format!("// {title}\n#pragma once\n\n#include <regex>\n\n#include \"Halide.h\"\n\n");
+    let function = |signature: &str, scope: &Scope| format!("inline {signature} {{\n{}}}\n", cpp_body(scope));
+    let mut text = format!("// {title}\n#pragma once\n\n#include \"Halide.h\"\n\n");
     if let Some(algorithm) = algorithm {
         text += "struct DefinedPipeline {\n    Halide::Pipeline pipeline;\n";
         text += "    std::map<std::string, Halide::ImageParam> inputs;\n";
         text += "    std::map<std::string, Halide::Param<>> params;\n};\n\n";
-        text += &function("DefinedPipeline define_pipeline()", casts, &algorithm);
+        text += &function("DefinedPipeline define_pipeline()", &algorithm);
         text += "\n";
     }
-    text + &function("void apply_schedule(Halide::Pipeline pipeline)", casts, &schedule)
+    text + &function("void apply_schedule(Halide::Pipeline pipeline)", &schedule)
+}
+
+pub fn cpp_body(scope: &Scope) -> String {
+    let helpers = scope.helpers.iter().map(|helper| source(*helper, Cpp)).join("");
+    let helpers = if helpers.is_empty() { helpers } else { format!("\n{helpers}") };
+    format!(
+        "    using namespace Halide;\n    using namespace Halide::ConciseCasts;\n{helpers}\n{}",
+        body(scope)
+    )
 }
 
 fn module(title: &str, algorithm: Option<Scope>, schedule: Scope) -> String {

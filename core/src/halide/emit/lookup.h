@@ -4,14 +4,24 @@
     for (const Func &output : pipeline.outputs()) {
         outputs.push_back(output.function());
     }
-    const std::regex number("[0-9]+"), suffix("\\$[0-9]+"), made_up("^(f|p|lambda_)[0-9]+(_im)?$");
     for (const auto &[name, function] : Internal::build_environment(outputs)) {
-        const std::string plain = Internal::replace_all(std::regex_replace(name, suffix, ""), "$", "_");
+        std::string stem;
         std::vector<double> numbers;
-        for (std::sregex_iterator at(name.begin(), name.end(), number), end; at != end; ++at) {
-            numbers.push_back(std::stod(at->str()));
+        for (size_t at = 0, end; at < name.size(); at = end) {
+            end = std::min(name.find_first_not_of("0123456789", at), name.size());
+            if (end == at) {
+                stem += name[end++];
+                continue;
+            }
+            numbers.push_back(std::stod(name.substr(at, end - at)));
+            const std::string rest = name.substr(end, name.find('$', end) - end);
+            if (at > 0 && name[at - 1] == '$') {
+                stem.pop_back();
+            } else if (!((stem == "f" || stem == "p" || stem == "lambda_") && (rest.empty() || rest == "_im"))) {
+                stem += name.substr(at, end - at);
+            }
         }
-        funcs[std::regex_replace(plain, made_up, "$1$2")].emplace(numbers, Func(function));
+        funcs[Internal::replace_all(stem, "$", "_")].emplace(numbers, Func(function));
     }
     // One of several, counted in the order of their making, among those that `caller` calls.
     auto find = [&](const std::string &stem, size_t index = 0, size_t of = 1, const Func *caller = nullptr) {

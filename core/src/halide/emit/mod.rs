@@ -4,6 +4,7 @@
 //! language. The source depends on Halide alone.
 
 mod algorithm;
+mod calls;
 mod expr;
 mod file;
 mod lookup;
@@ -14,6 +15,9 @@ mod steps;
 mod syntax;
 #[cfg(test)]
 mod tests;
+
+pub(crate) use scope::Scope;
+pub(crate) use syntax::c_type;
 
 use crate::pipeline::Pipeline;
 use crate::schedule::{Schedule, ScheduleError};
@@ -48,4 +52,12 @@ pub fn emit(
     }
     let algorithm = with_algorithm.then(|| algorithm::write(pipeline, language));
     Ok(file::assemble(language, algorithm, schedule::write(pipeline, &steps, language)))
+}
+
+/// What the plug-in needs: the `calls` that apply `schedule`, and their `source` as the body of a C++ function.
+pub fn calls(pipeline: &Pipeline, schedule: &Schedule) -> Result<serde_json::Value, EmitError> {
+    let plan = schedule.apply(pipeline)?;
+    let steps = steps::Steps::of(pipeline, schedule, &plan)?;
+    let source = file::cpp_body(&schedule::write(pipeline, &steps, Language::Cpp));
+    Ok(serde_json::json!({ "calls": calls::write(&steps)?, "source": source }))
 }

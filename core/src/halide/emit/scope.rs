@@ -16,7 +16,7 @@ const RESERVED: &str = "\
     register reinterpret_cast requires return short signed sizeof static static_assert static_cast stderr stdin \
     stdout struct switch template this thread_local throw true try typedef typeid typename typeof union unix \
     unsigned using virtual void volatile wchar_t while with xor xor_eq yield \
-    cast find funcs hl made_up max min number outputs parameter pipeline reinterpret select std strict_float suffix table";
+    cast find funcs hl max min outputs parameter pipeline reinterpret restrict select std strict_float table target";
 
 /// The optional pieces of source that a function relies on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

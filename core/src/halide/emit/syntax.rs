@@ -76,7 +76,7 @@ impl Language {
     }
 
     /// A string literal. Nothing in `text` can end it, or the line.
-    pub(super) fn string(self, text: &str) -> String {
+    pub(crate) fn string(self, text: &str) -> String {
         let mut quoted = String::from('"');
         for c in text.chars() {
             match (self, c) {

@@ -21,6 +21,7 @@ fn module(body: Block) -> Module {
         outputs: vec![argument("out")],
         tables: vec![("table".into(), Arc::new(Buffer::new(Type::U8, &[]).unwrap()))],
         body,
+        ..Module::default()
     }
 }
 

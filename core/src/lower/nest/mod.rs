@@ -55,7 +55,7 @@ pub(super) struct Lookahead {
 }
 
 pub(super) fn build(lowering: &mut Lowering) -> Result<()> {
-    let Lowering { plan, options, funcs, simplifier, names, placements, module, .. } = lowering;
+    let Lowering { plan, options, funcs, simplifier, names, placements, module, marks_stages, .. } = lowering;
     let groups = fusion::order_groups(funcs, plan);
     let accesses = Demand::accesses(funcs);
     let mut nest = Nest {
@@ -68,6 +68,7 @@ pub(super) fn build(lowering: &mut Lowering) -> Result<()> {
         placements,
         frames: Vec::new(),
         realized: FxHashMap::default(),
+        marks: marks_stages.then_some(&mut module.stages),
     };
     let site = nest.root_site(simplifier)?;
     module.body = nest.produce_all(&site, &site.here, simplifier)?;
@@ -87,6 +88,7 @@ struct Nest<'a> {
     frames: Vec<Frame>,
     /// The realization of each Func that is in scope.
     realized: FxHashMap<Name, Name>,
+    marks: Option<&'a mut IndexMap<Name, (Name, usize)>>,
 }
 
 /// A loop, or the outermost place of a stage.
@@ -110,11 +112,19 @@ impl<'a> Nest<'a> {
                 group.iter().flat_map(|func| site.checks.get(func)).flatten().cloned().collect();
             for stages in fusion::order_stages(group, self.plan) {
                 let plan = &self.plan.funcs[&stages[0].0].stages[stages[0].1];
-                body.extend(with_stack(|| self.specialize(site, &stages, plan, 0, simplifier))?);
+                let code = with_stack(|| self.specialize(site, &stages, plan, 0, simplifier))?;
+                body.extend(self.marked(stages[0], code));
             }
             block.push(Stmt::Produce { func: label, body });
         }
         Ok(block)
+    }
+
+    fn marked(&mut self, stage: (Name, usize), body: Block) -> Block {
+        let Some(marks) = &mut self.marks else { return body };
+        let label = self.names.fresh(format!("{}.stage{}", stage.0, stage.1));
+        marks.insert(label, stage);
+        vec![Stmt::Produce { func: label, body }]
     }
 
     /// Gives each Func of `group` a buffer, and returns the first one's name.

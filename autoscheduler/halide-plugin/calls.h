@@ -1,0 +1,26 @@
+// Makes the Halide calls that `loopwright emit --as json` lists. docs/schedules.md has the format.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "Halide.h"
+
+namespace loopwright {
+
+using nlohmann::json;
+
+// What the names in those calls stand for.
+struct Names {
+    explicit Names(const Halide::Pipeline &pipeline);
+
+    // An input's name gives the Func that stands in for it.
+    std::map<std::string, Halide::Func> funcs;
+    // Inputs and outputs.
+    std::map<std::string, Halide::Parameter> buffers;
+    std::map<std::string, Halide::Parameter> scalars;
+};
+
+// It knows the methods that a search uses.
+void apply(const json &call, Names &names);
+
+}  // namespace loopwright

@@ -1,0 +1,76 @@
+//! When work must stop.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+
+const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// From now on, Ctrl-C or `kill` ends every deadline. A second one ends the process.
+pub fn heed_interruptions() -> io::Result<()> {
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_conditional_default(signal, INTERRUPTED.clone())?;
+        flag::register(signal, INTERRUPTED.clone())?;
+    }
+    Ok(())
+}
+
+pub fn is_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}
+
+/// A time by which to be done, unless the user interrupts first.
+#[derive(Clone, Copy, Debug)]
+pub struct Deadline(Option<Instant>);
+
+impl Deadline {
+    /// Not even an interruption ends this.
+    pub const NEVER: Deadline = Deadline(None);
+
+    pub fn after(duration: Duration) -> Deadline {
+        Deadline(Some(Instant::now() + duration.min(CENTURY)))
+    }
+
+    pub fn earlier_by(self, duration: Duration) -> Deadline {
+        self.left().map_or(self, |left| Deadline::after(left.saturating_sub(duration)))
+    }
+
+    pub fn halfway(self) -> Deadline {
+        self.earlier_by(self.left().unwrap_or_default() / 2)
+    }
+
+    pub fn or_sooner(self, other: Deadline) -> Deadline {
+        Deadline(self.0.into_iter().chain(other.0).min())
+    }
+
+    /// None if there is no end to it.
+    pub fn left(self) -> Option<Duration> {
+        self.0.map(|end| {
+            if is_interrupted() { Duration::ZERO } else { end.saturating_duration_since(Instant::now()) }
+        })
+    }
+
+    pub fn has_passed(self) -> bool {
+        self.left() == Some(Duration::ZERO)
+    }
+}
+
+/// How long a batch of trials may go on.
+#[derive(Clone, Copy, Debug)]
+pub struct Deadlines {
+    /// For starting a trial.
+    pub to_start: Deadline,
+    pub to_finish: Deadline,
+}
+
+impl From<Deadline> for Deadlines {
+    fn from(deadline: Deadline) -> Deadlines {
+        Deadlines { to_start: deadline, to_finish: deadline }
+    }
+}

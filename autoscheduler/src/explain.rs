@@ -1,0 +1,170 @@
+//! Why a schedule costs what it does: its loops, and what is predicted and measured of each stage.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use loopwright_core::codegen;
+use loopwright_core::ir::{LoopKind, Name};
+use loopwright_core::lower::{Passes, lower};
+use loopwright_core::options::Options;
+use loopwright_core::runtime::{Arguments, Buffer};
+use loopwright_core::schedule::Plan;
+use loopwright_core::space::{LoopNest, Site, StageId};
+use loopwright_cost_model::{Model, StageFacts, TERMS};
+use serde::Serialize;
+
+use crate::measure::{Effort, Timings, Turn, repeat};
+
+/// How long runs are timed for, and then sampled for.
+const MEASURING: Duration = Duration::from_millis(500);
+
+pub struct Explanation {
+    /// In the order in which they run.
+    pub lines: Vec<Line>,
+    pub stages: Vec<StageReport>,
+    /// The Funcs that have no loops of their own.
+    pub inline: Vec<Name>,
+}
+
+pub struct Line {
+    pub depth: usize,
+    pub text: String,
+    /// The position in `stages` of the stage that starts here.
+    pub stage: Option<usize>,
+}
+
+#[derive(Serialize)]
+pub struct StageReport {
+    pub func: Name,
+    /// Zero for the pure definition, and one more than its number for an update.
+    pub stage: usize,
+    pub predicted_seconds: f64,
+    /// Without the stages that are computed in its loops.
+    pub seconds: Option<f64>,
+    /// Points computed per point needed.
+    pub recomputation: f64,
+    /// Bytes that one realization touches.
+    pub working_set: f64,
+    pub lanes: f64,
+    /// The share of lanes that compute a point.
+    pub lane_use: f64,
+    /// Per start of the parallel loops around it.
+    pub tasks: f64,
+    /// The predicted seconds of each term that has any, largest first.
+    pub terms: IndexMap<&'static str, f64>,
+    /// The Func whose outermost loop nest it is in.
+    #[serde(skip)]
+    root: Name,
+}
+
+impl StageReport {
+    pub fn title(&self) -> String {
+        self.stage
+            .checked_sub(1)
+            .map_or(self.func.to_string(), |update| format!("{}.update({update})", self.func))
+    }
+}
+
+impl Explanation {
+    pub fn new(nest: &LoopNest, model: &Model) -> Explanation {
+        let funcs = nest.nodes().iter().zip(&nest.graph().buffers);
+        let inline = funcs
+            .filter(|(node, _)| node.placement().is_none())
+            .map(|(_, buffer)| buffer.name)
+            .rev()
+            .collect();
+        let mut explanation = Explanation { lines: Vec::new(), stages: Vec::new(), inline };
+        explanation.add_site(nest, model, Site::Root, 0);
+        explanation
+    }
+
+    /// Adds the Funcs that are computed at `site`.
+    fn add_site(&mut self, nest: &LoopNest, model: &Model, site: Site, depth: usize) {
+        let is_here = |func: &usize| {
+            nest.nodes()[*func]
+                .realization
+                .as_ref()
+                .is_some_and(|own| own.frames[0][own.compute].site == site)
+        };
+        for facts in
+            (0..nest.nodes().len()).rev().filter(is_here).flat_map(|func| StageFacts::of_func(nest, func))
+        {
+            let report = report(nest, model, &facts);
+            let text = report.title() + if facts.slides { ", a sliding window" } else { "" };
+            self.lines.push(Line { depth, text, stage: Some(self.stages.len()) });
+            self.stages.push(report);
+            let (func, stage) = facts.id;
+            for (level, text) in loops(nest, facts.id).into_iter().enumerate() {
+                self.lines.push(Line { depth: depth + level + 1, text, stage: None });
+                self.add_site(nest, model, Site::Loop { func, stage, depth: level }, depth + level + 2);
+            }
+        }
+    }
+
+    /// Returns the seconds of one run. Each outermost loop nest is timed as usual, and its time is shared
+    /// among its stages by sampling a second kernel that says where it is.
+    pub fn measure(
+        &mut self,
+        plan: &Plan,
+        options: &Options,
+        arguments: &Arguments,
+        outputs: &mut [Buffer],
+    ) -> Result<f64> {
+        let mut marking = Passes::default();
+        marking.marks_stages = true;
+        let marked = codegen::jit(&marking.run(plan, options, &mut |_, _, _| {})?, options)?;
+        let (kernel, mut timings) = (codegen::jit(&lower(plan, options)?, options)?, Timings::default());
+        let _turn = Turn::to_time()?;
+        repeat(Effort::within(MEASURING), || timings.run(&kernel, arguments, outputs))?;
+        let samples = marked.sample(arguments, outputs, MEASURING)?;
+
+        let count =
+            |stage: &StageReport| samples.get(&(stage.func, stage.stage)).map_or(0.0, |&count| count as f64);
+        let totals = self.stages.iter().map(|stage| (stage.root, count(stage))).into_grouping_map().sum();
+        for stage in &mut self.stages {
+            let share = count(stage) / totals[&stage.root].max(1.0);
+            stage.seconds = timings.nest_seconds.get(stage.root.as_str()).map(|seconds| seconds * share);
+        }
+        timings.fastest().context("no run was timed")
+    }
+}
+
+fn report(nest: &LoopNest, model: &Model, facts: &StageFacts) -> StageReport {
+    let (name, (func, stage)) = (|func: usize| nest.graph().buffers[func].name, facts.id);
+    let terms = TERMS.iter().map(|term| term.name).zip(model.term_seconds(facts)).filter(|term| term.1 > 0.0);
+    let terms: IndexMap<_, _> = terms.sorted_by(|a, b| b.1.total_cmp(&a.1)).collect();
+    StageReport {
+        func: name(func),
+        stage,
+        predicted_seconds: terms.values().sum(),
+        seconds: None,
+        recomputation: facts.points / facts.points_needed,
+        working_set: facts.traffic.working_set,
+        lanes: facts.lanes,
+        lane_use: facts.lane_use(),
+        tasks: facts.tasks,
+        terms,
+        root: name(nest.root_of(func)),
+    }
+}
+
+/// A line for each loop of a stage, outermost first.
+fn loops(nest: &LoopNest, (func, stage): StageId) -> Vec<String> {
+    let Some(placement) = nest.nodes()[func].placement() else { return Vec::new() };
+    let (list, frames) = (&placement.stages[stage].list, nest.frames((func, stage)));
+    let around = &frames[frames.len() - list.len() - 1..];
+    let lines = list.iter().rev().zip(around).map(|(each, outer)| {
+        let keyword = match each.kind {
+            LoopKind::Serial => "for",
+            LoopKind::Parallel => "parallel",
+            LoopKind::Vectorized => "vectorized",
+            LoopKind::Unrolled => "unrolled",
+        };
+        let var = nest.graph().funcs[func].stages[stage].vars[each.var].map(|it| it.name).unwrap_or_default();
+        let step = if each.step > 1 { format!(" by {}", each.step) } else { String::new() };
+        format!("{keyword} {var} in 0..{}{step}", outer.region[each.var].extent())
+    });
+    lines.collect()
+}

@@ -1,0 +1,123 @@
+//! `loopwright explain`.
+
+use anyhow::Result;
+use clap::Args;
+use indicatif::HumanBytes;
+use itertools::Itertools;
+use loopwright_autoscheduler::data::output_buffers;
+use loopwright_autoscheduler::explain::{Explanation, StageReport};
+use loopwright_core::space::LoopNest;
+use serde_json::json;
+
+use super::bindings::PipelineFlags;
+use super::flags::{CompileFlags, ReportFlags, ScheduleFlags, show_seconds};
+use super::trials::load_model;
+
+/// The summary names the slowest stages until they have this share of the time, and at most so many.
+const SUMMARIZED: (f64, usize) = (0.85, 6);
+
+/// Show a schedule's loops, what each stage costs, and where the time goes
+#[derive(Args, Debug)]
+#[command(after_help = "Example:\n  loopwright explain unsharp.lw --schedule unsharp.schedule")]
+pub struct Explain {
+    #[command(flatten)]
+    pipeline: PipelineFlags,
+
+    #[command(flatten)]
+    schedule: ScheduleFlags,
+
+    #[command(flatten)]
+    compile: CompileFlags,
+
+    #[command(flatten)]
+    report: ReportFlags,
+}
+
+impl Explain {
+    pub fn execute(self) -> Result<()> {
+        let (pipeline, bindings) = self.pipeline.load()?;
+        let (sizes, compiler) = (bindings.sizes()?, self.compile.compiler());
+        let (schedule, options) =
+            (self.schedule.schedule(&pipeline, &bindings, &self.compile)?.0, compiler.options());
+        let model = load_model(self.schedule.model.weights.as_deref())?;
+        let mut explanation =
+            Explanation::new(&LoopNest::of(&pipeline.inner, &sizes, &options, &schedule)?, &model);
+        let mut seconds = None;
+        if compiler.target.check_runnable().is_ok() {
+            let plan = schedule.apply_under(&pipeline.inner, options.strict_float)?;
+            let arguments = bindings.arguments(&sizes, self.schedule.model.seed)?;
+            seconds = Some(explanation.measure(
+                &plan,
+                &options,
+                &arguments,
+                &mut output_buffers(&pipeline.inner, &sizes)?,
+            )?);
+        }
+        let Explanation { stages, inline, .. } = &explanation;
+        let predicted: f64 = stages.iter().map(|stage| stage.predicted_seconds).sum();
+        let total = format!("\nOne run: predicted {}, measured {}\n", show_seconds(predicted), show(seconds));
+        let fields =
+            json!({ "seconds": seconds, "predicted_seconds": predicted, "stages": stages, "inline": inline });
+        self.report.print(&fields, &(table(&explanation) + &total + &summary(stages, options.target.threads)))
+    }
+}
+
+fn table(Explanation { lines, stages, inline }: &Explanation) -> String {
+    let width = lines.iter().map(|line| 2 * line.depth + line.text.chars().count()).max().unwrap_or(0);
+    let row = |text: &str, [a, b, c, d, e]: [&str; 5]| {
+        format!("{text:width$}{a:>11}{b:>11}{c:>12}{d:>13}  {e}").trim_end().to_owned() + "\n"
+    };
+    let mut text = row("", ["predicted", "measured", "recomputed", "working set", "vectors"]);
+    for line in lines {
+        let cells = line.stage.map(|at| cells(&stages[at])).unwrap_or_default();
+        text += &row(&("  ".repeat(line.depth) + &line.text), cells.each_ref().map(String::as_str));
+    }
+    if !inline.is_empty() {
+        text += &format!("\nInline, and counted in their consumers: {}\n", inline.iter().format(", "));
+    }
+    text
+}
+
+fn cells(stage: &StageReport) -> [String; 5] {
+    let vectors = format!("{} lanes, {:.0}% used", stage.lanes, 100.0 * stage.lane_use);
+    [
+        show_seconds(stage.predicted_seconds),
+        show(stage.seconds),
+        format!("{:.2}x", stage.recomputation),
+        HumanBytes(stage.working_set as u64).to_string(),
+        if stage.lanes > 1.0 { vectors } else { "none".into() },
+    ]
+}
+
+fn summary(stages: &[StageReport], threads: usize) -> String {
+    let time = |stage: &StageReport| stage.seconds.unwrap_or(stage.predicted_seconds);
+    let total = stages.iter().map(time).sum::<f64>().max(f64::MIN_POSITIVE);
+    let (mut text, mut covered) = ("\nWhere the time goes, and what the model blames:\n".to_owned(), 0.0);
+    for stage in stages.iter().sorted_by(|a, b| time(b).total_cmp(&time(a))).take(SUMMARIZED.1) {
+        let terms = stage.terms.iter().take(3).format_with(", ", |(name, seconds), f| {
+            f(&format_args!("{} {:.0}%", name.replace('_', " "), 100.0 * seconds / stage.predicted_seconds))
+        });
+        text += &format!("{:>4.0}%  {}: {terms}\n", 100.0 * time(stage) / total, stage.title());
+        text.extend(faults(stage, threads).map(|fault| format!("         {fault}\n")));
+        covered += time(stage) / total;
+        if covered >= SUMMARIZED.0 {
+            break;
+        }
+    }
+    text
+}
+
+/// What a change of schedule might mend.
+fn faults(stage: &StageReport, threads: usize) -> impl Iterator<Item = String> {
+    let faults = [
+        (stage.lanes <= 1.0, "it is not vectorized".into()),
+        (stage.lanes > 1.0 && stage.lane_use < 0.7, "its vectors are wider than its rows fill".into()),
+        (stage.tasks < threads as f64, format!("it keeps {:.0} of {threads} threads busy", stage.tasks)),
+        (stage.recomputation > 1.3, format!("it computes each point {:.1} times", stage.recomputation)),
+    ];
+    faults.into_iter().filter_map(|(applies, fault)| applies.then_some(fault))
+}
+
+fn show(seconds: Option<f64>) -> String {
+    seconds.map_or("-".into(), show_seconds)
+}

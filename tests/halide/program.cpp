@@ -1,6 +1,5 @@
 // Uses the headers that test_emit.py emits, in the folder that it runs this in.
 #include <fstream>
-#include <regex>
 
 #include "Halide.h"
 

@@ -168,7 +168,9 @@ class Contest:
         yield from (self._in_halide if name.endswith("halide") else self._in_loopwright)(name, theirs)
 
     def _in_halide(self, name: str, theirs: tuple[Path, peer.Search] | None) -> Iterator[None]:
-        module = self._algorithm if theirs else self._emit(self._our_schedule(name)[0], self.folder / "ours.py")
+        module = (
+            self._algorithm if theirs else self._emit(self._our_schedule(name)[0], self.folder / "ours.py")
+        )
         outputs, result = self._outputs(name), self.results[name]
         child = self._fork(lambda: peer.measure(module, theirs[0] if theirs else None, self.folder, outputs))
         result.compile = child.next(TIMEOUT_SECONDS)

@@ -18,13 +18,18 @@ from . import examples
 from .blas import ROOT, SETTLE_SECONDS
 from .examples import Array
 
-SHAPES = {"biquad": (10**7,), "equalizer": (10**7,), "summed_area": (4096, 4096), "gaussian_iir": (4096, 4096)}
+SHAPES = {
+    "biquad": (10**7,),
+    "equalizer": (10**7,),
+    "summed_area": (4096, 4096),
+    "gaussian_iir": (4096, 4096),
+}
 SECTIONS = {"biquad": examples.BIQUAD, "equalizer": examples.EQUALIZER}
 
 
 def peers(name: str, src: Array, library: ctypes.CDLL) -> dict[str, Callable[[], object]]:
     """All but scipy write to an array that exists already, as Loopwright does."""
-    out = np.zeros(src.shape, np.uint32 if name == "summed_area" else np.float32)
+    out: Array = np.zeros(src.shape, np.uint32 if name == "summed_area" else np.float32)
 
     def in_c(function: str, *arrays: Array) -> Callable[[], object]:
         return lambda: library[function](*(array.ctypes for array in arrays), ctypes.c_long(src.size))
@@ -50,7 +55,9 @@ def contest(name: str, binary: Path, rounds: int, folder: Path, library: ctypes.
     for _ in range(rounds):
         time.sleep(SETTLE_SECONDS)
         turn = {"Loopwright": json.loads(subprocess.check_output(bench))["seconds"]}
-        times.append(turn | {peer: min(timeit.repeat(run, number=1, repeat=8)) for peer, run in others.items()})
+        times.append(
+            turn | {peer: min(timeit.repeat(run, number=1, repeat=8)) for peer, run in others.items()}
+        )
     examples.check(name, src, np.load(folder / "out.npy"))
     return {contender: min(turn[contender] for turn in times) for contender in times[0]}
 
@@ -67,7 +74,9 @@ def main() -> None:
             times = contest(name, args.binary, args.rounds, Path(folder), ctypes.CDLL(f"{folder}/peers.so"))
             print(name)
             for contender, seconds in times.items():
-                print(f"  {contender:<17}{seconds * 1e3:8.2f} ms{seconds / times['Loopwright']:7.2f} times ours")
+                print(
+                    f"  {contender:<17}{seconds * 1e3:8.2f} ms{seconds / times['Loopwright']:7.2f} times ours"
+                )
 
 
 if __name__ == "__main__":

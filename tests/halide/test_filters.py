@@ -13,7 +13,17 @@ SHAPES = {"biquad": (40_001,), "equalizer": (40_001,), "summed_area": (131, 301)
 
 def run(source, schedule, src, folder, *flags):
     np.save(folder / "src.npy", src)
-    call("run", source, "--schedule", schedule, "--input", folder / "src.npy", "--output", folder / "out.npy", *flags)
+    call(
+        "run",
+        source,
+        "--schedule",
+        schedule,
+        "--input",
+        folder / "src.npy",
+        "--output",
+        folder / "out.npy",
+        *flags,
+    )
     return np.load(folder / "out.npy")
 
 
@@ -39,7 +49,10 @@ def test_example(name, tmp_path):
 def test_tiles_round_no_worse_than_the_serial_form(distance, tmp_path):
     """The poles are about `distance` from 1."""
     b, a = (part.astype(np.float32) for part in signal.butter(2, distance / np.pi))
-    flags = [f"--param={name}={float(value)!r}" for name, value in zip(["b0", "b1", "b2", "a1", "a2"], [*b, *a[1:]], strict=True)]
+    flags = [
+        f"--param={name}={float(value)!r}"
+        for name, value in zip(["b0", "b1", "b2", "a1", "a2"], [*b, *a[1:]], strict=True)
+    ]
     src = examples.noise("biquad", (200_000,))
     exact, errors = signal.lfilter(b.astype(float), a.astype(float), src.astype(float)), []
     for text in ["", "out.tile_scans(x, 256)"]:

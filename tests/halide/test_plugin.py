@@ -12,7 +12,9 @@ from test_conformance import CASES, UNSCHEDULED
 
 @pytest.fixture(scope="module")
 def plugin():
-    built = subprocess.run([ROOT / "scripts/build-plugin", hl.install_dir()], check=True, stdout=subprocess.PIPE, text=True)
+    built = subprocess.run(
+        [ROOT / "scripts/build-plugin", hl.install_dir()], check=True, stdout=subprocess.PIPE, text=True
+    )
     path = built.stdout.splitlines()[-1]
     hl.load_plugin(path)
     return path
@@ -55,7 +57,12 @@ def test_parameters_estimates_and_the_target_are_passed_on(commands, tmp_path):
     case.compare(case.in_halide(case.pipeline, case.size), case.expected(case.size), "tuned")
     autoschedule(Case(scaled), "arm-64-linux")
     tuning, _, searching, _ = commands.read_text().splitlines()
-    for words in ["autotune --budget=1 --threads=3", "--target host", "--param=gain=0.5", "--estimate=src=204"]:
+    for words in [
+        "autotune --budget=1 --threads=3",
+        "--target host",
+        "--param=gain=0.5",
+        "--estimate=src=204",
+    ]:
         assert words in tuning
     assert searching.startswith("schedule") and "--target aarch64" in searching
 
@@ -76,8 +83,13 @@ def test_generator(plugin, commands, tmp_path):
     halide = Path(hl.install_dir())
     cxx = ["c++", "-std=c++17", "-isystem", halide / "include"]
     link = [f"-L{halide}/lib64", f"-Wl,-rpath,{halide}/lib64", "-lHalide_GenGen", "-lHalide"]
-    subprocess.run([*cxx, Path(__file__).with_name("generator.cpp"), *link, "-o", tmp_path / "generator"], check=True)
+    subprocess.run(
+        [*cxx, Path(__file__).with_name("generator.cpp"), *link, "-o", tmp_path / "generator"], check=True
+    )
     flags = ["-g", "box", "-o", tmp_path, "-e", "schedule,stmt", "-p", plugin, "target=host"]
-    subprocess.run([tmp_path / "generator", *flags, "autoscheduler=Loopwright", "autoscheduler.parallelism=4"], check=True)
+    subprocess.run(
+        [tmp_path / "generator", *flags, "autoscheduler=Loopwright", "autoscheduler.parallelism=4"],
+        check=True,
+    )
     assert "halide_do_par_for" in (tmp_path / "box.stmt").read_text()
     subprocess.run([*cxx, "-fsyntax-only", "-x", "c++", tmp_path / "box.schedule.h"], check=True)

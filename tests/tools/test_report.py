@@ -37,7 +37,10 @@ def test_two_experiments_overlay():
         assert len(events) == 1, "it loads itself alone"
 
         rows = [row.locator("td").all_inner_texts() for row in page.locator("#logs tr").all()[1:]]
-        assert rows == [[first, "1", str(len(trials(first))), "0", "1"], [second, "1", str(len(trials(second))), "0", "0"]]
+        assert rows == [
+            [first, "1", str(len(trials(first))), "0", "1"],
+            [second, "1", str(len(trials(second))), "0", "0"],
+        ]
         plots = page.locator(".pipeline svg").all()
         assert [plot.locator("polyline[stroke-width='2']").count() for plot in plots] == [2, 2]
         assert page.locator("#predictions circle").count() == len(trials(first)) + len(trials(second)) - 1
@@ -45,6 +48,9 @@ def test_two_experiments_overlay():
 
         best = page.locator(".best").nth(1)
         best.locator("summary").click()
-        assert best.locator("pre").inner_text() == min(trials(second), key=lambda it: min(it["seconds"]))["schedule"]
+        assert (
+            best.locator("pre").inner_text()
+            == min(trials(second), key=lambda it: min(it["seconds"]))["schedule"]
+        )
         page.set_viewport_size({"width": 420, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= 420

@@ -11,7 +11,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
     if let Ok(mut history) = History::read(&[file.path().into()]) {
-        history.drop_unusable();
+        history.drop_unusable(None);
         for sample in samples(&history).unwrap() {
             drop(sample.nest().map(|nest| StageFacts::of_nest(&nest)));
         }

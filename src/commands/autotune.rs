@@ -15,7 +15,7 @@ use serde::Serialize;
 use super::bindings::PipelineFlags;
 use super::flags::{CompileFlags, KeepFlags, ModelFlags, ReportFlags, duration, show_seconds};
 use super::trials::{
-    load_model, open_lab, pipeline_name, progress_bar, warn_if_interrupted, warn_of_failures,
+    load_model, open_lab, pipeline_name, progress_bar, warn_if_interrupted, warn_of_failures, warn_of_skipped,
 };
 use crate::Schedule;
 use crate::files::{self, Destination};
@@ -119,6 +119,7 @@ impl Autotune {
         });
         drop(progress);
         let tuned = tuned.map_err(|error| kept.blame(error))?;
+        warn_of_skipped(&lab.log.take_warnings());
         warn_if_interrupted();
         warn_of_failures(tuned.counts, lab.trials(&job));
         if !tuned.is_confirmed {

@@ -16,8 +16,8 @@ const WARNINGS_SHOWN: usize = 5;
 
 /// A lab whose worker is this executable.
 pub fn open_lab(log: Option<&Path>) -> Result<Lab> {
-    let log = log.map(Log::open).transpose()?.unwrap_or_default();
-    warn_of_skipped_lines(log.history());
+    let mut log = log.map(Log::open).transpose()?.unwrap_or_default();
+    warn_of_skipped(&log.take_warnings());
     deadline::heed_interruptions()?;
     Ok(Lab::new(&std::env::current_exe().context("cannot find this executable, to start a worker")?, log))
 }
@@ -34,22 +34,22 @@ pub fn load_model(weights: Option<&Path>) -> Result<Model> {
 }
 
 pub fn read_logs(paths: &[PathBuf]) -> Result<History> {
-    History::read(paths).inspect(warn_of_skipped_lines)
+    History::read(paths).inspect(|history| warn_of_skipped(&history.warnings))
 }
 
 /// What there is to learn from in the logs.
 pub fn read_samples(paths: &[PathBuf]) -> Result<Vec<Sample>> {
     let mut history = History::read(paths)?;
     let _turn = Turn::to_compute()?;
-    history.drop_unusable();
-    warn_of_skipped_lines(&history);
+    history.drop_unusable(None);
+    warn_of_skipped(&history.warnings);
     samples(&history)
 }
 
-fn warn_of_skipped_lines(history: &History) {
-    history.warnings.iter().take(WARNINGS_SHOWN).for_each(|warning| super::warn(warning));
-    if history.warnings.len() > WARNINGS_SHOWN {
-        super::warn(&format!("and {} more like these", history.warnings.len() - WARNINGS_SHOWN));
+pub fn warn_of_skipped(warnings: &[String]) {
+    warnings.iter().take(WARNINGS_SHOWN).for_each(|warning| super::warn(warning));
+    if warnings.len() > WARNINGS_SHOWN {
+        super::warn(&format!("and {} more like these", warnings.len() - WARNINGS_SHOWN));
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use itertools::{Itertools, MinMaxResult};
+use plotters::coord::combinators::WithKeyPoints;
 use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::prelude::*;
 
@@ -48,7 +49,7 @@ pub fn descent(spent: &str, series: &[Series]) -> Result<String> {
 pub fn scatter(series: &[Series]) -> Result<String> {
     let range = around(series.iter().flat_map(|(_, points)| points).flat_map(|point| [point.0, point.1]));
     let axes = [("measured", show_seconds as Label), ("predicted", show_seconds)];
-    draw(range.clone().log_scale(), range.clone(), axes, |chart| {
+    draw(time_axis(range.clone()), range.clone(), axes, |chart| {
         chart.draw_series(LineSeries::new(
             [(range.start, range.start), (range.end, range.end)],
             BLACK.mix(0.4),
@@ -63,7 +64,8 @@ pub fn scatter(series: &[Series]) -> Result<String> {
 }
 
 type Label = fn(f64) -> String;
-type Chart<'a, 'b, X> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<X, LogCoord<f64>>>;
+type Chart<'a, 'b, X> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<X, TimeAxis>>;
+type TimeAxis = WithKeyPoints<LogCoord<f64>>;
 
 fn draw<X>(
     x: X,
@@ -80,7 +82,7 @@ where
         area.fill(&WHITE)?;
         let mut builder = ChartBuilder::on(&area);
         builder.margin(10).margin_right(30).x_label_area_size(42).y_label_area_size(82);
-        let mut chart = builder.build_cartesian_2d(x, y.log_scale())?;
+        let mut chart = builder.build_cartesian_2d(x, time_axis(y))?;
         (chart.configure_mesh().x_desc(x_name).y_desc(y_name).label_style(("sans-serif", 15)))
             .x_label_formatter(&|x| x_label(*x))
             .y_label_formatter(&|y| y_label(*y))
@@ -101,5 +103,16 @@ fn around(times: impl Iterator<Item = f64>) -> Range<f64> {
         MinMaxResult::OneElement(only) => (only, only),
         MinMaxResult::MinMax(low, high) => (low, high),
     };
-    low / 1.3..(high * 1.2).max(low * 2.5)
+    low / 1.15..(high * 1.1).max(low * 1.6)
+}
+
+/// The library's own logarithmic axis has no labels unless it spans a power of ten.
+fn time_axis(range: Range<f64>) -> TimeAxis {
+    let ticks = |digits: &[f64]| {
+        let all = (-9..6).cartesian_product(digits).map(|(power, digit)| digit * 10_f64.powi(power));
+        all.filter(|tick| range.contains(tick)).collect_vec()
+    };
+    let choices = [&[1.0, 1.2, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 8.0][..], &[1.0, 2.0, 5.0], &[1.0]];
+    let chosen = choices.into_iter().map(ticks).find_or_last(|ticks| ticks.len() <= 8);
+    range.log_scale().with_key_points(chosen.unwrap_or_default())
 }

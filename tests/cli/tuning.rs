@@ -147,7 +147,7 @@ fn a_kept_directive_that_cannot_hold_is_pointed_out() {
         ("blur.parallel(y)\nblur.parallel(z)", "`z`"),
         ("blur.parallel(y)\nrows.compute_at(blur, z)", "`z`"),
         ("blur.parallel(y)\nrows.compute_at(edge, x)", "`edge`"),
-        ("blur.parallel(y)\nrows.store_root().compute_at(blur, x)", "parallel"),
+        ("blur.parallel(y)\nrows.store_root().compute_at(blur, x)", "run at once"),
     ] {
         folder.write("kept", kept);
         folder.fails("schedule p.lw --keep kept", &["kept:2:", cause]);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -43,6 +44,7 @@ def test_two_experiments_overlay():
         ]
         plots = page.locator(".pipeline svg").all()
         assert [plot.locator("polyline[stroke-width='2']").count() for plot in plots] == [2, 2]
+        assert all(plot.get_by_text(re.compile("[µm]s")).count() >= 2 for plot in plots), "times are labelled"
         assert page.locator("#predictions circle").count() == len(trials(first)) + len(trials(second)) - 1
         assert "<i>died</i>" in page.locator("#failures").inner_text()
 

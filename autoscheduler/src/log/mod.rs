@@ -63,10 +63,12 @@ impl History {
     }
 
     /// Drops, with a warning, the trials whose pipeline or schedule is damaged, and so cannot be learned from.
-    pub fn drop_unusable(&mut self) {
+    /// Checking takes time, so `only` may name the one workload that matters.
+    pub fn drop_unusable(&mut self, only: Option<&Workload>) {
         let History { workloads, trials, warnings, .. } = self;
-        let faults = trials.par_iter_mut().filter_map(|((_, workload), trials)| {
-            let (workload, count) = (workloads.get(workload)?, trials.len());
+        let faults = trials.par_iter_mut().filter_map(|((_, id), trials)| {
+            let workload = workloads.get(id).filter(|_| only.is_none_or(|only| only.id == *id))?;
+            let count = trials.len();
             let pipeline = workload.pipeline().ok();
             trials.retain(|trial| {
                 trial.measurement.best_seconds().is_none()

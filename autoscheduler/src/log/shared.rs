@@ -38,6 +38,16 @@ impl Log {
         &self.history
     }
 
+    /// See [`History::drop_unusable`].
+    pub fn drop_unusable(&mut self, workload: &Workload) {
+        self.history.drop_unusable(Some(workload));
+    }
+
+    /// About what was skipped since the last call.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.history.warnings)
+    }
+
     /// Takes in what other runs have appended.
     pub fn catch_up(&mut self) -> Result<()> {
         self.extend(|_| Vec::new())

@@ -52,7 +52,7 @@ impl<'a> Learner<'a> {
 
     /// Takes in trials that the present model predicted.
     pub fn observe(&mut self, trials: &[Trial]) -> Result<()> {
-        for trial in trials.iter().filter(|trial| trial.is_legal_for(&self.problem.pipeline)) {
+        for trial in trials {
             let Job { machine, workload, .. } = self.job;
             let Some(sample) = sample(machine, workload, &self.problem.pipeline, trial)? else { continue };
             let error = |predicted: f64| (predicted / sample.seconds).ln().abs();

@@ -90,6 +90,7 @@ pub fn tune(
     let end = Deadline::after(budget);
     let is_confirmed =
         lab.runner.load(job.clone(), budget.mul_f64(INTERPRETING).min(INTERPRETING_AT_MOST))?;
+    lab.log.drop_unusable(&job.workload);
     let earlier_trials = lab.trials(job).len();
     let plain = problem.plain(model);
     let favourites = {

@@ -98,8 +98,11 @@ impl Tiler<'_> {
             self.body.reads.iter().filter(|read| self.accumulates() && read.buffer != self.stage.store.buffer)
         };
         let gathers = |&var: &usize| operands().filter(|read| is_gathered(read, var)).count();
-        let wide = self.pure_vars().filter(|&var| self.extent(var) >= SHORT).min_by_key(gathers);
-        wide.or_else(|| self.pure_vars().find(|&var| self.extent(var) > 1))
+        // Lanes that each store where their own data say, as in a histogram, gain nothing.
+        let scatters = self.stage.store.indices.iter().fold(0, |mask, index| mask | index.irregular);
+        let vars = || self.pure_vars().filter(|&var| scatters & bit(var) == 0);
+        let wide = vars().filter(|&var| self.extent(var) >= SHORT).min_by_key(gathers);
+        wide.or_else(|| vars().find(|&var| self.extent(var) > 1))
     }
 
     /// A sound tiling with vectors along `var`, where the stage allows that.
@@ -167,7 +170,8 @@ impl Tiler<'_> {
     /// The ways to compute the stage, leaving its producers aside.
     pub fn alternatives(&self) -> Vec<Tiling> {
         let usual = self.usual(self.usual_vector_var());
-        let mut all = vec![usual.clone(), Tiling { vector: None, ..usual.clone() }];
+        let mut all =
+            vec![usual.clone(), self.with_tasks_of(&usual, Tiling { vector: None, ..usual.clone() })];
         for var in self.pure_vars().filter(|&var| self.is_worth_vectorizing(var)) {
             let along = self.usual(Some(var));
             let [most, least] = self.native_lanes();

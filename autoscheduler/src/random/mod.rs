@@ -126,7 +126,8 @@ const IMAGE_STEPS: &[(Step, u32)] = &[
     (reductions::window, 7),
     (reductions::weighted_window, 2),
     (reductions::histogram, 3),
-    (reductions::scan, 4),
+    (reductions::scan, 3),
+    (reductions::filter, 4),
     (reductions::normalize, 2),
     (reductions::pool, 1),
 ];

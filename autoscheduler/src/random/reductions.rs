@@ -187,6 +187,27 @@ pub(super) fn scan(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
     Some(scanned)
 }
 
+/// A declared low-pass filter, whose poles are at one half, along one or two dimensions.
+pub(super) fn filter(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
+    let (mut dims, floats) = (a.dims_of(Role::Space), a.in_floats());
+    if writer.chance(0.3) {
+        dims = vec![writer.dim(a, Role::Space)?];
+    }
+    let source = writer.helper("samples", &floats, &a.to_float(&a.here()));
+    let weights = writer.pick(&["0.5, 0.5", "0.25, 1.0, -0.25", "0.125, 1.5, -0.75, 0.125"]);
+    let directions = &["causal", "anticausal"][..writer.pick(&[1, 2])];
+    let ranges = dims.iter().map(|&dim| format!("{} in 0..{}", VARS[dim], a.dims[dim].text));
+    let scans = dims.iter().cartesian_product(directions);
+    let scans = scans.map(|(&dim, direction)| format!("{direction}({}, {weights})", VARS[dim]));
+    let (name, border) = (writer.func_name("filtered"), writer.pick(&["zero", "clamped"]));
+    writer.line(format!(
+        "{name} = recursive_filter({}, {}, {border})",
+        source.name,
+        ranges.chain(scans).join(", ")
+    ));
+    Some(Tensor { name, ..floats })
+}
+
 /// Histogram equalization: a scatter, a prefix sum and a lookup.
 pub(super) fn histogram(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
     let (x, y) = a.dims_of(Role::Space).into_iter().collect_tuple()?;

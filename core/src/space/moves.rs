@@ -192,7 +192,19 @@ impl LoopNest {
         let is_row = |dim: usize| dim > 0 && self.graph().funcs[func].is_pure_in(dim);
         depth > 0
             && self.can_hold(demand, depth - 1)
-            && sliding_dimension(&demand[depth - 1..=depth]).is_some_and(is_row)
+            && sliding_dimension(&demand[depth - 1..=depth])
+                .is_some_and(|dim| is_row(dim) && self.moves_alone(func, dim))
+    }
+
+    /// At `(y % 8, y / 8)` the regions here show one dimension that moves. The compiler sees two, and cannot slide.
+    fn moves_alone(&self, func: usize, dim: usize) -> bool {
+        let bodies = self.readers(func).into_iter().map(|(host, stage)| &self.nodes()[host].bodies[stage]);
+        bodies.flat_map(|body| body.sites(func)).all(|site| {
+            let mut others = site.indices.iter().enumerate().filter(|&(other, _)| other != dim);
+            others.all(|(_, index)| {
+                (!index.wraps && index.periodic == 0) || index.varies() & site.indices[dim].varies() == 0
+            })
+        })
     }
 
     /// `shape` is given each stage of `func` when `region` is computed at a time.

@@ -54,11 +54,6 @@ impl Combiner {
         self.elements.iter().any(|&(rule, ty)| ty.is_float() && rounds(rule))
     }
 
-    /// Whether each tuple element is combined without regard to the others.
-    pub fn is_elementwise(&self) -> bool {
-        self.elements.iter().all(|(rule, _)| matches!(rule, Rule::Fold(_) | Rule::Overwrite))
-    }
-
     /// The value from which a partial result starts.
     pub(super) fn identity(&self) -> Vec<Expr> {
         let identity = |&(rule, ty): &(Rule, Type)| match rule {

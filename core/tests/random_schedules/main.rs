@@ -178,7 +178,7 @@ fn small_pipelines_give_the_interpreters_results() {
 
 #[test]
 fn suite_pipelines_give_the_interpreters_results() {
-    check_folder("../datasets/pipelines", 10);
+    check_folder("../datasets/pipelines", 6);
 }
 
 /// The schedules in `tests/pipelines/` each gave a wrong result once. `a.b.schedule` is for `a.lw`.

@@ -59,3 +59,18 @@ fn a_long_signal_gets_lanes_across_tiles_and_a_short_one_no_tiles() {
         );
     }
 }
+
+#[test]
+fn no_window_slides_over_a_func_that_is_read_in_tiles() {
+    let windows = |calls: &str| {
+        let pipeline = parse(&format!(
+            "input a: f32[x, y]
+            f(x, row, tile) = sqrt(a(x, 8 * tile + row))
+            output out(x, y) like a = {calls}"
+        ));
+        let (explorer, mut rng) = (explorer(&pipeline), ChaCha8Rng::seed_from_u64(0));
+        (0..200).filter(|_| explorer.random(&mut rng).to_string().contains("store_at")).count()
+    };
+    assert!(windows("f(x, 0, y) + f(x, 0, y + 1)") > 0);
+    assert_eq!(windows("f(x, y % 8, y / 8)"), 0);
+}

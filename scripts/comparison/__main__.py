@@ -8,12 +8,8 @@ import tempfile
 from pathlib import Path
 
 from . import peer, report
-from .contest import CONTENDERS, MANUAL, USUAL, Contest, Settings
-
-ROOT = Path(__file__).resolve().parents[2]
-PIPELINES = ROOT / "datasets/pipelines"
-# The other files there are recursive filters, which have a comparison of their own.
-SUITE = [PIPELINES / f"{manual.stem}.lw" for manual in sorted(MANUAL.glob("*.schedule"))]
+from .contest import CONTENDERS, USUAL, Contest, Settings
+from .suite import PIPELINES, ROOT, SUITE
 
 
 def pipeline_file(name: str) -> Path:

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-ROOT = Path(__file__).resolve().parents[2]
+from .suite import PIPELINES, ROOT, manual_schedule
+
 SIZE = 1024
 # Long enough for OpenBLAS's threads to stop spinning.
 SETTLE_SECONDS = 0.3
@@ -29,8 +30,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/a.npy", a)
         np.save(f"{folder}/b.npy", b)
-        bench = [args.binary, "bench", ROOT / "datasets/pipelines/matmul.lw", "--json"]
-        bench += ["--schedule", ROOT / "datasets/schedules/matmul.schedule", "--output", f"{folder}/c.npy"]
+        bench = [args.binary, "bench", PIPELINES / "matmul.lw", "--json"]
+        bench += ["--schedule", manual_schedule("matmul"), "--output", f"{folder}/c.npy"]
         bench += ["--input", f"a={folder}/a.npy", "--input", f"b={folder}/b.npy"]
         for _ in range(args.rounds):
             theirs.append(min(timeit.repeat(lambda: np.matmul(a, b, out=c), number=1, repeat=50)))

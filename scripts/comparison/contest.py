@@ -14,6 +14,7 @@ import numpy as np
 
 from . import peer
 from .forked import Failure, Forked
+from .suite import SUITE, manual_schedule
 
 T = TypeVar("T")
 
@@ -34,7 +35,6 @@ SEARCHES = {
     "unlearned": ["schedule", "--without", "learning"],
     "narrow": ["schedule", "--without", "wide-space"],
 }
-MANUAL = Path(__file__).resolve().parents[2] / "datasets/schedules"
 AUTOSCHEDULERS = {"adams": "Adams2019", "mullapudi": "Mullapudi2016"}
 
 TIMEOUT_SECONDS = 600
@@ -70,9 +70,8 @@ class Contest:
         self.source, self.folder, self.settings = source, folder, settings
         self.results = {name: Result() for name in CONTENDERS if name in settings.contenders}
         self.schedules: dict[str, tuple[Path, float | None]] = {}
-        manual = MANUAL / f"{source.stem}.schedule"
-        if source.resolve().parent == MANUAL.parent / "pipelines" and manual.is_file():
-            self.schedules["manual"] = manual, None
+        if source.resolve() in SUITE:
+            self.schedules["manual"] = manual_schedule(source.stem), None
         else:
             self.results.pop("manual-loopwright", None)
         if settings.schedules:

@@ -15,8 +15,9 @@ import numpy as np
 from scipy import signal
 
 from . import examples
-from .blas import ROOT, SETTLE_SECONDS
+from .blas import SETTLE_SECONDS
 from .examples import Array
+from .suite import PIPELINES, ROOT
 
 SHAPES = {
     "biquad": (10**7,),
@@ -49,7 +50,7 @@ def peers(name: str, src: Array, library: ctypes.CDLL) -> dict[str, Callable[[],
 def contest(name: str, binary: Path, rounds: int, folder: Path, library: ctypes.CDLL) -> dict[str, float]:
     src = examples.noise(name, SHAPES[name])
     np.save(folder / "src.npy", src)
-    bench: list[str | Path] = [binary, "bench", ROOT / f"datasets/pipelines/{name}.lw", "--json"]
+    bench: list[str | Path] = [binary, "bench", PIPELINES / f"{name}.lw", "--json"]
     bench += ["--input", folder / "src.npy", "--output", folder / "out.npy"]
     others, times = peers(name, src, library), []
     for _ in range(rounds):

@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from .blas import ROOT
+from .suite import ROOT
 
 PHOTO = "input a: f32[x, y] estimate [1024, 1024]\nf[0] = repeat_edge(a)\n"
 STAGES = """for i in 1..=COUNT {

@@ -8,10 +8,10 @@ import sys
 import halide as hl
 import numpy as np
 import pytest
-from comparison.__main__ import SUITE
 from comparison.contest import check_output, mentions_floats
 from comparison.forked import Failure
 from comparison.peer import shape_of
+from comparison.suite import MANUAL, PIPELINES, SUITE
 from harness import BINARY, ROOT, call, without_vectors
 
 
@@ -53,9 +53,10 @@ def test_suite(source, tmp_path):
     check_output(np.asarray(want), np.load(result), mentions_floats(emitted), "Halide")
 
 
-@pytest.mark.parametrize("source", SUITE, ids=lambda source: source.stem)
-def test_the_manual_schedule_lowers(source, tmp_path):
-    manual = ROOT / "datasets/schedules" / f"{source.stem}.schedule"
+@pytest.mark.parametrize("name", sorted(str(path.relative_to(MANUAL)) for path in MANUAL.rglob("*.schedule")))
+def test_the_manual_schedule_lowers(name, tmp_path):
+    manual = MANUAL / name
+    source = PIPELINES / f"{manual.stem}.lw"
     call("emit", source, "--schedule", manual, "--as", "loops", "-o", tmp_path / "loops")
     assert "parallel" in (tmp_path / "loops").read_text()
 

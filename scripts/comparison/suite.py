@@ -1,0 +1,18 @@
+"""Where the suite's pipelines and their manual schedules are."""
+
+from pathlib import Path
+
+import halide as hl
+
+ROOT = Path(__file__).resolve().parents[2]
+PIPELINES = ROOT / "datasets/pipelines"
+MANUAL = ROOT / "datasets/schedules"
+# The other pipelines there are recursive filters, which have a comparison of their own.
+SUITE = [PIPELINES / f"{manual.stem}.lw" for manual in sorted(MANUAL.glob("*.schedule"))]
+
+
+def manual_schedule(name: str) -> Path:
+    """Those with register tiles come in two sizes, since AVX2 has a quarter of AVX-512's room."""
+    smaller = MANUAL / "avx2" / f"{name}.schedule"
+    has_avx512 = hl.get_host_target().has_feature(hl.TargetFeature.AVX512_Skylake)
+    return smaller if smaller.is_file() and not has_avx512 else MANUAL / smaller.name

@@ -17,7 +17,7 @@ macro_rules! features {
 }
 
 /// The network also reads the share of the stage's time that each of [`TERMS`] has.
-pub const FEATURES: [Feature; 49] = features![
+pub const FEATURES: [Feature; 50] = features![
     threads,
     vector_bytes,
     is_update,
@@ -67,6 +67,7 @@ pub const FEATURES: [Feature; 49] = features![
     written_rows,
     has_one_trip,
     has_inline_loops,
+    is_zen,
 ];
 
 pub const INPUTS: usize = FEATURES.len() + TERMS.len();
@@ -112,6 +113,11 @@ fn threads(stage: &StageFacts) -> f64 {
 
 fn vector_bytes(stage: &StageFacts) -> f64 {
     scale(stage.machine.vector_bytes / 64.0)
+}
+
+/// The sizes of caches do not tell their speeds, which differ most between AMD's cores and the rest.
+fn is_zen(stage: &StageFacts) -> f64 {
+    stage.machine.is_zen.into()
 }
 
 fn is_update(stage: &StageFacts) -> f64 {

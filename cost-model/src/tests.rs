@@ -259,3 +259,15 @@ fn weights_of_another_kind_are_refused_with_the_reason() {
     assert!(Model::from_bytes(&bytes[..bytes.len() - 1]).unwrap_err().to_string().contains("not a file"));
     assert!(train(&Model::untrained(), &[], &TrainOptions::default()).is_err());
 }
+
+#[test]
+fn the_shipped_model_tells_processors_with_the_same_caches_apart() {
+    let (pipeline, sizes, schedule) = parse(BLUR, "g.vectorize(x, 16, guard)");
+    let [zen, other] = ["znver4", "icelake-server"].map(|cpu| {
+        let options = Options { target: Target { cpu: cpu.into(), ..target() }, strict_float: false };
+        let stages = StageFacts::of_nest(&LoopNest::of(&pipeline, &sizes, &options, &schedule).unwrap());
+        (feature(&stages[0], "is_zen"), Model::shipped().stage_seconds(&stages))
+    });
+    assert_eq!((zen.0, other.0), (1.0, 0.0));
+    assert_ne!(zen.1, other.1);
+}

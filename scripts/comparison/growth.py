@@ -38,7 +38,7 @@ def main() -> None:
                 source.write_text(PHOTO + text.replace("COUNT", str(size)))
                 show(what, size, binary, "schedule", source, "-o", schedule)
                 show(what, size, binary, "emit", source, "--schedule", schedule, "--as", "asm")
-    log = next(ROOT.glob("datasets/timings/held-out-*"))
+    log = ROOT / "datasets/timings/held-out-1.jsonl.zst"
     for copies in [1, 10]:
         show("logs", copies, binary, "evaluate", *[log] * copies)
 

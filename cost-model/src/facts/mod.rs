@@ -76,6 +76,7 @@ pub struct Machine {
     pub vector_bytes: f64,
     pub registers: f64,
     pub caches: [f64; 3],
+    pub is_zen: bool,
 }
 
 impl Machine {
@@ -85,6 +86,7 @@ impl Machine {
             vector_bytes: target.vector_bytes() as f64,
             registers: target.vector_registers() as f64,
             caches: target.caches.map(|bytes| bytes.max(1) as f64),
+            is_zen: target.cpu.starts_with("znver"),
         }
     }
 }

@@ -18,7 +18,7 @@ import numpy as np
 
 from .forked import Failure, Forked
 
-SEARCH_SECONDS = 120
+SEARCH_SECONDS = 240
 SEARCH_BYTES = 14 << 30
 DEFAULT_BEAM = 32
 

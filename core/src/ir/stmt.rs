@@ -156,6 +156,11 @@ impl Stmt {
         matches!(self, Stmt::Let { .. } | Stmt::Allocate(_) | Stmt::Free { .. })
     }
 
+    /// Whether this is an `If` on a vector.
+    pub fn is_masked(&self) -> bool {
+        matches!(self, Stmt::If { condition, .. } if condition.ty().is_vector())
+    }
+
     /// The expressions of this statement itself, not those of the blocks inside it.
     pub fn exprs(&self) -> Vec<&Expr> {
         match self {

@@ -34,8 +34,7 @@ fn strided(stmt: &Stmt) -> Option<Strided<'_>> {
 
 fn interleave_block(block: &mut Block) {
     // A mask applies only to accesses with its own number of lanes.
-    let is_masked = |stmt: &Stmt| matches!(stmt, Stmt::If { condition, .. } if condition.ty().is_vector());
-    for inner in block.iter_mut().filter(|stmt| !is_masked(stmt)).flat_map(Stmt::blocks_mut) {
+    for inner in block.iter_mut().filter(|stmt| !stmt.is_masked()).flat_map(Stmt::blocks_mut) {
         with_stack(|| interleave_block(inner));
     }
     let mut position = 0;

@@ -3,6 +3,7 @@
 //! Until `hoist`, the only variables are loop counters and the temporaries of tuple updates: bounds
 //! and indices are shared expressions over them, so no pass has to look through a name.
 
+mod accumulate;
 mod algorithm;
 mod arguments;
 mod flatten;
@@ -49,6 +50,7 @@ const LOWERING: &[Pass] = &[
     Pass { name: "simplify-partitions", run: state::simplify },
     // After partitioning, which takes the guards from between the stores.
     Pass { name: "interleave", run: interleave::interleave },
+    Pass { name: "accumulate", run: accumulate::accumulate },
     Pass { name: "lift", run: state::lift },
     // After the last simplification, which takes the requirements as true.
     Pass { name: "check-arguments", run: arguments::check },

@@ -131,8 +131,8 @@ impl View<'_> {
         (self.lanes() * bytes as f64 / self.machine.vector_bytes).ceil()
     }
 
-    /// Whether the element being updated can stay in a register through the innermost loop. That
-    /// needs copies whose addresses are known to differ.
+    /// Whether the element being updated can stay in a register through the innermost loop. In Halide,
+    /// where the schedule may go, that needs copies whose addresses are known to differ.
     pub(super) fn accumulates_in_registers(&self) -> bool {
         let along = self.loops.vector().map(|vector| vector.var);
         let is_one_row = self.loops.list[..self.block_end]

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Generic, TypeVar
@@ -46,6 +47,7 @@ class Forked(Generic[T]):
 
 def _serve(generator: Callable[[], Iterator[T]], pipe: Connection, parents_end: Connection) -> None:
     parents_end.close()  # Or the parent's death would go unnoticed.
+    sys.stdout = sys.stderr  # Halide prints its warnings, which would spoil `--json`.
     try:
         pipe.recv()
         for value in generator():

@@ -9,7 +9,7 @@ import halide as hl
 import numpy as np
 import pytest
 from comparison.contest import check_output, mentions_floats
-from comparison.forked import Failure
+from comparison.forked import Failure, Forked
 from comparison.peer import shape_of
 from comparison.suite import MANUAL, PIPELINES, SUITE
 from harness import BINARY, ROOT, call, without_vectors
@@ -69,6 +69,19 @@ def test_the_output_check_sees_one_wrong_column():
     for actual, uses_floats in [(got, True), (want + 1, False)]:
         with pytest.raises(Failure, match="WRONG"):
             check_output(want, actual, uses_floats, "Halide")
+
+
+def test_halides_warnings_stay_out_of_the_report(capfd):
+    def warn():
+        x, f = hl.Var("x"), hl.Func("f")
+        f[x] = x
+        f[x] += 1
+        f.vectorize(x, 4).compile_jit()
+        yield
+
+    Forked(warn).next()
+    printed = capfd.readouterr()
+    assert printed.out == "" and "has not been scheduled" in printed.err
 
 
 def test_the_comparison_goes_on_past_a_failure(tmp_path):

@@ -98,30 +98,36 @@ impl Sums {
     }
 }
 
+/// Dense vectors at known distances from one another.
+struct Row<'a> {
+    origin: &'a Expr,
+    /// Where each starts, from the origin.
+    offsets: Vec<i64>,
+}
+
 /// Conditions under which dense `indices` do not overlap: each row of them ends before the next starts.
 /// `None` for a single row, which LLVM sees through.
 fn rows_ascend(indices: &IndexSet<Expr>) -> Option<Vec<Expr>> {
     let lanes = i64::from(indices[0].lanes());
-    let mut rows: Vec<(&Expr, Vec<i64>)> = Vec::new();
+    let mut rows: Vec<Row> = Vec::new();
     for index in indices {
         let start = match index.view() {
             (Op::Ramp, [start, stride]) if stride.as_i64() == Some(1) => start,
             _ if lanes == 1 => index,
             _ => return None,
         };
-        let offset_in = |origin: &Expr| Linear::difference(start, origin).as_constant();
-        match rows.iter_mut().find_map(|(origin, offsets)| Some((offset_in(origin)?, offsets))) {
-            Some((offset, offsets)) => offsets.push(offset),
-            None => rows.push((start, vec![0])),
+        let offset_in = |row: &Row| Linear::difference(start, row.origin).as_constant();
+        match rows.iter_mut().find_map(|row| Some((offset_in(row)?, row))) {
+            Some((offset, row)) => row.offsets.push(offset),
+            None => rows.push(Row { origin: start, offsets: vec![0] }),
         }
     }
-    rows.iter_mut().for_each(|(_, offsets)| offsets.sort_unstable());
-    let overlaps = |offsets: &[i64]| offsets.iter().tuple_windows().any(|(a, b)| b - a < lanes);
-    if rows.len() == 1 || rows.iter().any(|(_, offsets)| overlaps(offsets)) {
+    rows.iter_mut().for_each(|row| row.offsets.sort_unstable());
+    let overlaps = |row: &Row| row.offsets.iter().tuple_windows().any(|(a, b)| b - a < lanes);
+    if rows.len() == 1 || rows.iter().any(overlaps) {
         return None;
     }
-    let ascends = |((low, ends), (high, starts)): (&(&Expr, Vec<i64>), &(&Expr, Vec<i64>))| {
-        (*low + (ends[ends.len() - 1] + lanes - 1)).lt(*high + starts[0])
-    };
-    Some(rows.iter().tuple_windows().map(ascends).collect())
+    let first = |row: &Row| row.origin + row.offsets[0];
+    let last = |row: &Row| row.origin + (row.offsets[row.offsets.len() - 1] + lanes - 1);
+    Some(rows.iter().tuple_windows().map(|(low, high)| last(low).lt(first(high))).collect())
 }

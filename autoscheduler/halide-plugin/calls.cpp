@@ -12,6 +12,9 @@ Names::Names(const Pipeline &pipeline) {
     }
     for (const auto &[name, function] : Internal::build_environment(outputs)) {
         funcs.emplace(name, Func(function));
+        for (size_t update = 0; update < function.updates().size(); update++) {
+            rvars[name].push_back(Func(function).rvars(update));
+        }
         const Internal::Call *copied = function.is_wrapper();
         if (copied && copied->param.defined() && Internal::starts_with(name, copied->name + "_im")) {
             funcs.emplace(copied->name, Func(function));
@@ -72,9 +75,10 @@ VarOrRVar variable(const json &data, const Names &names) {
     if (data.contains("rvar")) {
         return RVar(data["rvar"].get<std::string>());
     }
-    const Func &func = named(names.funcs, data["func"]);
-    const size_t dim = data["dim"];
-    return data.contains("update") ? VarOrRVar(func.rvars(data["update"])[dim]) : VarOrRVar(func.args()[dim]);
+    if (data.contains("update")) {
+        return named(names.rvars, data["func"]).at(data["update"]).at(data["dim"]);
+    }
+    return named(names.funcs, data["func"]).args().at(data["dim"]);
 }
 
 // One call, with its arguments in the types that Halide wants.

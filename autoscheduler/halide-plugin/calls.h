@@ -15,6 +15,8 @@ struct Names {
 
     // An input's name gives the Func that stands in for it.
     std::map<std::string, Halide::Func> funcs;
+    // Those of each Func's updates before any call, as `rfactor` takes some away.
+    std::map<std::string, std::vector<std::vector<Halide::RVar>>> rvars;
     // Inputs and outputs.
     std::map<std::string, Halide::Parameter> buffers;
     std::map<std::string, Halide::Parameter> scalars;

@@ -44,6 +44,24 @@ def test_case(name, commands, tmp_path):
         case.compare(case.in_halide(case.pipeline, size), case.expected(size), f"at {size}")
 
 
+@pytest.mark.parametrize("kept", ["", "`r$y`, v, "])
+def test_a_reduction_variable_is_found_after_rfactor_has_moved_it(kept, plugin, tmp_path, monkeypatch):
+    case = Case(CASES["disc_of_runtime_radius"])
+    out = case.pipeline.outputs()[0].name()
+    (tmp_path / "fixed").write_text(
+        f"`{out}`.update(0).rfactor({kept}as partial)\npartial.compute_root().update(0).unroll(`r$x`, 2)"
+    )
+    # The search is told to keep these directives.
+    spy = tmp_path / "loopwright"
+    keep = f'[ "$1" = schedule ] && set -- "$@" --keep "{tmp_path}/fixed"'
+    spy.write_text(f'#!/bin/sh\n{keep}\nexec "{Path(BINARY).resolve()}" "$@"\n')
+    spy.chmod(0o755)
+    monkeypatch.setenv("LOOPWRIGHT", str(spy))
+    assert "rfactor" in autoschedule(case).schedule_source
+    case.bind(case.size, tmp_path)
+    case.compare(case.in_halide(case.pipeline, case.size), case.expected(case.size), "factored")
+
+
 def scaled(case):
     x, out = hl.Var("x"), hl.Func("out")
     out[x] = case.input("src", "f32", lambda w, _: (w + 1,))[x + 1] * case.param("gain", "f32", 0.5)

@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use loopwright_autoscheduler::deadline::Deadline;
@@ -72,19 +72,37 @@ fn a_crash_or_a_hang_costs_one_trial() {
     assert_eq!(outcomes(&found), [Outcome::Ok, Outcome::Crash, Outcome::Ok, Outcome::Timeout, Outcome::Ok]);
 }
 
-#[test]
-fn a_worker_ends_with_its_parent_even_in_the_middle_of_a_run() {
-    let endless = "output spin() = sum(i in 0..2000000000, j in 0..2000000000, sin(f32(i) + f32(j)))";
-    let sizes = Sizes { buffers: [("spin".into(), Vec::new())].into(), ..Sizes::default() };
-    let workload = Workload::new("endless", &lang::parse(endless).unwrap().pipeline, &sizes);
+/// A worker that has been told to load `source`, which has the one output `out`.
+fn loading(folder: &Folder, source: &str) -> Child {
+    let sizes = Sizes { buffers: [("out".into(), Vec::new())].into(), ..Sizes::default() };
+    let workload = Workload::new("p", &lang::parse(source).unwrap().pipeline, &sizes);
     let machine = Machine::new(&Target::host(), false);
     let load = serde_json::json!({ "Load": { "machine": machine, "workload": workload, "seed": 0 } });
-
-    let folder = Folder::with(endless);
-    let mut worker = folder.command("worker").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let worker = folder.command("worker").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     writeln!(worker.stdin.as_ref().unwrap(), "{load}").unwrap();
+    worker
+}
+
+#[test]
+fn a_worker_ends_with_its_parent_even_in_the_middle_of_a_run() {
+    let endless = "output out() = sum(i in 0..2000000000, j in 0..2000000000, sin(f32(i) + f32(j)))";
+    let folder = Folder::with(endless);
+    let mut worker = loading(&folder, endless);
     std::thread::sleep(Duration::from_secs(2));
     assert!(worker.try_wait().unwrap().is_none());
     // This closes its input, as the parent's death would.
     assert_eq!(worker.wait_with_output().unwrap().stdout, b"", "it was still running the pipeline");
+}
+
+#[test]
+fn a_worker_ends_cleanly_in_the_middle_of_a_compilation() {
+    let terms: Vec<_> = (1..200).map(|term| format!("sin(f32(i) * {term}.5)")).collect();
+    let long = format!("output out() = sum(i in 0..9, {})", terms.join(" + "));
+    let folder = Folder::with(&long);
+    for moment in 1..=12 {
+        let mut worker = loading(&folder, &long);
+        std::thread::sleep(Duration::from_millis(50 * moment));
+        let status = worker.wait().unwrap();
+        assert!(status.success(), "{status}");
+    }
 }

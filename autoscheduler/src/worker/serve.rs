@@ -2,8 +2,8 @@
 
 use std::io::{self, BufRead, Read};
 use std::sync::mpsc::{self, Sender};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{process, thread};
 
 use anyhow::Result;
 use loopwright_core::compare::compare_at;
@@ -14,6 +14,7 @@ use loopwright_core::runtime::{Arguments, Buffer, Kernel};
 use loopwright_core::{codegen, schedule};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use signal_hook::low_level;
 
 use super::protocol::{self, Baseline, Fault, Load, Reply, Request};
 use super::reference::{Witness, poison};
@@ -26,8 +27,9 @@ pub fn serve() -> Result<()> {
     // When memory runs out, this is the process to lose. Not every system lets it say so.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let (sender, requests) = mpsc::channel();
-    // A thread of its own notices the end of the input even while a kernel hangs.
-    thread::spawn(move || process::exit(listen(&sender).is_err().into()));
+    // A thread of its own notices the end of the input even while a kernel hangs. An ordinary exit
+    // would destroy LLVM's tables under a compilation.
+    thread::spawn(move || low_level::exit(listen(&sender).is_err().into()));
     let mut bench = None;
     for (request, inputs) in requests {
         let answer = match (request, &mut bench) {

@@ -9,7 +9,10 @@ use crate::log::{History, Machine, Trial, Workload, parse_schedule};
 
 /// A sample for each trial that was timed.
 pub fn samples(history: &History) -> Result<Vec<Sample>> {
-    let groups = history.groups().collect::<Vec<_>>().into_par_iter().map(|(machine, workload, trials)| {
+    let is_timed = |trial: &Trial| trial.measurement.best_seconds().is_some();
+    // A pipeline with no timed trial may be a damaged one, whose trials were dropped.
+    let groups = history.groups().filter(|(_, _, trials)| trials.iter().any(is_timed));
+    let groups = groups.collect::<Vec<_>>().into_par_iter().map(|(machine, workload, trials)| {
         let samples = workload.pipeline().and_then(|pipeline| {
             trials
                 .iter()

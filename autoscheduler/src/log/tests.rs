@@ -42,6 +42,15 @@ fn the_first_version_reads_and_writes_as_it_always_did() {
 }
 
 #[test]
+fn a_damaged_pipeline_costs_only_its_own_trials() {
+    let damaged = FIRST_VERSION.replace("41b07e55", "00000000").replace("data: f32", "data f32");
+    let mut history = read("log.jsonl", damaged + FIRST_VERSION).unwrap();
+    history.drop_unusable(None);
+    assert_eq!(history.warnings, ["skipped 1 damaged trials of `scale`"]);
+    assert_eq!(crate::samples::samples(&history).unwrap().len(), 1);
+}
+
+#[test]
 fn logs_concatenate_and_compress() {
     let twice = format!("\u{feff}{}\r\n{FIRST_VERSION}", FIRST_VERSION.replace('\n', "\r\n"));
     let history = read("log.jsonl.ZST", zstd::encode_all(twice.as_bytes(), 0).unwrap()).unwrap();

@@ -20,12 +20,18 @@ def plugin():
     return path
 
 
+def wrapper(folder, first):
+    """A `loopwright` in `folder` that runs a line of shell before the real one."""
+    script = folder / "loopwright"
+    script.write_text(f'#!/bin/sh\n{first}\nexec "{Path(BINARY).resolve()}" "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
 @pytest.fixture
 def commands(plugin, tmp_path, monkeypatch):
     """The file in which the plug-in's command lines are noted. It finds the executable on PATH."""
-    spy = tmp_path / "loopwright"
-    spy.write_text(f'#!/bin/sh\necho "$@" >> "{tmp_path}/commands"\nexec "{Path(BINARY).resolve()}" "$@"\n')
-    spy.chmod(0o755)
+    wrapper(tmp_path, f'echo "$@" >> "{tmp_path}/commands"')
     monkeypatch.delenv("LOOPWRIGHT", raising=False)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     return tmp_path / "commands"
@@ -52,11 +58,8 @@ def test_a_reduction_variable_is_found_after_rfactor_has_moved_it(kept, plugin, 
         f"`{out}`.update(0).rfactor({kept}as partial)\npartial.compute_root().update(0).unroll(`r$x`, 2)"
     )
     # The search is told to keep these directives.
-    spy = tmp_path / "loopwright"
     keep = f'[ "$1" = schedule ] && set -- "$@" --keep "{tmp_path}/fixed"'
-    spy.write_text(f'#!/bin/sh\n{keep}\nexec "{Path(BINARY).resolve()}" "$@"\n')
-    spy.chmod(0o755)
-    monkeypatch.setenv("LOOPWRIGHT", str(spy))
+    monkeypatch.setenv("LOOPWRIGHT", str(wrapper(tmp_path, keep)))
     assert "rfactor" in autoschedule(case).schedule_source
     case.bind(case.size, tmp_path)
     case.compare(case.in_halide(case.pipeline, case.size), case.expected(case.size), "factored")

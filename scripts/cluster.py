@@ -22,6 +22,7 @@ from typing import Any
 from distributed import Client, LocalCluster, as_completed
 
 PR_SET_PDEATHSIG = 1
+RECORD_START = b'{"version":'
 
 
 def collect(binary: str, seeds: range, flags: list[str], weights: bytes | None) -> bytes:
@@ -60,7 +61,11 @@ class Log:
     def __init__(self, path: Path) -> None:
         self.path = path
         path.touch()
-        held = [record for _, record in records(path.read_bytes())]
+        text = path.read_bytes()
+        held = [record for _, record in records(text) if isinstance(record, dict) and "kind" in record]
+        # A killed writer may have left less than one record.
+        if not held and not RECORD_START.startswith(text.strip()[: len(RECORD_START)]):
+            raise OSError(f"cannot append to `{path}`: it is not an uncompressed Loopwright log")
         self.keys = set(map(self.key, held))
         self.names = {record.get("name") for record in held}
 

@@ -25,13 +25,18 @@ impl Kept {
     pub fn load(path: Option<&Path>, pipeline: &Pipeline) -> Result<Kept> {
         let Some(path) = path else { return Kept::parse("", pipeline) };
         let source = Source::read(path)?;
-        if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("lw")) {
+        if !Kept::is_in_pipeline(path) {
             return Kept::from_source(source, pipeline);
         }
         let text = lang::parse(&source.text).map_err(|fault| source.error(&fault))?.schedule;
         let text =
             text.with_context(|| format!("`{}` has no `schedule {{ }}` block to keep", path.display()))?;
         Ok(Kept { text, source })
+    }
+
+    /// Whether the file holds a whole pipeline, and the directives only as a part of that.
+    pub fn is_in_pipeline(path: &Path) -> bool {
+        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("lw"))
     }
 
     fn from_source(source: Source, pipeline: &Pipeline) -> Result<Kept> {

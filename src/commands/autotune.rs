@@ -18,7 +18,7 @@ use super::trials::{
     load_model, open_lab, pipeline_name, progress_bar, warn_if_interrupted, warn_of_failures, warn_of_skipped,
 };
 use crate::Schedule;
-use crate::files::{self, Destination};
+use crate::files::{self, Content};
 
 /// Find a schedule by measuring, and teach the cost model on the way
 #[derive(Args, Debug)]
@@ -95,11 +95,15 @@ struct Report<'a> {
 
 impl Autotune {
     pub fn execute(self) -> Result<()> {
-        let (pipeline, bindings) = self.pipeline.load()?;
-        let (sizes, kept) = (bindings.sizes()?, self.keep.load(&pipeline)?);
-        let outputs = self.pipeline.output_files(&pipeline, &sizes)?;
-        let schedule_file = self.destination.as_deref().map(Destination::new).transpose()?;
-        let weights_file = self.save_weights.as_deref().map(Destination::new).transpose()?;
+        let mut ledger = self.model.ledger();
+        let (pipeline, bindings) = self.pipeline.load(&mut ledger)?;
+        let (sizes, kept) = (bindings.sizes()?, self.keep.load(&pipeline, &mut ledger)?);
+        if let Some(log) = &self.log {
+            ledger.claim("the log", log)?;
+        }
+        let outputs = self.pipeline.output_files(&pipeline, &sizes, &mut ledger)?;
+        let schedule_file = ledger.optional(Content::Schedule, self.destination.as_deref())?;
+        let weights_file = ledger.optional(Content::Weights, self.save_weights.as_deref())?;
         let compiler = self.compile.compiler();
         compiler.target.check_runnable()?;
         let starting = load_model(self.model.weights.as_deref())?;

@@ -56,9 +56,10 @@ struct Timing {
 
 impl Bench {
     pub fn execute(self) -> Result<()> {
-        let (pipeline, bindings) = self.pipeline.load()?;
+        let mut ledger = self.schedule.ledger();
+        let (pipeline, bindings) = self.pipeline.load(&mut ledger)?;
         let sizes = bindings.sizes()?;
-        let files = self.pipeline.output_files(&pipeline, &sizes)?;
+        let files = self.pipeline.output_files(&pipeline, &sizes, &mut ledger)?;
         let compiler = self.compile.compiler();
         compiler.target.check_runnable()?;
         let schedule = self.schedule.schedule(&pipeline, &bindings, &self.compile)?;

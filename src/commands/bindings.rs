@@ -9,7 +9,7 @@ use loopwright_core::ir::{Expr, Field, Name, Scalar};
 use loopwright_core::pipeline::{self, Input, Sizes};
 use loopwright_core::runtime;
 
-use crate::files::{self, Destination, Format, Wanted};
+use crate::files::{self, Destination, Format, Ledger, Wanted};
 use crate::names::{self, Role};
 use crate::sizes::dimensions;
 use crate::{Bindings, Buffer, Pipeline};
@@ -48,7 +48,8 @@ pub struct PipelineFlags {
 
 impl PipelineFlags {
     /// Reads the pipeline and its inputs.
-    pub fn load(&self) -> Result<(Pipeline, Bindings)> {
+    pub fn load(&self, ledger: &mut Ledger) -> Result<(Pipeline, Bindings)> {
+        ledger.reads("the pipeline", [&self.file]);
         let pipeline = Pipeline::load(&self.file)?;
         pipeline.warnings().iter().for_each(|warning| super::warn(warning));
         let mut bindings = Bindings::new(&pipeline);
@@ -58,6 +59,7 @@ impl PipelineFlags {
         }
         for (name, path) in named("--input", &self.inputs, Role::Input, parts, |_| None)? {
             let input = &parts.inputs[Role::Input.find(parts, &name)?];
+            ledger.reads(format!("the input `{name}`").as_str(), [path]);
             let buffer = files::read(Path::new(path), wanted(parts, input))
                 .with_context(|| format!("cannot read the input `{name}` from `{path}`"))?;
             bindings.input(&name, Buffer(buffer))?;
@@ -74,7 +76,12 @@ impl PipelineFlags {
     }
 
     /// The `--output` files, each checked to be writable and able to hold its output.
-    pub fn output_files(&self, pipeline: &Pipeline, sizes: &Sizes) -> Result<OutputFiles> {
+    pub fn output_files(
+        &self,
+        pipeline: &Pipeline,
+        sizes: &Sizes,
+        ledger: &mut Ledger,
+    ) -> Result<OutputFiles> {
         let slots = names::output_slots(&pipeline.inner).collect_vec();
         let inputs = named("--input", &self.inputs, Role::Input, &pipeline.inner, |_| None)?;
         let mut files: Vec<OutputFile> = Vec::new();
@@ -85,13 +92,7 @@ impl PipelineFlags {
             let format =
                 Format::of(Path::new(path)).and_then(|it| it.following(sources)).with_context(context)?;
             format.check(slots[slot].element, &sizes.buffers[&slots[slot].func]).with_context(context)?;
-            let destination = Destination::new(Path::new(path))?;
-            if let Some(other) = files.iter().find(|other| other.destination.is_same_file(&destination)) {
-                bail!(
-                    "`{}` and `{name}` would both go to `{path}`\n  help: give each its own file",
-                    other.name
-                );
-            }
+            let destination = ledger.destination(format!("the output `{name}`").as_str(), Path::new(path))?;
             files.push(OutputFile { name, slot, format, destination });
         }
         Ok(OutputFiles(files))

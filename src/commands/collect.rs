@@ -58,6 +58,9 @@ pub struct Collect {
 
 impl Collect {
     pub fn execute(self) -> Result<()> {
+        let mut ledger = self.model.ledger();
+        ledger.reads("the pipeline", &self.files);
+        ledger.claim("the log", &self.log)?;
         let deadline = Deadline::after(self.budget.unwrap_or(Duration::MAX));
         let compiler = self.compile.compiler();
         compiler.target.check_runnable()?;

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::bindings::PipelineFlags;
 use super::flags::{CompileFlags, ReportFlags, ScheduleFlags};
 use super::trials::pipeline_name;
-use crate::files::{self, Destination};
+use crate::files;
 
 /// Write a static library and a C header, for programs that have no Loopwright
 #[derive(Args, Debug)]
@@ -43,17 +43,18 @@ pub struct Compile {
 
 impl Compile {
     pub fn execute(self) -> Result<()> {
-        let (pipeline, bindings) = self.pipeline.load()?;
+        let mut ledger = self.schedule.ledger();
+        let (pipeline, bindings) = self.pipeline.load(&mut ledger)?;
         let name =
             self.name.unwrap_or_else(|| pipeline_name(&self.pipeline.file).replace(|c| !is_allowed(c), "_"));
+        let [header_file, library_file] =
+            ledger.in_folder(&self.folder, [&format!("{name}.h"), &format!("lib{name}.a")])?;
         let (function, compiler) = (format!("lw_{name}"), self.compile.compiler());
         let schedule = self.schedule.schedule(&pipeline, &bindings, &self.compile)?;
         let module = compiler.lower(&pipeline, &schedule, &mut |_, _, _| {})?;
         let library = aot::library(&module, &compiler.options(), &function)?;
         let archive = archive(&library)?;
 
-        let [header_file, library_file] =
-            Destination::in_folder(&self.folder, [format!("{name}.h"), format!("lib{name}.a")])?;
         files::write_all(&[(&header_file, library.header.into()), (&library_file, archive)])?;
         let (header, library) = (header_file.path().display(), library_file.path().display());
         let fields =

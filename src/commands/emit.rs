@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::bindings::PipelineFlags;
 use super::flags::{CompileFlags, ReportFlags, ScheduleFlags};
-use crate::files::Destination;
+use crate::files::Content;
 use crate::{Bindings, Emit, Pipeline};
 
 /// Write a pipeline, its schedule or its code as text
@@ -70,8 +70,10 @@ enum Kind {
 impl Emission {
     pub fn execute(self) -> Result<()> {
         self.check_usage()?;
-        let (pipeline, bindings) = self.pipeline.load()?;
-        let destination = self.destination.as_deref().map(Destination::new).transpose()?;
+        let mut ledger = self.schedule.ledger();
+        let (pipeline, bindings) = self.pipeline.load(&mut ledger)?;
+        let content = if self.kind == Kind::Schedule { Content::Schedule } else { "the text".into() };
+        let destination = ledger.optional(content, self.destination.as_deref())?;
         let text = self.text(&pipeline, &bindings)?;
         if let Some(destination) = &destination {
             destination.write(text.as_str())?;

@@ -12,8 +12,8 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use super::flags::ReportFlags;
-use super::trials::read_samples;
-use crate::files::{self, Destination, Format};
+use super::trials::{ledger_of, read_samples};
+use crate::files::{self, Format};
 
 const FILES: [&str; 6] = ["features.npy", "terms.npy", "trial.npy", "seconds.npy", "group.npy", "names.json"];
 
@@ -35,9 +35,9 @@ pub struct Export {
 
 impl Export {
     pub fn execute(self) -> Result<()> {
+        let destinations = ledger_of(&self.logs).in_folder(&self.folder, FILES)?;
         let samples = read_samples(&self.logs)?;
         ensure!(!samples.is_empty(), "the logs have no timed schedules");
-        let destinations = Destination::in_folder(&self.folder, FILES)?;
         let nests = samples.par_iter().map(|sample| Ok(StageFacts::of_nest(&sample.nest()?)));
         let nests: Vec<Vec<StageFacts>> = nests.collect::<Result<_>>()?;
         let (stages, mut groups) = (nests.iter().flatten().collect_vec(), IndexSet::new());

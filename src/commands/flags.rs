@@ -8,6 +8,7 @@ use clap::{Args, ValueEnum, value_parser};
 use serde::Serialize;
 
 use crate::api::kept::Kept;
+use crate::files::{Content, Ledger};
 use crate::{Autoscheduler, Bindings, Compiler, Pipeline, Schedule, Target};
 
 /// The machine that code is for.
@@ -75,6 +76,13 @@ pub struct ModelFlags {
 }
 
 impl ModelFlags {
+    /// A ledger that knows of the weights.
+    pub fn ledger(&self) -> Ledger {
+        let mut ledger = Ledger::default();
+        ledger.reads(Content::Weights, &self.weights);
+        ledger
+    }
+
     pub fn autoscheduler(&self, compile: &CompileFlags) -> Result<Autoscheduler> {
         let autoscheduler = Autoscheduler::new(compile.target.target())
             .with_strict_float(compile.strict_float)
@@ -95,7 +103,9 @@ pub struct KeepFlags {
 }
 
 impl KeepFlags {
-    pub fn load(&self, pipeline: &Pipeline) -> Result<Kept> {
+    pub fn load(&self, pipeline: &Pipeline, ledger: &mut Ledger) -> Result<Kept> {
+        let has_pipeline = self.keep.as_deref().is_some_and(Kept::is_in_pipeline);
+        ledger.reads(if has_pipeline { "the pipeline".into() } else { Content::Schedule }, &self.keep);
         Kept::load(self.keep.as_deref(), pipeline)
     }
 }
@@ -112,6 +122,13 @@ pub struct ScheduleFlags {
 }
 
 impl ScheduleFlags {
+    /// A ledger that knows of the schedule and the weights.
+    pub fn ledger(&self) -> Ledger {
+        let mut ledger = self.model.ledger();
+        ledger.reads(Content::Schedule, &self.schedule);
+        ledger
+    }
+
     pub fn schedule(
         &self,
         pipeline: &Pipeline,

@@ -8,8 +8,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::flags::ReportFlags;
-use super::trials::read_logs;
-use crate::files::Destination;
+use super::trials::{ledger_of, read_logs};
 use crate::report::{self, Run};
 
 /// Plot and compare logs of trials, in one web page
@@ -30,7 +29,7 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> Result<()> {
-        let destination = Destination::new(&self.destination)?;
+        let destination = ledger_of(&self.logs).destination("the report", &self.destination)?;
         let run = |path: &PathBuf| {
             Ok(Run { name: path.display().to_string(), history: read_logs(slice::from_ref(path))? })
         };

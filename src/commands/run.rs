@@ -33,9 +33,10 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Result<()> {
-        let (pipeline, bindings) = self.pipeline.load()?;
+        let mut ledger = self.schedule.ledger();
+        let (pipeline, bindings) = self.pipeline.load(&mut ledger)?;
         bindings.require_inputs()?;
-        let files = self.pipeline.output_files(&pipeline, &bindings.sizes()?)?;
+        let files = self.pipeline.output_files(&pipeline, &bindings.sizes()?, &mut ledger)?;
         ensure!(
             !files.is_empty(),
             "no output would be written\n  help: add {}",

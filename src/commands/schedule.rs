@@ -10,7 +10,7 @@ use serde_json::json;
 use super::bindings::PipelineFlags;
 use super::flags::{CompileFlags, KeepFlags, ModelFlags, ReportFlags, duration, show_seconds};
 use crate::api::autoscheduler::Part;
-use crate::files::Destination;
+use crate::files::Content;
 
 /// Find a schedule with the cost model alone, running nothing
 #[derive(Args, Debug)]
@@ -50,9 +50,10 @@ pub struct Search {
 
 impl Search {
     pub fn execute(self) -> Result<()> {
-        let (pipeline, bindings) = self.pipeline.load()?;
-        let kept = self.keep.load(&pipeline)?;
-        let destination = self.destination.as_deref().map(Destination::new).transpose()?;
+        let mut ledger = self.model.ledger();
+        let (pipeline, bindings) = self.pipeline.load(&mut ledger)?;
+        let kept = self.keep.load(&pipeline, &mut ledger)?;
+        let destination = ledger.optional(Content::Schedule, self.destination.as_deref())?;
 
         let start = Instant::now();
         let mut autoscheduler = self.model.autoscheduler(&self.compile)?;

@@ -8,8 +8,8 @@ use loopwright_autoscheduler::measure::Turn;
 use loopwright_cost_model::{Model, TrainOptions, evaluate, train};
 
 use super::flags::ReportFlags;
-use super::trials::read_samples;
-use crate::files::Destination;
+use super::trials::{ledger_of, read_samples};
+use crate::files::Content;
 
 /// Fit the cost model to logs of trials
 #[derive(Args, Debug)]
@@ -41,7 +41,9 @@ pub struct Train {
 
 impl Train {
     pub fn execute(self) -> Result<()> {
-        let destination = Destination::new(&self.destination)?;
+        let mut ledger = ledger_of(&self.logs);
+        ledger.reads(Content::Weights, &self.weights);
+        let destination = ledger.destination(Content::Weights, &self.destination)?;
         let start = self.weights.as_deref().map_or_else(|| Ok(Model::untrained()), Model::load)?;
         let samples = read_samples(&self.logs)?;
         let _turn = Turn::to_compute()?;

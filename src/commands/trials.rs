@@ -11,6 +11,8 @@ use loopwright_autoscheduler::measure::Turn;
 use loopwright_autoscheduler::samples::samples;
 use loopwright_cost_model::{Model, Sample};
 
+use crate::files::Ledger;
+
 /// Warnings about a log beyond this many are only counted.
 const WARNINGS_SHOWN: usize = 5;
 
@@ -31,6 +33,13 @@ pub fn warn_if_interrupted() {
 /// The model in `weights`, or else the built-in one.
 pub fn load_model(weights: Option<&Path>) -> Result<Model> {
     weights.map_or_else(|| Ok(Model::shipped()), Model::load)
+}
+
+/// A ledger that knows of the logs that a command reads.
+pub fn ledger_of(logs: &[PathBuf]) -> Ledger {
+    let mut ledger = Ledger::default();
+    ledger.reads("the log", logs);
+    ledger
 }
 
 pub fn read_logs(paths: &[PathBuf]) -> Result<History> {

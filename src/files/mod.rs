@@ -1,7 +1,9 @@
 //! Buffers in files, and files that replace others.
 
 mod destination;
+mod identity;
 mod image;
+mod ledger;
 mod npy;
 mod wav;
 
@@ -15,6 +17,7 @@ use loopwright_core::ir::Type;
 use loopwright_core::runtime::{Buffer, Range};
 
 pub use destination::{Destination, write_all};
+pub use ledger::{Content, Ledger};
 
 /// What an input expects of a file.
 #[derive(Clone, Copy, Debug)]

@@ -9,6 +9,7 @@ mod folder;
 mod insight;
 mod library;
 mod limits;
+mod overwriting;
 mod promises;
 mod sound;
 mod targets;

@@ -66,7 +66,7 @@ fn autotune_goes_on_from_a_torn_log() {
 fn bad_logs_and_inputs_stop_autotune_before_it_writes_anything() {
     let folder = Folder::with("input a: u8[x] estimate [9]\noutput b(x) like a = a(x + 1)");
     folder.write("best", "old");
-    folder.fails("autotune p.lw --log p.lw -o best", &["not a Loopwright log"]);
+    folder.fails("autotune p.lw --log best", &["not a Loopwright log"]);
     folder.fails("autotune p.lw --log log.zst -o best", &["compressed"]);
     folder.save("short.npy", &[9], &[0_u8; 9]);
     folder.fails("autotune p.lw --input short.npy -o best", &["`a`"]);

@@ -53,3 +53,10 @@ def is_job(process):
 def test_a_failing_shard_is_reported():
     done = subprocess.run([*COMMAND, "--seeds", "0..1", "--no-such-flag"], capture_output=True, text=True)
     assert done.returncode == 1 and "--no-such-flag" in done.stderr and "1 shards failed" in done.stderr
+
+
+def test_a_file_that_is_no_log_is_left_alone():
+    before = Path("p.lw").read_text()
+    done = subprocess.run([*COMMAND, "--seeds", "0..1", "--log", "p.lw"], capture_output=True, text=True)
+    assert done.returncode == 1 and "not an uncompressed Loopwright log" in done.stderr
+    assert Path("p.lw").read_text() == before

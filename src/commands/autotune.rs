@@ -95,15 +95,14 @@ struct Report<'a> {
 
 impl Autotune {
     pub fn execute(self) -> Result<()> {
-        let mut ledger = self.model.ledger();
-        let (pipeline, bindings) = self.pipeline.load(&mut ledger)?;
-        let (sizes, kept) = (bindings.sizes()?, self.keep.load(&pipeline, &mut ledger)?);
+        let (pipeline, bindings, mut sources) = self.pipeline.load(self.model.ledger())?;
+        let (sizes, kept) = (bindings.sizes()?, self.keep.load(&pipeline, &mut sources.ledger)?);
         if let Some(log) = &self.log {
-            ledger.claim("the log", log)?;
+            sources.ledger.claim("the log", log)?;
         }
-        let outputs = self.pipeline.output_files(&pipeline, &sizes, &mut ledger)?;
-        let schedule_file = ledger.optional(Content::Schedule, self.destination.as_deref())?;
-        let weights_file = ledger.optional(Content::Weights, self.save_weights.as_deref())?;
+        let outputs = self.pipeline.output_files(&pipeline, &sizes, &mut sources)?;
+        let schedule_file = sources.ledger.optional(Content::Schedule, self.destination.as_deref())?;
+        let weights_file = sources.ledger.optional(Content::Weights, self.save_weights.as_deref())?;
         let compiler = self.compile.compiler();
         compiler.target.check_runnable()?;
         let starting = load_model(self.model.weights.as_deref())?;

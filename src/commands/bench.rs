@@ -56,10 +56,9 @@ struct Timing {
 
 impl Bench {
     pub fn execute(self) -> Result<()> {
-        let mut ledger = self.schedule.ledger();
-        let (pipeline, bindings) = self.pipeline.load(&mut ledger)?;
+        let (pipeline, bindings, mut sources) = self.pipeline.load(self.schedule.ledger())?;
         let sizes = bindings.sizes()?;
-        let files = self.pipeline.output_files(&pipeline, &sizes, &mut ledger)?;
+        let files = self.pipeline.output_files(&pipeline, &sizes, &mut sources)?;
         let compiler = self.compile.compiler();
         compiler.target.check_runnable()?;
         let schedule = self.schedule.schedule(&pipeline, &bindings, &self.compile)?;

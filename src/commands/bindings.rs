@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use itertools::Itertools;
-use loopwright_core::ir::{Expr, Field, Name, Scalar};
-use loopwright_core::pipeline::{self, Input, Sizes};
-use loopwright_core::runtime;
+use loopwright_core::ir::{Name, Scalar};
+use loopwright_core::pipeline::{self, Sizes};
 
-use crate::files::{self, Destination, Format, Ledger, Wanted};
+use super::buffers::{OutputFiles, Sources};
+use crate::files::Ledger;
 use crate::names::{self, Role};
 use crate::sizes::dimensions;
 use crate::{Bindings, Buffer, Pipeline};
@@ -20,7 +20,7 @@ pub struct PipelineFlags {
     /// The pipeline: a .lw file, or a .hlpipe file from Halide 21
     pub file: PathBuf,
 
-    /// Read an input from a PNG, JPEG, TIFF, WAV or .npy file
+    /// Read an input from a PNG, JPEG, TIFF, WebP, BMP, PNM, WAV or .npy file
     #[arg(long = "input", value_name = "[NAME=]FILE", help_heading = "Bindings")]
     inputs: Vec<String>,
 
@@ -47,9 +47,10 @@ pub struct PipelineFlags {
 }
 
 impl PipelineFlags {
-    /// Reads the pipeline and its inputs.
-    pub fn load(&self, ledger: &mut Ledger) -> Result<(Pipeline, Bindings)> {
+    /// Reads the pipeline and its inputs, and adds them to what `ledger` knows to be read.
+    pub fn load(&self, mut ledger: Ledger) -> Result<(Pipeline, Bindings, Sources)> {
         ledger.reads("the pipeline", [&self.file]);
+        let mut sources = Sources::new(ledger);
         let pipeline = Pipeline::load(&self.file)?;
         pipeline.warnings().iter().for_each(|warning| super::warn(warning));
         let mut bindings = Bindings::new(&pipeline);
@@ -58,11 +59,7 @@ impl PipelineFlags {
             bindings.scalar(&name, parse_scalar(&name, value)?)?;
         }
         for (name, path) in named("--input", &self.inputs, Role::Input, parts, |_| None)? {
-            let input = &parts.inputs[Role::Input.find(parts, &name)?];
-            ledger.reads(format!("the input `{name}`").as_str(), [path]);
-            let buffer = files::read(Path::new(path), wanted(parts, input))
-                .with_context(|| format!("cannot read the input `{name}` from `{path}`"))?;
-            bindings.input(&name, Buffer(buffer))?;
+            bindings.input(&name, Buffer(sources.read(parts, &name, Path::new(path))?))?;
         }
         for (name, size) in named("--size", &self.sizes, Role::Sized, parts, |size| owner(&bindings, size))? {
             bindings.size(&name, &parse_extents(size)?)?;
@@ -72,7 +69,7 @@ impl PipelineFlags {
         {
             bindings.estimate(&name, &parse_extents(size)?)?;
         }
-        Ok((pipeline, bindings))
+        Ok((pipeline, bindings, sources))
     }
 
     /// The `--output` files, each checked to be writable and able to hold its output.
@@ -80,55 +77,11 @@ impl PipelineFlags {
         &self,
         pipeline: &Pipeline,
         sizes: &Sizes,
-        ledger: &mut Ledger,
+        sources: &mut Sources,
     ) -> Result<OutputFiles> {
-        let slots = names::output_slots(&pipeline.inner).collect_vec();
-        let inputs = named("--input", &self.inputs, Role::Input, &pipeline.inner, |_| None)?;
-        let mut files: Vec<OutputFile> = Vec::new();
-        for (name, path) in named("--output", &self.outputs, Role::Output, &pipeline.inner, |_| None)? {
-            let slot = Role::Output.find(&pipeline.inner, &name)?;
-            let context = || format!("cannot write the output `{name}` to `{path}`");
-            let sources = inputs.iter().map(|(_, path)| Path::new(path));
-            let format =
-                Format::of(Path::new(path)).and_then(|it| it.following(sources)).with_context(context)?;
-            format.check(slots[slot].element, &sizes.buffers[&slots[slot].func]).with_context(context)?;
-            let destination = ledger.destination(format!("the output `{name}`").as_str(), Path::new(path))?;
-            files.push(OutputFile { name, slot, format, destination });
-        }
-        Ok(OutputFiles(files))
-    }
-}
-
-/// Where the outputs that the user asked for go.
-pub struct OutputFiles(Vec<OutputFile>);
-
-struct OutputFile {
-    name: String,
-    slot: usize,
-    format: Format,
-    destination: Destination,
-}
-
-impl OutputFiles {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Each output's name and path.
-    pub fn paths(&self) -> impl Iterator<Item = (&str, &Path)> {
-        self.0.iter().map(|file| (file.name.as_str(), file.destination.path()))
-    }
-
-    /// The contents of each file, for [`files::write_all`]. `buffers` are all of the pipeline's.
-    pub fn encode(&self, buffers: &[runtime::Buffer]) -> Result<Vec<(&Destination, Vec<u8>)>> {
-        let encode = |file: &OutputFile| {
-            file.format.encode(&buffers[file.slot]).with_context(|| format!("cannot encode `{}`", file.name))
-        };
-        self.0.iter().map(|file| Ok((&file.destination, encode(file)?))).collect()
-    }
-
-    pub fn write(&self, buffers: &[runtime::Buffer]) -> Result<()> {
-        files::write_all(&self.encode(buffers)?)
+        let outputs = named("--output", &self.outputs, Role::Output, &pipeline.inner, |_| None)?;
+        let file = |(name, path)| sources.output(&pipeline.inner, sizes, name, Path::new(path));
+        outputs.into_iter().map(file).try_collect().map(OutputFiles)
     }
 }
 
@@ -206,12 +159,4 @@ fn parse_scalar(name: &str, value: &str) -> Result<Scalar> {
     truth.or(number).with_context(|| {
         format!("`{value}` is no value for the parameter `{name}`\n  help: give an integer, a decimal, true or false")
     })
-}
-
-fn wanted(pipeline: &pipeline::Pipeline, input: &Input) -> Wanted {
-    let pinned =
-        pipeline.pinned_fields().get(&Expr::field(input.name, Field::Extent, 2)).and_then(Expr::as_int);
-    let estimated = input.estimate.as_ref().and_then(|shape| shape.get(2)).map(|range| range.extent);
-    let channels = pinned.map(|extent| extent as i32).or(estimated);
-    Wanted { element: input.element, dimensions: input.dims.len(), channels }
 }

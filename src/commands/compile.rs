@@ -43,12 +43,11 @@ pub struct Compile {
 
 impl Compile {
     pub fn execute(self) -> Result<()> {
-        let mut ledger = self.schedule.ledger();
-        let (pipeline, bindings) = self.pipeline.load(&mut ledger)?;
+        let (pipeline, bindings, mut sources) = self.pipeline.load(self.schedule.ledger())?;
         let name =
             self.name.unwrap_or_else(|| pipeline_name(&self.pipeline.file).replace(|c| !is_allowed(c), "_"));
         let [header_file, library_file] =
-            ledger.in_folder(&self.folder, [&format!("{name}.h"), &format!("lib{name}.a")])?;
+            sources.ledger.in_folder(&self.folder, [&format!("{name}.h"), &format!("lib{name}.a")])?;
         let (function, compiler) = (format!("lw_{name}"), self.compile.compiler());
         let schedule = self.schedule.schedule(&pipeline, &bindings, &self.compile)?;
         let module = compiler.lower(&pipeline, &schedule, &mut |_, _, _| {})?;

@@ -70,10 +70,9 @@ enum Kind {
 impl Emission {
     pub fn execute(self) -> Result<()> {
         self.check_usage()?;
-        let mut ledger = self.schedule.ledger();
-        let (pipeline, bindings) = self.pipeline.load(&mut ledger)?;
+        let (pipeline, bindings, mut sources) = self.pipeline.load(self.schedule.ledger())?;
         let content = if self.kind == Kind::Schedule { Content::Schedule } else { "the text".into() };
-        let destination = ledger.optional(content, self.destination.as_deref())?;
+        let destination = sources.ledger.optional(content, self.destination.as_deref())?;
         let text = self.text(&pipeline, &bindings)?;
         if let Some(destination) = &destination {
             destination.write(text.as_str())?;

@@ -35,7 +35,7 @@ pub struct Explain {
 
 impl Explain {
     pub fn execute(self) -> Result<()> {
-        let (pipeline, bindings) = self.pipeline.load(&mut self.schedule.ledger())?;
+        let (pipeline, bindings, _) = self.pipeline.load(self.schedule.ledger())?;
         let (sizes, compiler) = (bindings.sizes()?, self.compile.compiler());
         let (schedule, options) =
             (self.schedule.schedule(&pipeline, &bindings, &self.compile)?.0, compiler.options());

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::flags::ReportFlags;
 use super::trials::{ledger_of, read_samples};
-use crate::files::{self, Format};
+use crate::files::{self, npy};
 
 const FILES: [&str; 6] = ["features.npy", "terms.npy", "trial.npy", "seconds.npy", "group.npy", "names.json"];
 
@@ -70,5 +70,5 @@ impl Export {
 /// `extents` are innermost first.
 fn array<T: Element>(extents: &[usize], values: impl Iterator<Item = T>) -> Result<Vec<u8>> {
     let extents: Vec<i32> = extents.iter().map(|&extent| extent.try_into()).try_collect()?;
-    Format::Npy.encode(&Buffer::from_slice(&extents, &values.collect_vec())?)
+    npy::encode(&Buffer::from_slice(&extents, &values.collect_vec())?)
 }

@@ -3,6 +3,7 @@
 mod autotune;
 mod bench;
 mod bindings;
+mod buffers;
 mod collect;
 mod compile;
 mod emit;

@@ -33,10 +33,9 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Result<()> {
-        let mut ledger = self.schedule.ledger();
-        let (pipeline, bindings) = self.pipeline.load(&mut ledger)?;
+        let (pipeline, bindings, mut sources) = self.pipeline.load(self.schedule.ledger())?;
         bindings.require_inputs()?;
-        let files = self.pipeline.output_files(&pipeline, &bindings.sizes()?, &mut ledger)?;
+        let files = self.pipeline.output_files(&pipeline, &bindings.sizes()?, &mut sources)?;
         ensure!(
             !files.is_empty(),
             "no output would be written\n  help: add {}",

@@ -50,10 +50,9 @@ pub struct Search {
 
 impl Search {
     pub fn execute(self) -> Result<()> {
-        let mut ledger = self.model.ledger();
-        let (pipeline, bindings) = self.pipeline.load(&mut ledger)?;
-        let kept = self.keep.load(&pipeline, &mut ledger)?;
-        let destination = ledger.optional(Content::Schedule, self.destination.as_deref())?;
+        let (pipeline, bindings, mut sources) = self.pipeline.load(self.model.ledger())?;
+        let kept = self.keep.load(&pipeline, &mut sources.ledger)?;
+        let destination = sources.ledger.optional(Content::Schedule, self.destination.as_deref())?;
 
         let start = Instant::now();
         let mut autoscheduler = self.model.autoscheduler(&self.compile)?;

@@ -1,89 +1,114 @@
 //! Buffers in files, and files that replace others.
 
+mod axes;
 mod destination;
+mod grid;
 mod identity;
-mod image;
 mod ledger;
-mod npy;
+pub mod npy;
+mod picture;
 mod wav;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::BufReader;
 use std::path::Path;
 
-use ::image::ImageFormat;
-use anyhow::{Result, bail};
-use loopwright_core::ir::Type;
+use anyhow::{Context, Result};
+use itertools::Itertools;
 use loopwright_core::runtime::{Buffer, Range};
 
+pub use axes::{Declared, Dim};
 pub use destination::{Destination, write_all};
 pub use ledger::{Content, Ledger};
+use picture::Container;
 
-/// What an input expects of a file.
-#[derive(Clone, Copy, Debug)]
-pub struct Wanted {
-    pub element: Type,
-    pub dimensions: usize,
-    /// The extent of dimension 2, where the pipeline declares or estimates it.
-    pub channels: Option<i32>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Format {
-    Image(ImageFormat),
+#[derive(Clone, Copy)]
+enum Format {
+    Picture(Container),
+    Wav,
     Npy,
-    /// With the samples per second to write.
-    Wav(u32),
 }
+
+const EXTENSIONS: [(&str, Format); 14] = [
+    ("png", Format::Picture(Container::Png)),
+    ("jpg", Format::Picture(Container::Jpeg)),
+    ("jpeg", Format::Picture(Container::Jpeg)),
+    ("tif", Format::Picture(Container::Tiff)),
+    ("tiff", Format::Picture(Container::Tiff)),
+    ("webp", Format::Picture(Container::WebP)),
+    ("bmp", Format::Picture(Container::Bmp)),
+    ("pbm", Format::Picture(Container::Pbm)),
+    ("pgm", Format::Picture(Container::Pgm)),
+    ("ppm", Format::Picture(Container::Ppm)),
+    ("pnm", Format::Picture(Container::Pnm)),
+    ("pam", Format::Picture(Container::Pam)),
+    ("wav", Format::Wav),
+    ("npy", Format::Npy),
+];
 
 impl Format {
-    /// The format that the extension of `path` names.
-    pub fn of(path: &Path) -> Result<Format> {
-        Ok(match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("png") => Format::Image(ImageFormat::Png),
-            Some("jpg" | "jpeg") => Format::Image(ImageFormat::Jpeg),
-            Some("tif" | "tiff") => Format::Image(ImageFormat::Tiff),
-            Some("npy") => Format::Npy,
-            Some("wav") => Format::Wav(wav::USUAL_RATE),
-            _ => bail!(
-                "the extension names no known format\n  help: use .png, .jpg, .jpeg, .tif, .tiff, .wav or .npy"
-            ),
+    fn of(path: &Path) -> Result<Format> {
+        let extension = path.extension().unwrap_or_default();
+        let found = EXTENSIONS.iter().find(|(known, _)| extension.eq_ignore_ascii_case(known));
+        found.map(|&(_, format)| format).with_context(|| {
+            let known = EXTENSIONS.iter().map(|(known, _)| known).join(", .");
+            format!("the extension names no known format\n  help: use one of .{known}")
         })
-    }
-
-    /// This format for an output that is computed from the files `inputs`. A sound keeps the rate of the first.
-    pub fn following<'a>(self, mut inputs: impl Iterator<Item = &'a Path>) -> Result<Format> {
-        Ok(match (self, inputs.find(|path| matches!(Format::of(path), Ok(Format::Wav(_))))) {
-            (Format::Wav(_), Some(sound)) => Format::Wav(wav::rate(sound)?),
-            _ => self,
-        })
-    }
-
-    /// Whether this format can hold such a buffer.
-    pub fn check(self, element: Type, shape: &[Range]) -> Result<()> {
-        match self {
-            Format::Image(format) => image::check(format, element, shape),
-            Format::Npy => Ok(()),
-            Format::Wav(_) => wav::check(element, shape),
-        }
-    }
-
-    pub fn encode(self, buffer: &Buffer) -> Result<Vec<u8>> {
-        match self {
-            Format::Image(format) => image::encode(format, buffer),
-            Format::Npy => npy::encode(buffer),
-            Format::Wav(rate) => wav::encode(buffer, rate),
-        }
     }
 }
 
-/// Reads a buffer whose coordinates start at zero.
-pub fn read(path: &Path, wanted: Wanted) -> Result<Buffer> {
-    let format = Format::of(path)?;
-    let file = BufReader::new(File::open(path)?);
-    match format {
-        Format::Image(format) => image::decode(format, file, wanted),
-        Format::Npy => npy::decode(file, wanted),
-        Format::Wav(_) => wav::decode(file, wanted),
+/// What a file gave an input.
+pub struct Decoded {
+    /// Its coordinates start at zero.
+    pub buffer: Buffer,
+    /// The frames per second of a sound.
+    pub rate: Option<usize>,
+    /// Why its axes may not be as the user meant.
+    pub doubt: Option<String>,
+}
+
+pub fn read(path: &Path, input: &Declared) -> Result<Decoded> {
+    Ok(match Format::of(path)? {
+        Format::Picture(container) => {
+            let buffer = picture::decode(container, BufReader::new(File::open(path)?), input)?;
+            Decoded { buffer, rate: None, doubt: input.doubt(2) }
+        }
+        Format::Wav => {
+            let (buffer, rate) = wav::decode(&fs::read(path)?, input)?;
+            Decoded { buffer, rate: Some(rate), doubt: input.doubt(1) }
+        }
+        Format::Npy => {
+            let buffer = npy::decode(BufReader::new(File::open(path)?), input)?;
+            Decoded { doubt: npy::check_order(&buffer, input)?, buffer, rate: None }
+        }
+    })
+}
+
+/// A format that was found able to hold an output.
+#[derive(Debug)]
+pub enum Encoding {
+    Picture(picture::Encoding),
+    Wav(wav::Encoding),
+    Npy,
+}
+
+impl Encoding {
+    /// `rate` is that of the sounds among the inputs.
+    pub fn new(path: &Path, output: &Declared, shape: &[Range], rate: Option<usize>) -> Result<Encoding> {
+        Ok(match Format::of(path)? {
+            Format::Picture(container) => {
+                Encoding::Picture(picture::Encoding::new(container, output, shape)?)
+            }
+            Format::Wav => Encoding::Wav(wav::Encoding::new(output, shape, rate)?),
+            Format::Npy => Encoding::Npy,
+        })
+    }
+
+    pub fn encode(&self, buffer: &Buffer) -> Result<Vec<u8>> {
+        match self {
+            Encoding::Picture(picture) => picture.encode(buffer),
+            Encoding::Wav(sound) => sound.encode(buffer),
+            Encoding::Npy => npy::encode(buffer),
+        }
     }
 }

@@ -2,13 +2,14 @@
 
 use std::io::Read;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytemuck::{CheckedBitPattern, NoUninit};
+use itertools::Itertools;
 use loopwright_core::ir::{Kind, Type};
 use loopwright_core::runtime::{Buffer, Range};
 use npyz::{AutoSerialize, DType, Deserialize, NpyFile, Order, TypeChar, WriteOptions, WriterBuilder};
 
-use super::Wanted;
+use super::axes::{Declared, Dim};
 
 /// Calls a generic function with the Rust type that stands for `$element`.
 macro_rules! typed {
@@ -29,23 +30,48 @@ macro_rules! typed {
     };
 }
 
-pub fn decode(file: impl Read, wanted: Wanted) -> Result<Buffer> {
+pub fn decode(file: impl Read, input: &Declared) -> Result<Buffer> {
     let array = NpyFile::new(file).context("it is not a NumPy array")?;
     let (element, dtype) = (element_of(&array.dtype()), array.dtype());
     ensure!(
-        element == Some(wanted.element),
+        element == Some(input.element),
         "it holds {}, but the input is {}\n  help: save the array after `astype(\"{}\")`",
         element.map_or_else(|| dtype.descr(), |element| element.to_string()),
-        wanted.element,
-        numpy_name(wanted.element)
+        input.element,
+        numpy_name(input.element)
     );
     ensure!(
-        array.shape().len() == wanted.dimensions,
+        array.shape().len() == input.dims.len(),
         "its shape is {:?}, but the input has {} dimensions",
         array.shape(),
-        wanted.dimensions
+        input.dims.len()
     );
-    typed!(wanted.element, read_elements(array, wanted.element))
+    typed!(input.element, read_elements(array, input.element))
+}
+
+/// People often save axes in another order than they declare. That is an error where it breaks a pinned extent,
+/// and a doubt where it leaves three or four columns of many channels.
+pub fn check_order(buffer: &Buffer, input: &Declared) -> Result<Option<String>> {
+    let extents = buffer.shape().iter().map(|range| range.extent).collect_vec();
+    let dims = || input.dims.iter().zip(extents.iter().copied());
+    let report = |dim: &Dim, extent: i32| {
+        format!(
+            "its shape ({}) gives `{}` an extent of {extent}, since {input} is innermost first and means the shape ({})\n  \
+             help: transpose the array, or declare its axes from the last to the first: `[c, x, y]` for the shape (y, x, c)",
+            extents.iter().rev().format(", "),
+            dim.label,
+            input.dims.iter().rev().map(|dim| dim.label).format(", ")
+        )
+    };
+    let is_misplaced =
+        |&(dim, extent): &(&Dim, i32)| dim.pinned.is_some_and(|it| it != extent && extents.contains(&it));
+    if let Some((dim, extent)) = dims().find(is_misplaced) {
+        bail!("`{}` is pinned to {}, but {}", dim.label, dim.pinned.unwrap_or_default(), report(dim, extent));
+    }
+    let is_picture = extents.len() == 3 && extents.iter().filter(|&&extent| extent > 4).count() == 2;
+    let has_colors = is_picture && [extents[0], extents[2]].iter().any(|extent| (3..=4).contains(extent));
+    let crowded = dims().find(|(dim, extent)| dim.is_called_channel() && dim.pinned.is_none() && *extent > 4);
+    Ok(crowded.filter(|_| has_colors).map(|(dim, extent)| report(dim, extent)))
 }
 
 fn element_of(dtype: &DType) -> Option<Type> {

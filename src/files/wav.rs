@@ -1,115 +1,114 @@
-//! Sound. One channel is `[x]`, and any number are `[x, c]` with one plane per channel.
+//! Sound.
 
-use std::io::{Cursor, Read};
-use std::path::Path;
+use std::io::Cursor;
 
-use anyhow::{Context, Result, bail, ensure};
-use hound::{SampleFormat, WavReader, WavSpec, WavWriter};
-use loopwright_core::ir::{Scalar, Type};
+use anyhow::{Context, Result, ensure};
+use loopwright_core::ir::Type;
 use loopwright_core::runtime::{Buffer, Range};
+use waveadapter::{SampleFormat, WavParams, WavReader, WavSpec, WavWriter};
 
-use super::Wanted;
+use super::axes::{CHANNEL, Declared, Layout, X};
+use super::grid::{self, Grid, INTERLEAVED, tabulate};
 
 /// The types that have a full scale: all of their range, or -1 to 1 for floats.
 const SAMPLE_TYPES: [Type; 4] = [Type::I16, Type::I32, Type::F32, Type::F64];
 
 /// Of an output, when no input is a WAV file.
-pub const USUAL_RATE: u32 = 48_000;
+const USUAL_RATE: usize = 48_000;
 
-const MOST_CHANNELS: i32 = 256;
+const MOST_CHANNELS: usize = 256;
 
-pub fn rate(path: &Path) -> Result<u32> {
-    Ok(WavReader::open(path)?.spec().sample_rate)
-}
+/// A program that writes to a pipe cannot go back to its header, and leaves a length near 2 or 4 GiB.
+const UNKNOWN_LENGTHS: [std::ops::RangeInclusive<u64>; 2] =
+    [0x7ffe_0000..=0x8000_0000, 0xfffe_0000..=0xffff_ffff];
 
-pub fn decode(file: impl Read, wanted: Wanted) -> Result<Buffer> {
-    let reader = WavReader::new(file).context("it is not a WAV file of plain samples")?;
-    let (spec, element) = (reader.spec(), wanted.element);
+/// The samples, and how many frames there are per second.
+pub fn decode(file: &[u8], input: &Declared) -> Result<(Buffer, usize)> {
+    let mut reader = WavReader::new(Cursor::new(file)).context("it is not a WAV file")?;
+    let (channels, element, dimensions) = (reader.channels(), input.element, input.dims.len());
+    check_header(reader.params(), file.len() as u64)?;
     ensure!(
         SAMPLE_TYPES.contains(&element),
         "its {}-bit samples convert to i16, i32, f32 or f64, but the input is {element}\n  help: give a .npy file",
-        spec.bits_per_sample
+        reader.params().fmt.bits_per_sample
     );
-    let channels = usize::from(spec.channels);
-    match wanted.dimensions {
-        1 if channels > 1 => bail!(
-            "it has {channels} channels, but the input has one dimension\n  help: give a mono file, or declare the input as `[x, c]`"
-        ),
-        1 | 2 => {}
-        other => bail!("a sound has 1 or 2 dimensions, but the input has {other}\n  help: give a .npy file"),
-    }
-    let samples: Result<Vec<f64>, _> = match spec.sample_format {
-        SampleFormat::Float => reader.into_samples::<f32>().map(|sample| sample.map(f64::from)).collect(),
-        SampleFormat::Int => {
-            let scale = full_scale(spec.bits_per_sample);
-            reader
-                .into_samples::<i32>()
-                .map(|sample| sample.map(|sample| f64::from(sample) / scale))
-                .collect()
-        }
-    };
-    let samples = samples.context("its data is damaged or cut short")?;
-    let extents = [(samples.len() / channels).try_into()?, spec.channels.into()];
-    let extents = &extents[..wanted.dimensions];
-    let planes = (0..channels).flat_map(|channel| samples.iter().skip(channel).step_by(channels)).copied();
-    // Casts to integers saturate.
-    Ok(match element {
-        Type::I16 => Buffer::from_slice(
-            extents,
-            &Vec::from_iter(planes.map(|it| (it * full_scale(16)).round() as i16)),
-        ),
-        Type::I32 => Buffer::from_slice(
-            extents,
-            &Vec::from_iter(planes.map(|it| (it * full_scale(32)).round() as i32)),
-        ),
-        Type::F32 => Buffer::from_slice(extents, &Vec::from_iter(planes.map(|it| it as f32))),
-        _ => Buffer::from_slice(extents, &Vec::from_iter(planes)),
-    }?)
+    ensure!(
+        (1..=2).contains(&dimensions),
+        "a sound has 1 or 2 dimensions, but the input has {dimensions}\n  help: give a .npy file"
+    );
+    ensure!(
+        channels == 1 || dimensions == 2,
+        "it has {channels} channels, but the input has one dimension\n  help: give a mono file, or declare the input as `[x, c]`"
+    );
+    let samples = reader.read_all_to_float::<f64>().context("its data is damaged or cut short")?.take_data();
+    let scale = if element.is_float() { 1.0 } else { -(element.min_value() as f64) };
+    let buffer =
+        tabulate(element, &input.sound_layout()?, [channels, samples.len() / channels, 1, 1], |point| {
+            samples[point[X] * channels + point[CHANNEL]] * scale
+        })?;
+    Ok((buffer, reader.sample_rate()))
 }
 
-fn full_scale(bits: u16) -> f64 {
-    f64::from(bits - 1).exp2()
-}
-
-pub fn check(element: Type, shape: &[Range]) -> Result<()> {
-    let help = "  help: write a .npy file, which holds any buffer";
+fn check_header(header: &WavParams, file_length: u64) -> Result<()> {
+    let (length, rest) = (header.data_length, file_length.saturating_sub(header.data_offset));
     ensure!(
-        SAMPLE_TYPES.contains(&element),
-        "a sound holds i16, i32, f32 or f64, but the output is {element}\n{help}"
+        header.sample_format().is_some(),
+        "its samples are compressed, or of an unknown kind\n  help: convert them, as with `sox IN.wav -e float OUT.wav`"
     );
-    let (frames, channels) = match shape {
-        [x] => (x.extent, 1),
-        [x, c] => (x.extent, c.extent),
-        _ => bail!("a sound has 1 or 2 dimensions, but the output has {}\n{help}", shape.len()),
-    };
+    // Some programs fill the high bytes of such a word, and some the low ones.
     ensure!(
-        (1..=MOST_CHANNELS).contains(&channels),
-        "a sound has 1 to {MOST_CHANNELS} channels, but the output has {channels}\n{help}"
+        header.sample_format() != Some(SampleFormat::I24_4) || header.fmt.bits_per_sample == 32,
+        "its header does not say where in 32-bit words its 24-bit samples lie\n  help: save it with 24 or 32 bits"
     );
-    let bytes = i64::from(frames) * i64::from(channels) * element.bytes().min(4) as i64;
-    ensure!(bytes < i64::from(u32::MAX) - 100, "a WAV file holds less than 4 GiB\n{help}");
+    ensure!(length <= rest || UNKNOWN_LENGTHS.iter().any(|it| it.contains(&length)), "its data is cut short");
+    ensure!(
+        length > 0 || rest == 0 || !header.chunks_after.is_empty(),
+        "the length in its header was never filled in\n  help: mend it, as with `sox --ignore-length IN.wav OUT.wav`"
+    );
     Ok(())
 }
 
-pub fn encode(buffer: &Buffer, sample_rate: u32) -> Result<Vec<u8>> {
-    let (element, shape) = (buffer.element(), buffer.shape());
-    check(element, shape)?;
-    let (frames, channels) = (shape[0].extent as usize, shape.get(1).map_or(1, |c| c.extent as usize));
-    let sample_format = if element.is_float() { SampleFormat::Float } else { SampleFormat::Int };
-    let spec = WavSpec {
-        channels: channels as u16,
-        sample_rate,
-        bits_per_sample: element.bits.min(32).into(),
-        sample_format,
-    };
-    let mut file = Cursor::new(Vec::new());
-    let mut writer = WavWriter::new(&mut file, spec)?;
-    for offset in (0..frames).flat_map(|frame| (0..channels).map(move |channel| channel * frames + frame)) {
-        match buffer.get(offset) {
-            Scalar::Float(sample) => writer.write_sample(sample as f32)?,
-            Scalar::Int(sample) => writer.write_sample(sample as i32)?,
-        }
+/// How an output that was found to fit is written.
+#[derive(Debug)]
+pub struct Encoding {
+    layout: Layout,
+    rate: usize,
+}
+
+impl Encoding {
+    pub fn new(output: &Declared, shape: &[Range], rate: Option<usize>) -> Result<Encoding> {
+        let (help, element) = ("  help: write a .npy file, which holds any buffer", output.element);
+        ensure!(
+            SAMPLE_TYPES.contains(&element),
+            "a sound holds i16, i32, f32 or f64, but the output is {element}\n{help}"
+        );
+        ensure!(
+            (1..=2).contains(&shape.len()),
+            "a sound has 1 or 2 dimensions, but the output has {}\n{help}",
+            shape.len()
+        );
+        let layout = output.sound_layout()?;
+        let [channels, frames, ..] = grid::extents(shape, &layout);
+        ensure!(
+            (1..=MOST_CHANNELS).contains(&channels),
+            "a sound has 1 to {MOST_CHANNELS} channels, but the output has {channels}\n{help}"
+        );
+        let bytes = frames * channels * element.bytes().min(4);
+        ensure!(bytes < u32::MAX as usize - 100, "a WAV file holds less than 4 GiB\n{help}");
+        Ok(Encoding { layout, rate: rate.unwrap_or(USUAL_RATE) })
     }
-    writer.finalize()?;
-    Ok(file.into_inner())
+
+    pub fn encode(&self, buffer: &Buffer) -> Result<Vec<u8>> {
+        let (element, format) = match buffer.element() {
+            Type::I16 => (Type::I16, SampleFormat::I16),
+            Type::I32 => (Type::I32, SampleFormat::I32),
+            _ => (Type::F32, SampleFormat::F32),
+        };
+        let grid = Grid::of(buffer, &self.layout);
+        let samples = tabulate(element, &INTERLEAVED, grid.extents, |point| grid.get(point))?;
+        let spec = WavSpec::new(grid.extents[CHANNEL], self.rate, format);
+        let mut writer = WavWriter::new(Cursor::new(Vec::new()), spec)?;
+        writer.write_raw_interleaved(samples.bytes())?;
+        Ok(writer.finalize()?.into_inner())
+    }
 }

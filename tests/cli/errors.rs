@@ -83,7 +83,7 @@ fn no_output_is_written_unless_all_can_be() {
     let folder = Folder::with("output a(x, y) like [2, 2] = u8(x)\noutput b(x, y) like [2, 2] = y");
     let run = "run p.lw --output a=out.npy --output";
     refused(&folder, &format!("{run} b=b.png"), &["i32", ".npy"]);
-    refused(&folder, &format!("{run} b=b.bmp"), &["b.bmp", ".png"]);
+    refused(&folder, &format!("{run} b=b.gif"), &["b.gif", ".png"]);
     refused(&folder, &format!("{run} b=nowhere/b.npy"), &["no folder `nowhere`"]);
     refused(&folder, &format!("{run} b=./out.npy"), &["both"]);
     refused(&folder, "schedule p.lw -o .", &["folder"]);

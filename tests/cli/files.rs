@@ -13,7 +13,7 @@ use crate::folder::{BLUR, Folder, TILED, in_repository};
 
 /// A folder whose pipeline copies an input, such as `u8[x, y]`, to its output.
 fn copier(declaration: &str) -> Folder {
-    let dims = declaration.split(['[', ']']).nth(1).unwrap().replace(" = 4", "");
+    let dims = declaration.split(['[', ']']).nth(1).unwrap().replace(" = 4", "").replace(" = 3", "");
     Folder::with(&format!("input a: {declaration}\noutput b({dims}) like a = a({dims})"))
 }
 
@@ -82,7 +82,7 @@ fn colour_is_planar_and_channels_follow_the_declaration() {
         seen::<u8>("u8[x, y, c]", "a.png", rgba),
         (vec![4, 1, 2], vec![255, 50, 0, 50, 0, 50, 40, 80])
     );
-    assert_eq!(seen::<u8>("u8[x, y, c] estimate [9, 9, 3]", "a.TIFF", rgba).1, [255, 50, 0, 50, 0, 50]);
+    assert_eq!(seen::<u8>("u8[x, y, c = 3]", "a.PNG", rgba).1, [255, 50, 0, 50, 0, 50]);
     assert_eq!(seen::<u8>("u8[x, y]", "a.png", rgba), (vec![1, 2], vec![54, 50]));
 
     let gray = |path: &Path| GrayImage::from_raw(1, 1, vec![51]).unwrap().save(path).unwrap();
@@ -95,7 +95,7 @@ fn colour_is_planar_and_channels_follow_the_declaration() {
 fn every_16_bit_level_survives() {
     let levels: Vec<u16> = (0..=u16::MAX).collect();
     let picture = ImageBuffer::<Luma<u16>, _>::from_raw(256, 256, levels.clone()).unwrap();
-    for (declaration, name) in [("u16[x, y]", "b.png"), ("f32[x, y]", "b.tif")] {
+    for (declaration, name) in [("u16[x, y]", "b.png"), ("f32[x, y]", "b.pgm")] {
         let folder = copier(declaration);
         picture.save(folder.path("a.png")).unwrap();
         copy(&folder, "a.png", name);
@@ -136,9 +136,8 @@ fn images_are_written_with_the_channels_that_their_format_has() {
     for (channels, name, color) in [
         (1, "f.png", ColorType::L8),
         (2, "f.png", ColorType::La8),
-        (2, "f.tif", ColorType::Rgba8),
         (2, "f.jpg", ColorType::L8),
-        (3, "f.tiff", ColorType::Rgb8),
+        (3, "f.bmp", ColorType::Rgb8),
         (4, "f.PNG", ColorType::Rgba8),
         (4, "f.jpeg", ColorType::Rgb8),
     ] {

@@ -16,6 +16,11 @@ impl Target {
         Target(target::Target::host())
     }
 
+    /// Any x86-64 processor.
+    pub fn sse2() -> Target {
+        Target(target::Target::generic(Isa::Sse2))
+    }
+
     /// A typical x86-64 processor with AVX2 and FMA.
     pub fn avx2() -> Target {
         Target(target::Target::generic(Isa::Avx2))
@@ -26,7 +31,7 @@ impl Target {
         Target(target::Target::generic(Isa::Avx512))
     }
 
-    /// A typical 64-bit Arm server processor.
+    /// Any 64-bit Arm processor.
     pub fn aarch64() -> Target {
         Target(target::Target::generic(Isa::Aarch64))
     }

@@ -26,6 +26,7 @@ pub struct TargetFlags {
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum TargetName {
     Host,
+    Sse2,
     Avx2,
     Avx512,
     Aarch64,
@@ -35,6 +36,7 @@ impl TargetFlags {
     pub fn target(&self) -> Target {
         let target = match self.target {
             TargetName::Host => Target::host(),
+            TargetName::Sse2 => Target::sse2(),
             TargetName::Avx2 => Target::avx2(),
             TargetName::Avx512 => Target::avx512(),
             TargetName::Aarch64 => Target::aarch64(),

@@ -14,10 +14,12 @@ fn multiplies_in(target: &str, register: &str) -> bool {
 
 #[test]
 fn each_target_uses_its_full_vector_width() {
+    assert!(multiplies_in("sse2", "xmm") && !multiplies_in("sse2", "ymm"));
     assert!(multiplies_in("avx2", "ymm") && !multiplies_in("avx2", "zmm"));
     assert!(multiplies_in("avx512", "zmm"));
     assert!(multiplies_in("aarch64", ".4s"));
     let widest = match Target::host().isa {
+        Isa::Sse2 => "xmm",
         Isa::Avx2 => "ymm",
         Isa::Avx512 => "zmm",
         Isa::Aarch64 => ".4s",
@@ -30,11 +32,12 @@ fn a_target_runs_or_is_refused() {
     let folder = Folder::blur();
     folder.ok("run p.lw --interpret --input in.npy --output want.npy");
     let runnable: &[&str] = match Target::host().isa {
-        Isa::Avx2 => &["host", "avx2"],
-        Isa::Avx512 => &["host", "avx2", "avx512"],
+        Isa::Sse2 => &["host", "sse2"],
+        Isa::Avx2 => &["host", "sse2", "avx2"],
+        Isa::Avx512 => &["host", "sse2", "avx2", "avx512"],
         Isa::Aarch64 => &["host", "aarch64"],
     };
-    for target in ["host", "avx2", "avx512", "aarch64"] {
+    for target in ["host", "sse2", "avx2", "avx512", "aarch64"] {
         let run = format!("run p.lw --target {target} --input in.npy --output {target}.npy");
         if runnable.contains(&target) {
             folder.ok(&run);

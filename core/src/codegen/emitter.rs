@@ -16,7 +16,6 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::address::Terms;
 use super::builder::{Address, Builder, Raw, Value, built, stored};
-use super::machine::feature_string;
 use super::{CodegenError, ENTRY};
 use crate::ir::{Expr, Module, Name, Op, Type, with_stack};
 use crate::options::Options;
@@ -381,7 +380,7 @@ fn declare<'ctx>(b: &Builder<'_, 'ctx>, target: &Target, name: &str, is_task: bo
     let params = [b.pointer_type(); 2].into_iter().chain(range).map_into().collect_vec();
     let linkage = if is_task { Linkage::Internal } else { Linkage::External };
     let function = b.module.add_function(name, b.ty(Type::U8).fn_type(&params, false), Some(linkage));
-    let (features, width) = (feature_string(target), (8 * target.vector_bytes()).to_string());
+    let (features, width) = (target.llvm_features(), (8 * target.vector_bytes()).to_string());
     let mut settings = vec![("target-cpu", &target.cpu), ("target-features", &features)];
     if target.isa != Isa::Aarch64 {
         settings.extend([("prefer-vector-width", &width), ("min-legal-vector-width", &width)]);

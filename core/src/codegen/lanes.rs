@@ -29,7 +29,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         match self.target().isa {
             Isa::Avx512 => true,
             Isa::Avx2 => ty.bits >= 32,
-            Isa::Aarch64 => false,
+            Isa::Sse2 | Isa::Aarch64 => false,
         }
     }
 

@@ -57,11 +57,11 @@ impl Machine {
             unsafe { LLVMParseCommandLineOptions(argv.len() as i32, argv.as_ptr(), c"".as_ptr()) };
         });
         let triple = match target.isa {
-            _ if is_host_architecture(target) => TargetMachine::get_default_triple(),
-            Isa::Avx2 | Isa::Avx512 => TargetTriple::create("x86_64-unknown-linux-gnu"),
+            _ if target.isa.is_native() => TargetMachine::get_default_triple(),
+            Isa::Sse2 | Isa::Avx2 | Isa::Avx512 => TargetTriple::create("x86_64-unknown-linux-gnu"),
             Isa::Aarch64 => TargetTriple::create("aarch64-unknown-linux-gnu"),
         };
-        let features = feature_string(target);
+        let features = target.llvm_features();
         LlvmTarget::from_triple(&triple)
             .map_err(CodegenError::llvm)?
             .create_target_machine(&triple, &target.cpu, &features, LEVEL, RelocMode::PIC, CodeModel::Small)
@@ -91,29 +91,6 @@ impl Machine {
     }
 }
 
-fn is_host_architecture(target: &Target) -> bool {
-    (target.isa == Isa::Aarch64) == cfg!(target_arch = "aarch64")
-}
-
 pub fn check_runnable(target: &Target) -> Result<(), CodegenError> {
-    let host = Target::host();
-    let baseline: &[&str] = match target.isa {
-        Isa::Avx2 => &["avx2", "fma"],
-        Isa::Avx512 => &["avx512bw", "avx512dq", "avx512vl"],
-        Isa::Aarch64 => &[],
-    };
-    let mut needed = baseline.iter().copied().chain(target.features.iter().map(String::as_str));
-    let same_processor = target.cpu == host.cpu && target.features == host.features;
-    if same_processor || is_host_architecture(target) && needed.all(|feature| host.has(feature)) {
-        Ok(())
-    } else {
-        Err(CodegenError::ForeignTarget(target.cpu.clone()))
-    }
-}
-
-/// The target's features in LLVM's notation.
-pub fn feature_string(target: &Target) -> String {
-    // A virtual machine may hide instructions that the processor's name implies.
-    let hidden = (target.isa == Isa::Avx2).then(|| "-avx512f".to_string());
-    target.features.iter().map(|feature| format!("+{feature}")).chain(hidden).join(",")
+    target.is_runnable().then_some(()).ok_or_else(|| CodegenError::ForeignTarget(target.processor()))
 }

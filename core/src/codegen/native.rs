@@ -24,7 +24,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
     /// The value of `e`, if the target has a special instruction for it.
     pub fn native(&mut self, e: &Expr) -> Option<Value<'ctx>> {
         match self.target().isa {
-            Isa::Avx2 | Isa::Avx512 => self.x86(e),
+            Isa::Sse2 | Isa::Avx2 | Isa::Avx512 => self.x86(e),
             Isa::Aarch64 => self.neon(e),
         }
     }
@@ -61,6 +61,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
     fn x86(&mut self, e: &Expr) -> Option<Value<'ctx>> {
         use Intrinsic::*;
         let (b, ty) = (self.b, e.ty());
+        let has_ssse3 = self.target().isa != Isa::Sse2 || self.target().has("ssse3");
         Some(match (e.view(), ty.element()) {
             ((Op::Reduce(Reduction::Add), _), Type::I32 | Type::U32) => {
                 self.dot_product(e, &Expr::int(ty, 0))?
@@ -72,11 +73,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 .or_else(|| self.two_products(x, y))?,
             // Without masks, LLVM would compare with zero and `and`.
             ((Op::Max, args @ [_, bound]), Type::F32)
-                if self.target().isa == Isa::Avx2 && bound.as_const().is_some() =>
+                if self.target().isa != Isa::Avx512 && bound.as_const().is_some() =>
             {
                 self.apply(MAXPS, ty, args)
             }
-            ((Op::Intrinsic(RoundingShiftRight), [x, shift]), Type::I16) => {
+            ((Op::Intrinsic(RoundingShiftRight), [x, shift]), Type::I16) if has_ssse3 => {
                 let shift = shift.as_int().filter(|shift| (1..16).contains(shift))?;
                 self.apply(PMULHRSW, ty, &[x.clone(), Expr::int(ty, 1 << (15 - shift))])
             }
@@ -88,7 +89,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 b.shift_right(high, b.int(ty, extra))
             }
             ((Op::Intrinsic(RoundingMulShiftRight), [x, y, shift]), Type::I16)
-                if shift.as_int() == Some(15) =>
+                if has_ssse3 && shift.as_int() == Some(15) =>
             {
                 let product = self.apply(PMULHRSW, ty, &e.args()[..2]);
                 if [x, y].iter().any(|factor| factor.as_int().is_some_and(|value| value != ty.min_value())) {
@@ -108,7 +109,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let (ty, run) = (sum.ty(), products.lanes() / sum.lanes());
         let [x, y] = factors(products)?;
         let bytes = |x, y| Some([narrow(x, Type::U8)?, narrow(y, Type::I8)?]);
-        let has_vnni = self.target().has("avx512vnni");
+        let has_vnni = self.target().isa == Isa::Avx512 && self.target().has("avx512vnni");
         let (instruction, step, args) = match bytes(&x, &y).or_else(|| bytes(&y, &x)) {
             Some([x, y]) if has_vnni && run % 4 == 0 => {
                 let first = if run == 4 { start.clone() } else { Expr::int(ty.with_lanes(x.lanes() / 4), 0) };

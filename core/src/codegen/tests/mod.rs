@@ -1,4 +1,4 @@
-//! Hand-built modules, run on the host and on generic AVX2.
+//! Hand-built modules, run on the host and on the narrower targets that it can run.
 
 mod memory;
 mod operations;
@@ -19,8 +19,8 @@ use crate::target::{Isa, Target};
 
 fn runnable_targets() -> Vec<Target> {
     let host = Target::host();
-    let narrower = (host.isa == Isa::Avx512).then(|| Target::generic(Isa::Avx2));
-    [host].into_iter().chain(narrower).collect()
+    let narrower = [Isa::Avx2, Isa::Sse2].into_iter().filter(|&isa| isa != host.isa).map(Target::generic);
+    narrower.filter(Target::is_runnable).chain([host.clone()]).collect()
 }
 
 fn options(target: &Target, strict_float: bool) -> Options {

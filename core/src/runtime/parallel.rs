@@ -5,8 +5,9 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::ptr::null_mut;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -81,8 +82,7 @@ pub struct Team {
 impl Team {
     /// The team of two or more `threads`, which starts on first use and lasts as long as the process.
     pub fn of(threads: usize) -> Result<&'static Team, ThreadPoolBuildError> {
-        static TEAMS: Mutex<Vec<&Team>> = Mutex::new(Vec::new());
-        let mut teams = lock(&TEAMS);
+        let mut teams = lock(teams());
         if let Some(team) = teams.iter().find(|team| team.threads == threads) {
             return Ok(team);
         }
@@ -150,6 +150,22 @@ impl Team {
     }
 }
 
+/// The teams of this process. A child of `fork` has none of its parent's threads, and may find their locks
+/// held, so it forgets them all.
+fn teams() -> &'static Mutex<Vec<&'static Team>> {
+    static TEAMS: AtomicPtr<Mutex<Vec<&Team>>> = AtomicPtr::new(null_mut());
+    extern "C" fn forget() {
+        TEAMS.store(null_mut(), SeqCst);
+    }
+    if TEAMS.load(SeqCst).is_null() {
+        // SAFETY: the handler only stores to an atomic, which a child may do, and do more than once.
+        unsafe { libc::pthread_atfork(None, None, Some(forget)) };
+        let _ = TEAMS.compare_exchange(null_mut(), Box::into_raw(Box::default()), SeqCst, SeqCst);
+    }
+    // SAFETY: the pointer is to a box that is never freed, and only a child's one thread sees it turn null.
+    unsafe { &*TEAMS.load(SeqCst) }
+}
+
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -171,6 +187,30 @@ mod tests {
         };
         assert!(team.run(-5..45, &|begin, end| (begin..end).all(row)));
         assert!(counts.iter().all(|count| count.load(SeqCst) == 1));
+    }
+
+    #[test]
+    fn a_child_of_fork_has_threads_of_its_own() {
+        let meet = || {
+            let barrier = Barrier::new(2);
+            Team::of(2).unwrap().run(0..2, &|_, _| {
+                barrier.wait();
+                true
+            })
+        };
+        assert!(meet());
+        let mut status = -1;
+        // SAFETY: the child only runs a loop, with glibc's allocator, and ends without returning to the tests.
+        unsafe {
+            match libc::fork() {
+                0 => {
+                    libc::alarm(60);
+                    libc::_exit((!meet()).into())
+                }
+                child => libc::waitpid(child, &mut status, 0),
+            };
+        }
+        assert_eq!(status, 0);
     }
 
     #[test]

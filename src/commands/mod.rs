@@ -14,6 +14,7 @@ mod flags;
 mod report;
 mod run;
 mod schedule;
+mod toolchain;
 mod train;
 mod trials;
 

@@ -184,8 +184,12 @@ static bool compute(loopwright_run *run, const loopwright_pipeline *pipeline, co
 
 int loopwright_call(const loopwright_pipeline *pipeline, const loopwright_buffer *const *buffers, const uint64_t *params) {
     loopwright_run run = {.messages = pipeline->messages};
-    void *mark = loopwright_mark();
-    if (!compute(&run, pipeline, buffers, params)) strcpy(last_error, run.error);
-    loopwright_release(mark);
+    if (loopwright_enter_arena()) {
+        compute(&run, pipeline, buffers, params);
+        loopwright_leave_arena();
+    } else {
+        loopwright_fail(&run, LOOPWRIGHT_NO_MEMORY, "there is no memory left");
+    }
+    if (run.status != LOOPWRIGHT_OK) strcpy(last_error, run.error);
     return run.status;
 }

@@ -41,6 +41,7 @@ typedef struct {
 /* Why this thread's last call of a pipeline failed. */
 LOOPWRIGHT_API const char *loopwright_last_error(void);
 
-/* Sets the threads that pipelines use, the caller's included. Zero, as at the start, means one per core. */
+/* Sets the threads that pipelines use, the caller's included. Zero, as at the start, means one per core that
+ * the process may use, within the CPU quota of its cgroup. */
 LOOPWRIGHT_API void loopwright_set_threads(int threads);
 #endif

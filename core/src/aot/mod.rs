@@ -13,10 +13,11 @@ use crate::runtime::Interface;
 /// What users see of the runtime. Each header has a copy.
 const PUBLIC: &str = include_str!("loopwright.h");
 
-const RUNTIME: [(&str, &str); 5] = [
+const RUNTIME: [(&str, &str); 6] = [
     ("loopwright.h", PUBLIC),
     ("runtime.h", include_str!("runtime.h")),
     ("buffers.c", include_str!("buffers.c")),
+    ("cores.c", include_str!("cores.c")),
     ("scratch.c", include_str!("scratch.c")),
     ("threads.c", include_str!("threads.c")),
 ];
@@ -34,7 +35,7 @@ pub fn library(module: &Module, options: &Options, function: &str) -> Result<Lib
     let (object, interface) = codegen::object(module, options, &entry)?;
     let runtime = RUNTIME.map(|(name, text)| (name, text.to_owned()));
     let sources = runtime.into_iter().chain([("wrapper.c", wrapper(&interface, function, &entry))]).collect();
-    Ok(Library { header: header(&interface, function, &options.target.cpu), object, sources })
+    Ok(Library { header: header(&interface, function, &options.target.processor()), object, sources })
 }
 
 /// The C type, the name and a description of each argument.

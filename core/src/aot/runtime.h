@@ -33,6 +33,13 @@ int loopwright_call(const loopwright_pipeline *, const loopwright_buffer *const 
 /* Keeps the first error of a run, and returns false. */
 bool loopwright_fail(loopwright_run *run, loopwright_status status, const char *format, ...);
 
+/* The cores that this process may use. */
+int loopwright_cores(void);
+
+/* A thread holds an arena while it takes scratch memory. The first says whether it got one. */
+bool loopwright_enter_arena(void);
+void loopwright_leave_arena(void);
+
 void *loopwright_take(size_t bytes);
 
 /* Code that fails leaves its memory behind. The second frees all that this thread took since the first. */

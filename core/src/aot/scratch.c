@@ -1,4 +1,6 @@
-/* Heap memory for intermediate results. Each thread keeps what it frees for the next tile or run, until it ends. */
+/* Heap memory for intermediate results. An arena keeps what is freed for the next tile or run.
+ *
+ * Arenas belong to the library and not to the host's threads, so that unloading it leaves nothing behind. */
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -12,60 +14,96 @@ typedef struct block {
     size_t bytes;
 } block;
 
-/* Newest first. */
-static _Thread_local block *live, *idle;
-static _Thread_local size_t idle_bytes, idle_blocks;
-static pthread_key_t at_thread_exit;
+typedef struct arena {
+    block *live, *idle; /* Newest first. */
+    size_t idle_bytes, idle_blocks;
+    struct arena *next;
+} arena;
 
-static block *remove_idle(block **link) {
+static _Thread_local arena *own;
+
+/* It guards the arenas that no thread holds. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static arena *spare;
+
+static block *remove_idle(arena *from, block **link) {
     block *found = *link;
     *link = found->next;
-    idle_bytes -= found->bytes;
-    idle_blocks--;
+    from->idle_bytes -= found->bytes;
+    from->idle_blocks--;
     return found;
 }
 
-static void drop_idle(void *unused) {
-    (void)unused;
-    while (idle) free(remove_idle(&idle));
+static void drop_idle(arena *from) {
+    while (from->idle) free(remove_idle(from, &from->idle));
 }
 
-static void make_key(void) {
-    pthread_key_create(&at_thread_exit, drop_idle);
+static void take_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+__attribute__((constructor(101))) static void at_load(void) {
+    pthread_atfork(take_lock, drop_lock, drop_lock);
+}
+
+/* This comes after the helpers have stopped. If the lock is held, the process is ending in the midst of a call. */
+__attribute__((destructor(101))) static void at_unload(void) {
+    if (pthread_mutex_trylock(&lock)) return;
+    for (arena *it; (it = spare); free(it)) {
+        spare = it->next;
+        drop_idle(it);
+    }
+    drop_lock();
+}
+
+bool loopwright_enter_arena(void) {
+    take_lock();
+    if ((own = spare)) spare = own->next;
+    drop_lock();
+    return own || (own = calloc(1, sizeof *own));
+}
+
+void loopwright_leave_arena(void) {
+    loopwright_release(NULL);
+    take_lock();
+    own->next = spare;
+    spare = own;
+    drop_lock();
 }
 
 void *loopwright_take(size_t bytes) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     bytes = (bytes / ALIGNMENT + 1) * ALIGNMENT;
-    block **link = &idle;
+    block **link = &own->idle;
     while (*link && ((*link)->bytes < bytes || (*link)->bytes > 2 * bytes)) link = &(*link)->next;
-    block *taken = *link ? remove_idle(link) : NULL;
+    block *taken = *link ? remove_idle(own, link) : NULL;
     if (!taken) {
         if (!(taken = aligned_alloc(ALIGNMENT, ALIGNMENT + bytes))) return NULL;
         taken->bytes = bytes;
-        pthread_once(&once, make_key);
-        pthread_setspecific(at_thread_exit, &once);
     }
-    taken->next = live;
-    live = taken;
+    taken->next = own->live;
+    own->live = taken;
     return (char *)taken + ALIGNMENT;
 }
 
 static void retire(block **link) {
     block *done = *link;
     *link = done->next;
-    done->next = idle;
-    idle = done;
-    idle_bytes += done->bytes;
-    if (++idle_blocks > IDLE_BLOCKS || idle_bytes > IDLE_BYTES) drop_idle(NULL);
+    done->next = own->idle;
+    own->idle = done;
+    own->idle_bytes += done->bytes;
+    if (++own->idle_blocks > IDLE_BLOCKS || own->idle_bytes > IDLE_BYTES) drop_idle(own);
 }
 
 void *loopwright_mark(void) {
-    return live;
+    return own->live;
 }
 
 void loopwright_release(void *mark) {
-    while (live != mark) retire(&live);
+    while (own->live != mark) retire(&own->live);
 }
 
 void *loopwright_allocate(loopwright_run *run, uint32_t name, uint64_t elements, uint32_t element_bytes) {
@@ -78,7 +116,7 @@ void *loopwright_allocate(loopwright_run *run, uint32_t name, uint64_t elements,
 }
 
 void loopwright_free(void *start) {
-    block **link = &live;
+    block **link = &own->live;
     while ((char *)*link + ALIGNMENT != start) link = &(*link)->next;
     retire(link);
 }

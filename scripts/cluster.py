@@ -28,8 +28,12 @@ RECORD_START = b'{"version":'
 def collect(binary: str, seeds: range, flags: list[str], weights: bytes | None) -> bytes:
     """Runs on a worker, and returns the log of one shard."""
     prctl = ctypes.CDLL(None).prctl
-    lock = os.open(Path(tempfile.gettempdir(), "loopwright-cluster.lock"), os.O_RDONLY | os.O_CREAT)
-    with open(lock) as turn, tempfile.TemporaryDirectory() as folder:
+    lock = Path(tempfile.gettempdir(), "loopwright-cluster.lock")
+    # Every user may read the file, which is all that a lock needs.
+    with contextlib.suppress(FileExistsError):
+        lock.touch(exist_ok=False)
+        lock.chmod(0o644)
+    with lock.open() as turn, tempfile.TemporaryDirectory() as folder:
         # Two jobs on one host would spoil each other's times.
         fcntl.flock(turn, fcntl.LOCK_EX)
         log, model = Path(folder, "shard.jsonl"), Path(folder, "model.safetensors")

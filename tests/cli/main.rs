@@ -9,6 +9,7 @@ mod folder;
 mod insight;
 mod library;
 mod limits;
+mod locks;
 mod overwriting;
 mod promises;
 mod sound;

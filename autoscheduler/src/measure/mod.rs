@@ -1,12 +1,14 @@
 //! Times compiled pipelines.
 
+mod turn;
+
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
 use loopwright_core::runtime::{Arguments, Buffer, Kernel, RunError};
 use serde::{Deserialize, Serialize};
+
+pub use turn::Turn;
 
 /// A run this many times slower than the one to beat is repeated for only half as long.
 const FAR_BEHIND: f64 = 2.0;
@@ -122,32 +124,6 @@ pub fn repeat<E>(effort: Effort, mut run: impl FnMut() -> Result<f64, E>) -> Res
 /// The figure that stands for some raw timings: noise only ever adds.
 pub fn fastest(seconds: &[f64]) -> Option<f64> {
     seconds.iter().copied().reduce(f64::min)
-}
-
-/// This process's turn to use the machine, which lasts until it is dropped.
-///
-/// Every Loopwright process on the machine takes turns through one file. Timing has the machine
-/// to itself, while any number may compile or train together.
-pub struct Turn {
-    _locked: File,
-}
-
-impl Turn {
-    pub fn to_time() -> Result<Turn> {
-        Turn::take(File::lock)
-    }
-
-    pub fn to_compute() -> Result<Turn> {
-        Turn::take(File::lock_shared)
-    }
-
-    fn take(lock: fn(&File) -> std::io::Result<()>) -> Result<Turn> {
-        let path = std::env::temp_dir().join("loopwright-timing.lock");
-        // Another user's file can be locked, but not opened for writing.
-        let file = File::open(&path).or_else(|_| File::create(&path));
-        let locked = file.and_then(|file| lock(&file).map(|()| Turn { _locked: file }));
-        locked.with_context(|| format!("cannot lock {}", path.display()))
-    }
 }
 
 #[cfg(test)]

@@ -30,17 +30,22 @@ pub struct Evaluation {
 }
 
 pub fn evaluate(model: &Model, samples: &[Sample]) -> Result<Evaluation> {
-    let groups = groups(samples)?;
-    let scores = |model: &Model| {
-        let pair = |example: &Example| (model.row_seconds(example.rows()).iter().sum(), example.seconds);
-        Scores::of(&groups.iter().map(|group| group.iter().map(pair).collect()).collect::<Vec<_>>())
-    };
-    Ok(Evaluation {
-        samples: samples.len(),
-        groups: groups.len(),
-        model: scores(model),
-        baseline: scores(&Model::untrained()),
-    })
+    Ok(Evaluation::of(model, &groups(samples)?))
+}
+
+impl Evaluation {
+    pub(crate) fn of(model: &Model, groups: &[Vec<Example>]) -> Evaluation {
+        let scores = |model: &Model| {
+            let pair = |example: &Example| (model.row_seconds(example.rows()).iter().sum(), example.seconds);
+            Scores::of(&groups.iter().map(|group| group.iter().map(pair).collect()).collect::<Vec<_>>())
+        };
+        Evaluation {
+            samples: groups.iter().map(Vec::len).sum(),
+            groups: groups.len(),
+            model: scores(model),
+            baseline: scores(&Model::untrained()),
+        }
+    }
 }
 
 /// Predicted and measured seconds.

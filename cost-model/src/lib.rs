@@ -24,4 +24,4 @@ pub use model::{Analytic, Cost, Learned, Model};
 pub use remaining::remaining_seconds;
 pub use sample::Sample;
 pub use terms::{TERMS, Term};
-pub use train::{TrainOptions, train};
+pub use train::{TrainOptions, Training, train};

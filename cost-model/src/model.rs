@@ -60,7 +60,7 @@ pub trait Learned: Cost {
 
 impl Learned for Model {
     fn learn(&mut self, samples: &[Sample], options: &TrainOptions) -> Result<()> {
-        *self = train(self, samples, options)?;
+        *self = train(self, samples, options)?.model;
         Ok(())
     }
 }

@@ -145,7 +145,7 @@ fn the_times_of_nests_teach_what_their_sum_cannot() {
             nest_seconds,
             group: "".into(),
         };
-        let model = train(&Model::untrained(), &[sample], &TrainOptions::fine_tuning()).unwrap();
+        let model = train(&Model::untrained(), &[sample], &TrainOptions::fine_tuning()).unwrap().model;
         let seconds = model.stage_seconds(&facts(BLUR, "f.compute_root()"));
         seconds[0] / seconds[1]
     };
@@ -213,11 +213,11 @@ fn training_improves_on_groups_it_has_not_seen_and_is_repeatable() {
     let seen: Vec<Sample> =
         [200, 400, 600, 1000].into_iter().flat_map(|width| samples(&heights, width)).collect();
     let options = TrainOptions { steps: 200, held_out: 0.25, ..TrainOptions::default() };
-    let model = train(&Model::untrained(), &seen, &options).unwrap();
+    let model = train(&Model::untrained(), &seen, &options).unwrap().model;
     let scores = evaluate(&model, &samples(&heights, 500)).unwrap();
     assert!(scores.model.log_error < scores.baseline.log_error / 2.0, "{scores:?}");
     assert!(scores.model.rank_correlation > scores.baseline.rank_correlation.max(0.9), "{scores:?}");
-    assert_eq!(model, train(&Model::untrained(), &seen, &options).unwrap());
+    assert_eq!(model, train(&Model::untrained(), &seen, &options).unwrap().model);
 
     let folder = tempfile::tempdir().unwrap();
     model.save(&folder.path().join("w")).unwrap();

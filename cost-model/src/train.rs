@@ -11,6 +11,7 @@ use serde_json::json;
 use tch::nn::{AdamW, OptimizerConfig, VarStore};
 use tch::{Device, Tensor};
 
+use crate::evaluate::Evaluation;
 use crate::lesson::Lesson;
 use crate::model::Model;
 use crate::network::Parameter;
@@ -48,15 +49,24 @@ impl TrainOptions {
     }
 }
 
+/// A model, and how it came about.
+pub struct Training {
+    pub model: Model,
+    /// The steps that led to its weights. With none, they are the starting ones.
+    pub steps: usize,
+    /// The scores of the starting model and of this one on the groups that were held out, if any were.
+    pub held_out: Option<[Evaluation; 2]>,
+}
+
 /// `start`, trained further. Without a time limit the result depends on the arguments alone.
-pub fn train(start: &Model, samples: &[Sample], options: &TrainOptions) -> Result<Model> {
+pub fn train(start: &Model, samples: &[Sample], options: &TrainOptions) -> Result<Training> {
     let (began, mut rng) = (Instant::now(), ChaCha8Rng::seed_from_u64(options.seed));
     let mut groups = groups(samples)?;
     groups.shuffle(&mut rng);
     let held_out = ((groups.len() as f64 * options.held_out) as usize).min(groups.len() - 1);
-    let (validation, training) = groups.split_at(held_out);
+    let (unseen, training) = groups.split_at(held_out);
     let validation: Vec<Lesson> =
-        validation.iter().map(|group| Lesson::of([group.iter().take(256).collect()])).collect();
+        unseen.iter().map(|group| Lesson::of([group.iter().take(256).collect()])).collect();
 
     let store = VarStore::new(Device::Cpu);
     let variable = |(index, parameter): (usize, &Parameter)| {
@@ -102,5 +112,6 @@ pub fn train(start: &Model, samples: &[Sample], options: &TrainOptions) -> Resul
         ("seed", json!(options.seed)),
     ];
     model.training.push(BTreeMap::from(record.map(|(key, value)| (key.to_owned(), value))));
-    Ok(model)
+    let held_out = (held_out > 0).then(|| [start, &model].map(|model| Evaluation::of(model, unseen)));
+    Ok(Training { model, steps: best_step, held_out })
 }

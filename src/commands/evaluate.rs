@@ -26,10 +26,14 @@ pub struct Evaluate {
     report: ReportFlags,
 }
 
+/// A model's scores on some trials, beside those of others.
 #[derive(Serialize)]
-struct Report {
+pub struct Report {
     #[serde(flatten)]
     model: Scores,
+    /// Of the model that training started from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    starting: Option<Scores>,
     baseline: Scores,
     trials: usize,
     pipelines: usize,
@@ -38,21 +42,29 @@ struct Report {
 impl Evaluate {
     pub fn execute(self) -> Result<()> {
         let model = load_model(self.weights.as_deref())?;
-        print(&self.report, &evaluate(&model, &read_samples(&self.logs)?)?, "in the logs")
+        let report = Report::new(evaluate(&model, &read_samples(&self.logs)?)?, None);
+        self.report.print(&report, &report.table("in the logs"))
     }
 }
 
-/// `which` says where the pipelines are from.
-pub fn print(report: &ReportFlags, evaluation: &Evaluation, which: &str) -> Result<()> {
-    let Evaluation { samples: trials, groups: pipelines, model, baseline } = *evaluation;
-    let row = |label: &str, Scores { rank_correlation, top1, top5, log_error }| {
-        format!("{label:<12}{rank_correlation:>16.3}{top1:>7.3}{top5:>7.3}{log_error:>11.3}\n")
-    };
-    let text = format!(
-        "{trials} trials of the {pipelines} pipelines {which}\n{:12}rank correlation  top-1  top-5  log error\n{}{}",
-        "",
-        row("model", model),
-        row("no learning", baseline)
-    );
-    report.print(&Report { model, baseline, trials, pipelines }, &text)
+impl Report {
+    pub fn new(evaluation: Evaluation, starting: Option<Scores>) -> Report {
+        let Evaluation { samples: trials, groups: pipelines, model, baseline } = evaluation;
+        Report { model, starting, baseline, trials, pipelines }
+    }
+
+    /// `which` says where the pipelines are from.
+    pub fn table(&self, which: &str) -> String {
+        let Report { model, starting, baseline, trials, pipelines } = *self;
+        let row = |label: &str, Scores { rank_correlation, top1, top5, log_error }| {
+            format!("{label:<12}{rank_correlation:>16.3}{top1:>7.3}{top5:>7.3}{log_error:>11.3}\n")
+        };
+        format!(
+            "{trials} trials of the {pipelines} pipelines {which}\n{:12}rank correlation  top-1  top-5  log error\n{}{}{}",
+            "",
+            row("model", model),
+            starting.map(|scores| row("at the start", scores)).unwrap_or_default(),
+            row("no learning", baseline)
+        )
+    }
 }

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, value_parser};
 use loopwright_autoscheduler::measure::Turn;
-use loopwright_cost_model::{Model, TrainOptions, evaluate, train};
+use loopwright_cost_model::{Model, TrainOptions, Training, evaluate, train};
+use serde::Serialize;
 
+use super::evaluate;
 use super::flags::ReportFlags;
 use super::trials::{ledger_of, read_samples};
 use crate::files::Content;
@@ -39,6 +41,14 @@ pub struct Train {
     report: ReportFlags,
 }
 
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    all: evaluate::Report,
+    steps: usize,
+    held_out: Option<evaluate::Report>,
+}
+
 impl Train {
     pub fn execute(self) -> Result<()> {
         let mut ledger = ledger_of(&self.logs);
@@ -48,8 +58,23 @@ impl Train {
         let samples = read_samples(&self.logs)?;
         let _turn = Turn::to_compute()?;
         let options = TrainOptions { steps: self.steps as usize, seed: self.seed, ..TrainOptions::default() };
-        let model = train(&start, &samples, &options)?;
+        let Training { model, steps, held_out } = train(&start, &samples, &options)?;
         destination.write(model.to_bytes()?)?;
-        super::evaluate::print(&self.report, &evaluate(&model, &samples)?, "that it was trained on")
+        if steps == 0 {
+            super::warn(
+                "training made the held-out pipelines no better, so these are the weights that it started with\n  \
+                 help: collect trials of more pipelines",
+            );
+        }
+
+        let all = evaluate::Report::new(evaluate(&model, &samples)?, None);
+        let held_out =
+            held_out.map(|[starting, trained]| evaluate::Report::new(trained, Some(starting.model)));
+        let unseen = match &held_out {
+            Some(report) => report.table("that were held out"),
+            None => "There were too few pipelines to hold any out, so these scores are of what it was trained on.\n".into(),
+        };
+        let text = format!("{}\n{unseen}", all.table("in the logs"));
+        self.report.print(&Report { all, steps, held_out }, &text)
     }
 }

@@ -5,9 +5,9 @@ use std::fs;
 use std::process::Stdio;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::folder::{BLUR, Folder};
+use crate::folder::{BLUR, Folder, in_repository};
 
 /// The whole lines of one kind in `log.jsonl`.
 pub fn records(folder: &Folder, kind: &str) -> Vec<Value> {
@@ -101,6 +101,39 @@ fn collect_resumes_after_a_kill_and_its_log_trains_a_model() {
     assert!((-1.0..=1.0).contains(&scores["rank_correlation"].as_f64().unwrap()));
     assert!(scores["top1"].as_f64().unwrap() > 0.0);
     assert_eq!(scores["top5"], 1.0, "five picks out of four include the best");
+}
+
+#[test]
+fn train_scores_what_it_held_out_and_says_when_it_learned_nothing() {
+    let folder = Folder::with(BLUR);
+    fs::copy(in_repository("autoscheduler/src/log/version-1.jsonl"), folder.path("log.jsonl")).unwrap();
+    assert!(folder.ok("train log.jsonl --steps 1 -o weights").contains("too few pipelines to hold any out"));
+    let [machine, pipeline, trial] =
+        ["machine", "pipeline", "trial"].map(|kind| records(&folder, kind).remove(0));
+
+    // One of seven machines is held out. If it is the only fast one, the others teach the wrong thing.
+    let learned_nothing = |&fast: &usize| {
+        let mut log = format!("{pipeline}\n");
+        for id in 0..7 {
+            let (mut machine, mut trial) = (machine.clone(), trial.clone());
+            (machine["id"], trial["machine"]) = (json!(id.to_string()), json!(id.to_string()));
+            (trial["seconds"], trial["nest_seconds"]) =
+                (json!([if id == fast { 1e-9 } else { 1.0 }]), json!({}));
+            log += &format!("{machine}\n{trial}\n");
+        }
+        folder.write("log.jsonl", log);
+        let output = folder.command("train log.jsonl --steps 5 -o weights --json").output().unwrap();
+        let says_so = String::from_utf8_lossy(&output.stderr).contains("the weights that it started with");
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+        let held_out = &report["held_out"];
+        assert_eq!((&report["pipelines"], &held_out["pipelines"]), (&json!(7), &json!(1)));
+        assert_eq!(
+            [report["steps"] == 0, held_out["log_error"] == held_out["starting"]["log_error"]],
+            [says_so; 2]
+        );
+        says_so
+    };
+    assert_eq!((0..7).filter(learned_nothing).count(), 1);
 }
 
 #[test]

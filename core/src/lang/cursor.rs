@@ -60,7 +60,31 @@ impl Cursor {
 
     /// Says that the next token is not what was `wanted`.
     pub fn unexpected(&self, wanted: &str) -> Diagnostic {
-        Diagnostic::error(format!("expected {wanted}, found {}", self.peek())).at(self.span())
+        let error = Diagnostic::error(format!("expected {wanted}, found {}", self.peek())).at(self.span());
+        Diagnostic { help: self.habit().map(String::from), ..error }
+    }
+
+    /// The way out, if the tokens here look like a habit from C or Python.
+    fn habit(&self) -> Option<&'static str> {
+        let behind =
+            |distance| self.position.checked_sub(distance).map_or(&Token::End, |at| &self.tokens[at].0);
+        let is_near = |word: &&str| behind(1).is(word) || self.peek().is(word);
+        Some(match [behind(2), behind(1), self.peek(), self.peek_ahead(1)] {
+            [_, Token::Symbol("*"), Token::Symbol("*"), _] => "write `a ** b` as `pow(a, b)`",
+            [_, Token::Symbol("/"), Token::Symbol("/" | "*"), _]
+            | [.., Token::Symbol("/"), Token::Symbol("/" | "*")] => {
+                "comments start with `#`, and `/` on integers rounds down"
+            }
+            [.., Token::Symbol("."), Token::Int(_)] | [Token::Int(_), Token::Symbol("."), ..] => {
+                "a float has digits on both sides of its point, as in `0.5` and `2.0`"
+            }
+            [Token::Float(_), suffix, ..] | [_, Token::Float(_), suffix, _] if suffix.is("f") => {
+                "a literal takes the type beside it, and has no suffix"
+            }
+            _ if ["and", "or", "not"].iter().any(is_near) => "write `&&`, `||` and `!` for and, or and not",
+            _ if self.peek().is("else") => "write `a if c else b` as `select(c, a, b)`",
+            _ => return None,
+        })
     }
 
     /// Takes a bare or quoted name.

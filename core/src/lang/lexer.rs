@@ -20,7 +20,7 @@ pub const KEYWORDS: [&str; 13] = [
 pub type Symbol = &'static str;
 
 #[derive(Clone, Debug, PartialEq, Logos)]
-#[logos(skip r"[ \t\r\n\f\u{feff}]+")]
+#[logos(skip r"[\s\u{200b}\u{feff}]+")]
 #[logos(skip r"#[^\r\n]*")]
 pub enum Token {
     /// A keyword or a bare name.
@@ -99,8 +99,16 @@ fn bad_token(source: &str, start: usize) -> Diagnostic {
         '`' | '"' => Diagnostic::error("this quote is not closed on its line, or holds an unknown escape")
             .note(r#"the escapes are \\, \`, \", \n and \u{hex}"#),
         '0'..='9' => Diagnostic::error("this number is too large"),
-        _ => Diagnostic::error(format!("unexpected character {first:?}"))
-            .help("write a name with unusual characters in backticks; comments start with `#`"),
+        _ => Diagnostic::error(format!("unexpected character {first:?}")).help(match first {
+            '?' => "write `c ? a : b` as `select(c, a, b)`",
+            '\'' | '‘' | '’' | '“' | '”' => {
+                "a string goes in straight double quotes, and a name in backticks"
+            }
+            '−' | '–' | '—' => "this is a typographic dash: type `-`",
+            '\u{1b}' => "this starts a terminal's colour code: remove it",
+            _ if first.is_control() => "this is a control character, which editors may not show: remove it",
+            _ => "write a name with unusual characters in backticks; comments start with `#`",
+        }),
     };
     diagnostic.at(start..start + first.len_utf8())
 }

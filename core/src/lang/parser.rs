@@ -189,6 +189,10 @@ impl Cursor {
         let (stem, mut indices) = (self.identifier()?, Vec::new());
         while self.eat("[") {
             indices.push(self.term()?);
+            if self.peek().is(",") {
+                let help = format!("coordinates go in parentheses, as in `{}(x, y)`", stem.name);
+                return Err(self.unexpected("`]`").help(help));
+            }
             self.expect("]")?;
         }
         Ok(Path { span: self.span_from(stem.span.start), stem, indices })
@@ -286,20 +290,21 @@ impl Cursor {
                 None => TermKind::Path(path),
             });
         }
-        let span = self.span();
-        match self.advance() {
-            Token::Int(value) => Ok(TermKind::Number(Scalar::Int(value.into()))),
-            Token::Float(value) => Ok(TermKind::Number(Scalar::Float(value))),
-            token if token.is("true") || token.is("false") => Ok(TermKind::Bool(token.is("true"))),
-            token if token.is("(") => {
+        let literal = match self.peek().clone() {
+            Token::Int(value) => TermKind::Number(Scalar::Int(value.into())),
+            Token::Float(value) => TermKind::Number(Scalar::Float(value)),
+            token if token.is("true") || token.is("false") => TermKind::Bool(token.is("true")),
+            _ if self.eat("(") => {
                 let mut items = self.list(")", Cursor::term)?;
-                Ok(if items.len() == 1 { items.remove(0).kind } else { TermKind::List(items) })
+                return Ok(if items.len() == 1 { items.remove(0).kind } else { TermKind::List(items) });
             }
-            token if token.is("[") => self.bracketed(),
-            token if token.is("let") => self.bindings(),
-            token if token.is("if") => self.choice(),
-            token => Err(Diagnostic::error(format!("expected an expression, found {token}")).at(span)),
-        }
+            _ if self.eat("[") => return self.bracketed(),
+            _ if self.eat("let") => return self.bindings(),
+            _ if self.eat("if") => return self.choice(),
+            _ => return Err(self.unexpected("an expression")),
+        };
+        self.advance();
+        Ok(literal)
     }
 
     fn argument(&mut self) -> Parsed<Term> {

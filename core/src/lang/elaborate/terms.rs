@@ -162,7 +162,8 @@ impl<'a> Elaborator<'a> {
     }
 
     fn index(&mut self, term: &'a Term) -> Checked<i128> {
-        let help = "to look a value up at run time, use a table, a Func or `mux`";
+        let help =
+            "coordinates go in parentheses, as in `f(x, y)`; to pick from a list at run time, use `mux`";
         whole(&self.number(term)?).map_err(|fault| fault.help(help)).at(&term.span)
     }
 

@@ -46,6 +46,33 @@ fn syntax() {
 }
 
 #[test]
+fn habits_from_other_languages_get_the_way_out() {
+    check("f(x, y) = data[x, y]", ",", "`data(x, y)`");
+    check("f[x, y] = 0", ",", "`f(x, y)`");
+    check("f(x) = data[x]", "x", "in parentheses");
+    check("f(x) = x > 0 ? 1 : 2", "?", "`select(c, a, b)`");
+    check("f(x) = 1 if x > 0 else 2", "else", "`select(c, a, b)`");
+    check("f(x) = x ** 2", "*", "`pow(a, b)`");
+    check("f(x) = x // half", "/", "comments start with `#`");
+    check("/* none */", "/", "comments start with `#`");
+    check("f(x) = select(x > 0 and x < 9, 1, 0)", "and", "`&&`");
+    check("f(x) = x * .5", ".", "`0.5`");
+    check("f(x) = x * 2. + 1", "+", "`2.0`");
+    check("f(x) = x * 0.5f + 1", "+", "no suffix");
+}
+
+#[test]
+fn pasted_text_is_read_or_the_cause_is_named() {
+    assert_eq!(
+        parse("output\u{a0}f(x)\u{2009}=\u{200b}x").unwrap().pipeline,
+        parse("output f(x) = x").unwrap().pipeline
+    );
+    check("require true, “why”", "“", "straight double quotes");
+    check("f(x) = x − 1", "−", "dash");
+    check("\u{1b}[31mf(x) = x", "\u{1b}", "colour code");
+}
+
+#[test]
 fn types() {
     check("f(x) = 1 + (data(x) + 300)", "data(x) + 300", "300 does not fit in u8");
     check("f(x) = data(x * 0.5)", "x * 0.5", "a coordinate must be i32, but this is f32");

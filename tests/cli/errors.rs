@@ -72,8 +72,8 @@ fn missing_and_wrong_inputs_are_refused() {
 fn inputs_that_are_too_small_are_refused() {
     let folder = Folder::with("input a: u8[x]\noutput b(x) like [a.x.extent - 4] = a(x) + a(x + 4)");
     folder.save("in.npy", &[8], &[1_u8; 8]);
-    refused(&folder, &format!("{RUN} --size 5"), &["`a`"]);
-    refused(&folder, &format!("{RUN} --size 5 --interpret"), &["`a`"]);
+    refused(&folder, &format!("{RUN} --size 5"), &["`a`", "repeat_edge(a)"]);
+    refused(&folder, &format!("{RUN} --size 5 --interpret"), &["`a`", "repeat_edge(a)"]);
     folder.save("in.npy", &[3], &[1_u8; 3]);
     refused(&folder, RUN, &["too small", "`b`"]);
 }

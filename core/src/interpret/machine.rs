@@ -194,7 +194,7 @@ impl<'a> Machine<'a> {
         let shape = buffer.shape().iter().map(|range| format!("{}..={}", range.min, range.max())).join(", ");
         RunError(format!(
             "`{}` reads `{name}` at ({}), but `{name}` only covers ({shape}); \
-             supply more of it, ask for a smaller output or add a boundary condition",
+             supply more of it, ask for a smaller output or read it through `edge = repeat_edge({name})`",
             self.world.pipeline.funcs[id.func].name,
             point.iter().format(", "),
         ))

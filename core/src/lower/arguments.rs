@@ -68,6 +68,12 @@ fn check_overflow(body: &Block) -> Option<Stmt> {
 /// Assertions that a buffer, which is `held`, has every element that is `touched`.
 pub(super) fn check_coverage(role: &str, name: Name, held: &Region, touched: &Region) -> Block {
     let untouched = touched.iter().fold(Expr::bool(false), |empty, span| empty.or(span.max.lt(&span.min)));
+    let help = match role {
+        "input" => {
+            format!("; check the order of its axes, or read past its edges with `repeat_edge({name})`")
+        }
+        _ => String::new(),
+    };
     let check = |(dim, (held, touched)): (usize, (&Span, &Span))| Stmt::Assert {
         condition: untouched.or(held.covers(touched)),
         message: Message::new(format!(
@@ -76,7 +82,7 @@ pub(super) fn check_coverage(role: &str, name: Name, held: &Region, touched: &Re
         .then(&held.min, " to ")
         .then(&held.max, ", and the pipeline with this schedule needs ")
         .then(&touched.min, " to ")
-        .then(&touched.max, ""),
+        .then(&touched.max, &help),
     };
     held.iter().zip(touched).enumerate().map(check).collect()
 }

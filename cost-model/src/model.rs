@@ -14,11 +14,10 @@ use loopwright_core::target::Target;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
-use tch::Tensor;
 
 use crate::facts::StageFacts;
 use crate::features::{Row, input_names};
-use crate::network::{self, Batch, Parameter};
+use crate::network::{self, Parameter};
 use crate::sample::Sample;
 use crate::terms::TERMS;
 use crate::train::{TrainOptions, train};
@@ -127,12 +126,7 @@ impl Model {
     }
 
     pub(crate) fn row_seconds<'a>(&self, rows: impl IntoIterator<Item = &'a Row>) -> Vec<f64> {
-        let parameters: Vec<Tensor> = self.parameters.iter().map(Parameter::tensor).collect();
-        let batch = Batch::of(rows);
-        let seconds = batch.seconds(&batch.corrections(&parameters));
-        let mut values = vec![0.0_f32; seconds.numel()];
-        seconds.copy_data(&mut values, seconds.numel());
-        values.into_iter().map(f64::from).collect()
+        network::predict(&self.parameters, rows)
     }
 
     pub fn load(path: &Path) -> Result<Model> {

@@ -1,7 +1,9 @@
 //! The network, which turns the features of a stage into a factor on the price of each term.
 
+use std::iter::zip;
 use std::sync::Once;
 
+use ndarray::{Array2, ArrayView2, aview1};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tch::{Kind, Tensor};
@@ -43,7 +45,29 @@ pub fn initial() -> Vec<Parameter> {
     parameters
 }
 
-/// Rows as tensors.
+/// The time of each row, as [`Batch::seconds`] gives it. A search stays clear of libtorch, whose BLAS may choose
+/// its instructions by a processor's name, and so use some that a virtual machine has turned off.
+pub fn predict<'a>(parameters: &[Parameter], rows: impl IntoIterator<Item = &'a Row>) -> Vec<f64> {
+    let rows: Vec<&Row> = rows.into_iter().collect();
+    let mut values = Array2::from(rows.iter().map(|row| row.inputs).collect::<Vec<_>>());
+    for (depth, layer) in parameters.chunks_exact(2).enumerate() {
+        if depth > 0 {
+            values.mapv_inplace(|value| value.max(0.0));
+        }
+        let weight = ArrayView2::from_shape((layer[0].shape[0], layer[0].shape[1]), &layer[0].values);
+        values = values.dot(&weight.expect("it has the values of its shape").t()) + aview1(&layer[1].values);
+    }
+    let most = MOST_CORRECTION as f32;
+    let corrected =
+        |(seconds, value): (&f32, &f32)| f64::from(seconds * ((value / most).tanh() * most).exp());
+    // Most stages lack most terms.
+    let total = |(row, values): (&&Row, _)| {
+        zip(&row.seconds, values).filter(|term| *term.0 != 0.0).map(corrected).sum()
+    };
+    zip(&rows, values.rows()).map(total).collect()
+}
+
+/// Rows as tensors, for training.
 pub struct Batch {
     inputs: Tensor,
     seconds: Tensor,

@@ -208,6 +208,18 @@ fn samples(heights: &[u32], width: i32) -> Vec<Sample> {
 }
 
 #[test]
+fn searching_and_training_compute_the_same_network() {
+    let (model, stages) = (Model::shipped(), facts(BLUR, "f.compute_root().vectorize(x, 8)"));
+    let rows: Vec<_> = stages.iter().map(features::Row::of).collect();
+    let parameters: Vec<_> = model.parameters.iter().map(network::Parameter::tensor).collect();
+    let batch = network::Batch::of(&rows);
+    let (trained, searched) = (batch.seconds(&batch.corrections(&parameters)), model.stage_seconds(&stages));
+    for stage in 0..2 {
+        assert!((trained.double_value(&[stage as i64]) / searched[stage] - 1.0).abs() < 1e-4, "{searched:?}");
+    }
+}
+
+#[test]
 fn training_improves_on_groups_it_has_not_seen_and_is_repeatable() {
     let heights = [1, 2, 4, 8, 16, 32];
     let seen: Vec<Sample> =

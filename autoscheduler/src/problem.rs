@@ -66,7 +66,7 @@ impl Problem {
     }
 
     pub fn plain(&self, model: &dyn Cost) -> Proposal {
-        self.propose("plain", model, &schedule::plain(&self.pipeline, &self.options.target))
+        self.propose("plain", model, &schedule::plain(&self.pipeline, &self.sizes, &self.options.target))
     }
 
     pub fn random(&self, model: &dyn Cost, rng: &mut impl Rng) -> Proposal {

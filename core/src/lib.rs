@@ -1,5 +1,6 @@
 //! The compiler and the search space. Internal to Loopwright: nothing here is a stable API.
 
+pub mod analysis;
 pub mod aot;
 pub mod bounds;
 pub mod codegen;

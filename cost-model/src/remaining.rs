@@ -20,7 +20,7 @@ pub fn remaining_seconds(nest: &LoopNest, func: usize) -> f64 {
         return 0.0;
     }
     let calls = readers.iter().map(|&(host, stage)| {
-        let reads = nest.nodes()[host].bodies[stage].reads.iter().filter(|read| read.buffer == func);
+        let reads = nest.nodes()[host].bodies[stage].reads_of(func);
         reads.map(|read| read.count).sum::<f64>()
             * nest.frames((host, stage)).last().map_or(0.0, |frame| frame.count)
     });

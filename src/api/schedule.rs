@@ -33,7 +33,7 @@ impl Schedule {
 
     /// The baseline: every stage at root, vectorized, and parallel over rows.
     pub fn plain(pipeline: &Pipeline, target: &Target) -> Schedule {
-        Schedule(schedule::plain(&pipeline.inner, &target.0))
+        Schedule(schedule::plain(&pipeline.inner, &Default::default(), &target.0))
     }
 
     fn from_source(source: &Source, pipeline: &Pipeline) -> Result<Schedule> {

@@ -43,7 +43,7 @@ fn random_schedules_of_random_pipelines_match_the_interpreter() {
     let small = (0..).map(|seed| (seed, pipeline(seed).unwrap())).filter(|case| is_small(&case.1));
     let mut refused = 0;
     for (seed, pipeline) in small.take(40) {
-        let schedule = schedule::random(&pipeline, &mut ChaCha8Rng::seed_from_u64(seed));
+        let schedule = schedule::random(&pipeline, &Default::default(), &mut ChaCha8Rng::seed_from_u64(seed));
         let options = Options { strict_float: seed % 2 == 0, ..Options::default() };
         let case = format!("seed {seed}\n{}\n{schedule}", source(seed));
         let kernel =

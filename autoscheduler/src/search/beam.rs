@@ -11,6 +11,9 @@ use super::scorer::{Scored, Scorer};
 /// A nest that costs this many times the best is not kept for the sake of variety.
 const HOPELESS: f64 = 3.0;
 
+/// Every candidate of every step looks at the frontier, which may be most of the pipeline.
+const WIDEST_FRONTIER: usize = 32;
+
 /// The complete nests that survive, best first. There is at least one.
 pub fn search(root: LoopNest, scorer: &mut Scorer, width: usize, deadline: Deadline) -> Vec<Scored> {
     let mut beam = vec![Scored { nest: root, seconds: 0.0 }];
@@ -61,11 +64,12 @@ fn select(candidates: Vec<Scored>, width: usize) -> Vec<Scored> {
     ordered.into_iter().take(width).map(|(_, state)| state).collect()
 }
 
-/// The Funcs that are undecided and have a consumer that is decided.
+/// The next Funcs that are undecided and have a consumer that is decided.
 fn frontier(nest: &LoopNest) -> Vec<usize> {
     let (funcs, decided) = (&nest.graph().funcs, nest.nodes().len());
     (decided..funcs.len())
         .filter(|&func| funcs[func].consumers.first().is_some_and(|&first| first < decided))
+        .take(WIDEST_FRONTIER)
         .collect()
 }
 

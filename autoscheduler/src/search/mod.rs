@@ -37,8 +37,8 @@ const PROMISING: f64 = 1.5;
 /// How many Funcs one request for neighbours looks at.
 const FUNCS_TO_MUTATE: usize = 24;
 
-/// Beyond this many Funcs, the beam narrows in proportion.
-const FULL_BEAM_FUNCS: usize = 128;
+/// Beyond this many stages, the beam narrows in proportion.
+const FULL_BEAM_STAGES: usize = 128;
 
 /// Moves that redo every Func are tried in pipelines up to this size.
 const MOST_FUNCS_TO_REBUILD: usize = 160;
@@ -73,10 +73,9 @@ pub struct Candidate {
     pub predicted_seconds: f64,
 }
 
-/// Each step takes longer the more Funcs there are, so the beam narrows to keep the time in hand.
+/// Each step takes longer the more stages there are, so the beam narrows to keep the time in hand.
 fn width(beam: usize, space: &Space) -> usize {
-    let funcs = space.root().graph().funcs.len();
-    (beam.saturating_mul(FULL_BEAM_FUNCS) / funcs.max(FULL_BEAM_FUNCS)).max(1)
+    (beam.saturating_mul(FULL_BEAM_STAGES) / space.root().graph().stage_count().max(FULL_BEAM_STAGES)).max(1)
 }
 
 /// The search space of one pipeline, for proposing many schedules.

@@ -9,6 +9,9 @@ use super::{Deadline, MOST_FUNCS_TO_REBUILD};
 
 const MOST_SWEEPS: usize = 3;
 
+/// Each change takes time in proportion to the pipeline, so a sweep visits no more Funcs than this.
+const MOST_FUNCS: usize = 256;
+
 /// Changes that gain less than this share are not worth another sweep.
 const LEAST_GAIN: f64 = 0.002;
 
@@ -26,7 +29,9 @@ pub fn refine(
         let funcs = best.nest.nodes().len();
         for _ in 0..MOST_SWEEPS {
             let before = best.seconds;
-            for func in (0..funcs).take_while(|_| !deadline.has_passed()) {
+            for func in
+                scorer.costliest(&best.nest, MOST_FUNCS).into_iter().take_while(|_| !deadline.has_passed())
+            {
                 let nests = changes(&best.nest, func, funcs <= MOST_FUNCS_TO_REBUILD);
                 let Some(mut other) = scorer.score(nests).into_iter().min_by(Scored::order) else { continue };
                 if other.seconds < best.seconds * (1.0 - 1e-4) {

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use itertools::Itertools;
 use loopwright_core::space::{LoopNest, key_of};
 use loopwright_cost_model::{Cost, StageFacts};
 use rayon::prelude::*;
@@ -56,6 +57,16 @@ impl<'a> Scorer<'a> {
         let total =
             |nest: &LoopNest| nest.nodes().iter().filter_map(|node| self.seconds.get(&node.key)).sum();
         nests.into_par_iter().map(|nest| Scored { seconds: total(&nest), nest }).collect()
+    }
+
+    /// The `count` Funcs of a scored nest that cost most, in their order.
+    pub fn costliest(&self, nest: &LoopNest, count: usize) -> Vec<usize> {
+        let seconds = |func: &usize| self.seconds.get(&nest.nodes()[*func].key).copied().unwrap_or(0.0);
+        (0..nest.nodes().len())
+            .sorted_by(|a, b| seconds(b).total_cmp(&seconds(a)))
+            .take(count)
+            .sorted()
+            .collect()
     }
 
     fn batch(&self, funcs: &[(u64, &LoopNest, usize)]) -> Vec<(u64, f64)> {

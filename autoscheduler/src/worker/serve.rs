@@ -93,7 +93,7 @@ impl Bench {
         let mut expected = output_buffers(&pipeline, sizes).map_err(Fault::error)?;
         poison(&mut expected);
 
-        let plain = schedule::plain(&pipeline, &options.target).to_string();
+        let plain = schedule::plain(&pipeline, sizes, &options.target).to_string();
         let (kernel, compile_seconds) = build(&pipeline, sizes, &plain, &options)?;
         let seconds = time_once(&kernel, &arguments, &mut expected).map_err(Fault::error)?;
         let mut baseline = Baseline { compile_seconds, seconds, is_confirmed: false };

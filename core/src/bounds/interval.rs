@@ -1,12 +1,19 @@
 //! Symbolic interval arithmetic.
+//!
+//! An operation with slopes is bounded by itself at the ends of its operands' intervals. Where that
+//! gives no bound, its constant range does. Both are those of `analysis`, and hold for defined values.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Expr, Intrinsic, Name, Op, VarFilter, with_stack};
-use crate::simplify::{Simplifier, expand};
+use crate::analysis::{Sign, Slope, Undefined, ValueRange, slopes, transfer};
+use crate::ir::{Expr, Intrinsic, Name, Op, Scalar, Type, VarFilter, expand, with_stack};
+use crate::simplify::Simplifier;
 
 /// A constant bound this large only reflects the limits of a wide type.
-const USELESS: i128 = 1 << 28;
+pub(super) const USELESS: f64 = (1 << 28) as f64;
+/// An index that is shifted left by no more than this is taken for a product, which must not overflow.
+pub(super) const LONGEST_SCALING_SHIFT: i64 = 8;
 
 /// Inclusive scalar bounds on every lane of a value. `None` is no bound.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,12 +35,12 @@ impl Interval {
         self.min.as_ref().filter(|_| self.min == self.max)
     }
 
-    fn both(&self) -> Option<(&Expr, &Expr)> {
+    pub fn both(&self) -> Option<(&Expr, &Expr)> {
         self.min.as_ref().zip(self.max.as_ref())
     }
 
     /// Through a function that never decreases.
-    fn map(&self, mut f: impl FnMut(&Expr) -> Expr) -> Interval {
+    pub fn map(&self, mut f: impl FnMut(&Expr) -> Expr) -> Interval {
         Interval { min: self.min.as_ref().map(&mut f), max: self.max.as_ref().map(f) }
     }
 
@@ -42,26 +49,27 @@ impl Interval {
         Interval { min: combine(&self.min, &other.min, &f), max: combine(&self.max, &other.max, &f) }
     }
 
-    fn flipped(&self) -> Interval {
-        Interval { min: self.max.clone(), max: self.min.clone() }
-    }
-
     fn union(&self, other: &Interval) -> Interval {
         Interval {
-            min: combine(&self.min, &other.min, |a, b| a.min(b)),
-            max: combine(&self.max, &other.max, |a, b| a.max(b)),
+            min: combine(&self.min, &other.min, |a, b| extreme(Op::Min, a, b)),
+            max: combine(&self.max, &other.max, |a, b| extreme(Op::Max, a, b)),
         }
     }
 
-    /// Through a function that is monotonic in each operand, in an unknown direction.
-    fn corners(&self, other: &Interval, f: impl Fn(&Expr, &Expr) -> Expr) -> Interval {
-        let Some(((a, b), (c, d))) = self.both().zip(other.both()) else { return Interval::default() };
-        let corners = [f(a, c), f(a, d), f(b, c), f(b, d)];
-        corners.iter().fold(Interval::point(&corners[0]), |hull, corner| hull.union(&Interval::point(corner)))
+    /// The ends at which a function with `slope` may be least, or greatest.
+    fn candidates(&self, slope: Slope, greatest: bool) -> Option<Vec<&Expr>> {
+        match slope {
+            _ if let Some(point) = self.as_point() => Some(vec![point]),
+            Slope::Unknown => None,
+            Slope::Monotonic => self.both().map(|(min, max)| vec![min, max]),
+            _ if (slope == Slope::Falling) == greatest => Some(vec![self.min.as_ref()?]),
+            _ => Some(vec![self.max.as_ref()?]),
+        }
     }
 
     fn magnitude(&self) -> Option<Expr> {
-        self.both().map(|(min, max)| max.max(Expr::int(min.ty(), 0) - min))
+        self.both()
+            .map(|(min, max)| max.max(as_bound(Op::Sub, min.ty(), [Expr::int(min.ty(), 0), min.clone()])))
     }
 }
 
@@ -69,14 +77,24 @@ fn combine(a: &Option<Expr>, b: &Option<Expr>, f: impl Fn(&Expr, &Expr) -> Expr)
     Some(f(a.as_ref()?, b.as_ref()?))
 }
 
-/// Whether `mask` clears low bits alone.
-fn rounds_down(mask: i64) -> bool {
-    mask < 0 && mask.unsigned_abs().is_power_of_two()
+fn extreme(op: Op, a: &Expr, b: &Expr) -> Expr {
+    if a == b { a.clone() } else { a.binary(op, b) }
 }
 
 /// Combines two bounds of which either would do.
 fn tighter(a: &Option<Expr>, b: &Option<Expr>, op: Op) -> Option<Expr> {
     a.iter().chain(b).cloned().reduce(|a, b| a.binary(op, b))
+}
+
+/// An operation in a form that has one value wherever it is evaluated, and stays monotonic to its ends.
+pub(super) fn as_bound(op: Op, ty: Type, args: impl IntoIterator<Item = Expr>) -> Expr {
+    let args = args.into_iter().collect_vec();
+    let op = match op {
+        Op::Cast if ty.is_integer() && args[0].ty().is_float() => Op::Intrinsic(Intrinsic::SaturatingCast),
+        Op::Add | Op::Sub | Op::Mul | Op::Div if ty.is_float() => op.strict(),
+        _ => op,
+    };
+    Expr::new(op, ty, args)
 }
 
 /// Bounds expressions over some of their variables, over all lanes, and over anything in memory.
@@ -86,22 +104,26 @@ pub struct Intervals<'a> {
     /// Promises about these variables may be false where the results are used.
     doubted: Vec<Name>,
     keeps_limits: bool,
+    is_monotonic: bool,
     filter: VarFilter,
     memo: FxHashMap<Expr, Interval>,
+    ranges: FxHashMap<Expr, ValueRange>,
 }
 
 impl<'a> Intervals<'a> {
     /// Variables that are not in `scope` stay in the results.
     pub fn new(simplifier: &'a mut Simplifier, scope: impl IntoIterator<Item = (Name, Interval)>) -> Self {
         let scope: FxHashMap<Name, Interval> = scope.into_iter().collect();
-        let filter = scope.keys().copied().collect();
+        let (filter, (doubted, memo, ranges)) = (scope.keys().copied().collect(), Default::default());
         Intervals {
             simplifier,
             scope,
-            doubted: Vec::new(),
+            doubted,
             keeps_limits: false,
+            is_monotonic: false,
             filter,
-            memo: FxHashMap::default(),
+            memo,
+            ranges,
         }
     }
 
@@ -121,6 +143,17 @@ impl<'a> Intervals<'a> {
         Intervals { keeps_limits: true, ..self }
     }
 
+    /// For results in which the variables of the scope are left only under monotonic operations.
+    pub(super) fn monotonic(self) -> Self {
+        Intervals { is_monotonic: true, ..self }
+    }
+
+    /// Takes the value of `call` to be within the given bounds.
+    pub(super) fn know(&mut self, call: &Expr, interval: Interval, range: ValueRange) {
+        self.ranges.insert(call.clone(), range);
+        self.memo.insert(call.clone(), interval);
+    }
+
     pub fn simplifier(&mut self) -> &mut Simplifier {
         self.simplifier
     }
@@ -130,18 +163,43 @@ impl<'a> Intervals<'a> {
         self.raw(e).map(|end| self.simplifier.expr(end))
     }
 
+    /// Constant bounds on `e`.
+    pub(super) fn range(&mut self, e: &Expr) -> ValueRange {
+        if let Some(&known) = self.ranges.get(e) {
+            return known;
+        }
+        let mut range = with_stack(|| self.transferred(e, Undefined::Ignored));
+        if e.ty().is_integer() {
+            let (Interval { min, max }, (least, greatest)) = (self.of(e), range.as_integers());
+            let least = min.map_or(least, |min| self.simplifier.range(&min).0.clamp(least, greatest));
+            let greatest = max.map_or(greatest, |max| self.simplifier.range(&max).1.clamp(least, greatest));
+            range = ValueRange::integers(least, greatest);
+        }
+        self.ranges.insert(e.clone(), range);
+        range
+    }
+
+    fn transferred(&mut self, e: &Expr, undefined: Undefined) -> ValueRange {
+        let operands = if matches!(e.op(), Op::Call(..) | Op::Load(_)) { &[] } else { e.args() };
+        transfer(e, &operands.iter().map(|arg| self.range(arg)).collect_vec(), undefined)
+    }
+
+    fn is_fixed(&self, e: &Expr) -> bool {
+        !e.var_filter().may_meet(self.filter) && !e.reads_memory() && e.ty().is_scalar() && !e.has_undef()
+    }
+
     fn raw(&mut self, e: &Expr) -> Interval {
-        if !e.var_filter().may_meet(self.filter) && !e.reads_memory() && e.ty().is_scalar() && !e.has_undef()
-        {
+        if self.is_fixed(e) {
             return Interval::point(e);
         }
         if let Some(known) = self.memo.get(e) {
             return known.clone();
         }
         let mut interval = with_stack(|| self.node(e));
-        if e.ty().is_integer() && interval.both().is_none() {
-            let (min, max) = self.constant_range(e);
-            let usable = |end: i128| (end.abs() < USELESS).then(|| Expr::int(e.ty().element(), end));
+        if interval.both().is_none() {
+            let ValueRange { min, max, .. } = self.transferred(e, Undefined::Ignored);
+            let usable =
+                |end: Scalar| (end.to_f64().abs() < USELESS).then(|| Expr::constant(e.ty().element(), end));
             interval = Interval {
                 min: interval.min.or_else(|| usable(min)),
                 max: interval.max.or_else(|| usable(max)),
@@ -151,25 +209,15 @@ impl<'a> Intervals<'a> {
         interval
     }
 
-    /// Constant bounds on the integer `e`, from the intervals of its operands.
-    fn constant_range(&mut self, e: &Expr) -> (i128, i128) {
-        let mut of_operand = |arg: &Expr| {
-            let (Interval { min, max }, (least, greatest)) = (self.raw(arg), self.simplifier.range(arg));
-            let mut range = |end: Option<Expr>| {
-                end.map(|end| self.simplifier.expr(&end)).map(|end| self.simplifier.range(&end))
-            };
-            let least = range(min).map_or(least, |(min, _)| min.clamp(least, greatest));
-            (least, range(max).map_or(greatest, |(_, max)| max.clamp(least, greatest)))
-        };
-        let operands = if matches!(e.op(), Op::Call(..) | Op::Load(_)) { &[] } else { e.args() };
-        let ranges: Vec<(i128, i128)> = operands.iter().map(&mut of_operand).collect();
-        self.simplifier.range_given(e, &ranges)
-    }
-
     fn node(&mut self, e: &Expr) -> Interval {
-        match e.op() {
-            Op::Var(name) => return self.scope.get(&name).cloned().unwrap_or_else(|| Interval::point(e)),
-            Op::Call(..) | Op::Load(_) | Op::Intrinsic(Intrinsic::Undef) => return Interval::default(),
+        match e.view() {
+            (Op::Var(name), _) => {
+                return self.scope.get(&name).cloned().unwrap_or_else(|| Interval::point(e));
+            }
+            (Op::Call(..) | Op::Load(_) | Op::Intrinsic(Intrinsic::Undef), _) => return Interval::default(),
+            (Op::Confine, [_, low, high]) => {
+                return Interval { min: self.raw(low).min, max: self.raw(&extreme(Op::Max, high, low)).max };
+            }
             _ => {}
         }
         let args: Vec<Interval> = e.args().iter().map(|arg| self.raw(arg)).collect();
@@ -177,8 +225,8 @@ impl<'a> Intervals<'a> {
         let is_doubted = e.op() == Op::Intrinsic(Intrinsic::PromiseClamped)
             && self.doubted.iter().any(|&var| e.mentions(var));
         match points {
-            Some(points) if e.op().is_lanewise() && !is_doubted => {
-                Interval::point(&Expr::new(e.op(), e.ty().element(), points))
+            Some(points) if e.op().is_lanewise() && !is_doubted && !self.is_monotonic => {
+                Interval::point(&as_bound(e.op(), e.ty().element(), points))
             }
             _ => self.varying(e, &args),
         }
@@ -187,16 +235,10 @@ impl<'a> Intervals<'a> {
     /// The bounds of an operation on intervals that are not all points.
     fn varying(&mut self, e: &Expr, args: &[Interval]) -> Interval {
         use Intrinsic::*;
-        let ty = e.ty().element();
-        let op = if let Op::Intrinsic(intrinsic) = e.op() {
-            intrinsic.relaxed().unwrap_or(e.op())
-        } else {
-            e.op()
-        };
-        let unary = |end: &Expr| Expr::new(op, ty, [end.clone()]);
+        let (op, ty) = (e.op().relaxed(), e.ty().element());
+        let from_zero = |max: Option<Expr>| Interval { min: Some(Expr::int(ty, 0)), max };
         match (op, args) {
-            (Op::Min, [a, b]) => Interval { max: tighter(&a.max, &b.max, op), ..a.zip(b, |a, b| a.min(b)) },
-            (Op::Max, [a, b]) => Interval { min: tighter(&a.min, &b.min, op), ..a.zip(b, |a, b| a.max(b)) },
+            (Op::Min | Op::Max, [a, b]) => self.extremum(e, a, b),
             (Op::Select, [condition, a, b]) => match condition.as_point() {
                 Some(condition) => a.zip(b, |a, b| condition.select(a.clone(), b.clone())),
                 None => a.union(b),
@@ -207,128 +249,144 @@ impl<'a> Intervals<'a> {
             }
             (Op::Intrinsic(Likely), [value]) => value.clone(),
             (Op::Intrinsic(PromiseClamped | UnsafePromiseClamped), [value, low, high]) => {
-                let stated = |end: &Option<Expr>| {
-                    end.clone().filter(|end| end.as_int().is_none_or(|v| v.abs() < USELESS))
-                };
-                let (limit, min) = (stated(&high.max), tighter(&value.min, &stated(&low.min), Op::Max));
-                let max = tighter(&value.max, &limit, Op::Min);
-                let keeps_limits = self.keeps_limits;
-                let mut is_needed = |limit: &Expr| {
-                    let limit = self.simplifier.expr(limit);
-                    !limit.var_filter().is_empty() && max.iter().any(|max| self.simplifier.expr(max) != limit)
-                };
-                let kept = limit.filter(|limit| keeps_limits && is_needed(limit));
-                Interval {
-                    min,
-                    max: combine(&max, &kept, |max, limit| max.promise(None, Some(limit.clone()))).or(max),
+                self.promised(value, low, high)
+            }
+            (Op::Ramp, [base, stride]) if ty.never_wraps() => {
+                let last = base.zip(stride, |base, stride| base + stride * i64::from(e.lanes() - 1));
+                match self.sign(stride) {
+                    sign if sign.is_never_negative() => Interval { max: last.max, ..base.clone() },
+                    Sign::Unknown => base.union(&last),
+                    _ => Interval { min: last.min, ..base.clone() },
                 }
             }
-            (Op::Cast, [value]) => self.cast(e, value),
-            (Op::Div | Op::Intrinsic(ShiftRight), [a, b])
-                if ty.is_integer() && self.is_nonnegative_point(b) =>
-            {
-                a.zip(b, |a, b| a.binary(op, b))
-            }
-            (Op::Mod, [_, b]) if ty.is_unsigned() => Interval { min: None, max: b.max.clone() },
-            _ if let Some(plain) = expand(e) => self.raw(&plain),
-            // What follows could wrap in a narrow or unsigned type, where constant ranges take over.
-            _ if ty.is_integer() && !ty.never_wraps() => Interval::default(),
-            (Op::Add, [a, b]) => a.zip(b, |a, b| a + b),
-            (Op::Sub, [a, b]) => a.zip(&b.flipped(), |a, b| a - b),
-            (Op::Mul, [a, b]) => self.product(a, b),
-            (Op::Div, [a, b]) => self.quotient(a, b),
-            (Op::Mod, [_, b]) => {
-                let max = b.magnitude().map(|limit| if ty.is_float() { limit } else { (limit - 1).max(0) });
-                Interval { min: (ty.is_integer() || self.sign(b) == Some(1)).then(|| Expr::int(ty, 0)), max }
-            }
-            (Op::Ramp, [base, stride]) => {
-                let steps = Interval::new(Expr::int(ty, 0), Expr::int(ty, i128::from(e.lanes()) - 1));
-                base.zip(&self.product(&steps, stride), |a, b| a + b)
+            (Op::Cast, _) if let Some(signed) = signed_magnitude(e) => {
+                from_zero(self.raw(&signed).magnitude())
             }
             (Op::Intrinsic(ShiftLeft), [a, b])
-                if let Some(by @ 0..31) = b.as_point().and_then(Expr::as_i64) =>
+                if let Some(by @ 0..=LONGEST_SCALING_SHIFT) = b.as_point().and_then(Expr::as_i64)
+                    && ty == Type::I32 =>
             {
                 a.map(|end| end * (1_i64 << by))
             }
-            (Op::Intrinsic(BitAnd), [a, b])
-                if b.as_point().and_then(Expr::as_i64).is_some_and(rounds_down) =>
-            {
-                a.zip(b, |a, b| a & b)
+            (Op::Mul, [a, _]) if ty.is_float() && e.args()[0] == e.args()[1] && a.as_point().is_none() => {
+                from_zero(a.magnitude().map(|size| as_bound(op, ty, [size.clone(), size])))
             }
-            (Op::Intrinsic(Floor | Ceil | Round | Trunc | Exp | Atan | Tanh), [a]) => a.map(unary),
-            (Op::Intrinsic(Sqrt), [a]) => a.map(|end| unary(&end.max(0.0))),
-            (Op::Intrinsic(Log), [a]) if self.sign(a) == Some(1) => a.map(unary),
-            (Op::Intrinsic(Sin | Cos), _) => Interval::new(Expr::int(ty, -1), Expr::int(ty, 1)),
-            (Op::Intrinsic(Abs), [a]) => Interval { min: Some(Expr::int(ty, 0)), max: a.magnitude() },
-            _ => Interval::default(),
+            _ if let Some(interval) = self.by_slopes(e, args) => interval,
+            (Op::Mod, [_, b]) if ty.is_unsigned() => from_zero(b.max.as_ref().map(|max| max.max(1) - 1)),
+            (Op::Mod, [_, b]) if ty.never_wraps() => from_zero(b.magnitude().map(|size| (size - 1).max(0))),
+            (Op::Mod, [_, b]) if ty.is_float() => b.union(&Interval::point(&Expr::int(ty, 0))),
+            (Op::Div, [a, _]) if ty.never_wraps() => {
+                a.magnitude().map(|size| Interval::new(Expr::int(ty, 0) - &size, size)).unwrap_or_default()
+            }
+            (Op::Intrinsic(Abs), [a]) if ty.is_float() => from_zero(a.magnitude()),
+            _ => expand(e).map(|plain| self.raw(&plain)).unwrap_or_default(),
         }
     }
 
-    fn cast(&mut self, e: &Expr, value: &Interval) -> Interval {
-        let (source, ty) = (&e.args()[0], e.ty().element());
-        // `abs` is unsigned, but an index goes on as the signed number that it came from.
-        if let (Op::Intrinsic(Intrinsic::Abs | Intrinsic::Absd), [a, rest @ ..]) = source.view()
-            && a.ty() == e.ty()
-            && ty.never_wraps()
+    fn by_slopes(&mut self, e: &Expr, args: &[Interval]) -> Option<Interval> {
+        let (op, ty) = (e.op().relaxed(), e.ty().element());
+        let slopes = slopes(e, |position| self.sign(&args[position]));
+        let is_known = |(arg, slope): (&Interval, Slope)| slope != Slope::Unknown || arg.as_point().is_some();
+        if slopes[0] == Slope::Unknown || !args.iter().zip(slopes).all(is_known) || !self.keeps_order(e, args)
         {
-            let signed = rest.iter().fold(a.clone(), |a, b| a - b);
-            return Interval { min: Some(Expr::int(ty, 0)), max: self.raw(&signed).magnitude() };
+            return None;
         }
-        let simplified = value.map(|end| self.simplifier.expr(end));
-        let fits =
-            |end: &Option<Expr>| end.as_ref().and_then(Expr::as_const).is_some_and(|v| ty.holds(v.to_i128()));
-        let keeps_order =
-            ty.is_float() || ty.never_wraps() || (fits(&simplified.min) && fits(&simplified.max)) || {
-                let (min, max) = self.simplifier.range(source);
-                source.ty().is_integer() && ty.holds(min) && ty.holds(max)
-            };
-        match keeps_order {
-            // With one end open, a wider value may wrap past the other.
-            true if source.ty().is_integer() && ty.is_integer() && value.both().is_none() => {
-                Interval::default()
-            }
-            true => value.map(|end| end.cast(ty)),
-            false => Interval::default(),
-        }
-    }
-
-    /// 1 if the whole interval is known to be at least zero, and -1 if at most zero.
-    fn sign(&mut self, interval: &Interval) -> Option<i8> {
-        let mut holds = |end: &Option<Expr>, test: fn(&Expr) -> Expr| {
-            end.as_ref().is_some_and(|end| self.simplifier.expr(&test(end)).as_bool() == Some(true))
+        let end = |greatest: bool| {
+            let ends = args.iter().zip(slopes).map(|(arg, slope)| arg.candidates(slope, greatest));
+            let corners = ends.collect::<Option<Vec<_>>>()?.into_iter().multi_cartesian_product();
+            let values = corners.map(|corner| as_bound(op, ty, corner.into_iter().cloned()));
+            values.reduce(|a, b| extreme(if greatest { Op::Max } else { Op::Min }, &a, &b))
         };
-        if holds(&interval.min, |min| min.ge(0)) {
-            Some(1)
-        } else {
-            holds(&interval.max, |max| max.le(0)).then_some(-1)
+        Some(Interval { min: end(false), max: end(true) })
+    }
+
+    /// Whether the result neither wraps nor is approximate, so that its slopes are those of exact arithmetic.
+    fn keeps_order(&mut self, e: &Expr, args: &[Interval]) -> bool {
+        let (ty, from) = (e.ty().element(), e.args()[0].ty().element());
+        match e.op() {
+            Op::Intrinsic(intrinsic) if intrinsic.is_approximate() => false,
+            // NaN saturates to zero.
+            Op::Intrinsic(Intrinsic::SaturatingCast) => !self.may_be_nan(&e.args()[0]),
+            _ if ty.is_bool() => false,
+            Op::Cast if from.is_float() => true,
+            // A product that needs 64 bits comes back to an index, and `check-arguments` sees that it fits.
+            Op::Cast if from == Type::I64 && ty == Type::I32 && !e.reads_memory() => args[0].both().is_some(),
+            _ if ty.is_float() || (ty == Type::I32 && !matches!(e.op(), Op::Cast | Op::Intrinsic(_))) => true,
+            Op::Intrinsic(Intrinsic::ShiftRight | Intrinsic::BitAnd) => true,
+            _ => {
+                // The operation is applied to the ends themselves, which may lie beyond any value.
+                let reach = |(arg, Interval { min, max }): (&Expr, &Interval)| {
+                    let own = self.range(arg);
+                    let ends = min.iter().chain(max).map(|end| self.simplifier.range(end));
+                    ends.fold(own, |hull, (least, greatest)| hull.hull(ValueRange::integers(least, greatest)))
+                };
+                let operands = e.args().iter().zip(args).map(reach).collect_vec();
+                let (min, max) = operands[0].as_integers();
+                match e.op() {
+                    Op::Cast => ty.holds(min.max(from.min_value())) && ty.holds(max.min(from.max_value())),
+                    _ => transfer(e, &operands, Undefined::Anything) != ValueRange::of_type(ty),
+                }
+            }
         }
     }
 
-    fn is_nonnegative_point(&mut self, interval: &Interval) -> bool {
-        interval.as_point().is_some() && self.sign(interval) == Some(1)
+    /// Arithmetic on coordinates alone is checked to be finite, before any bound rests on it.
+    fn may_be_nan(&mut self, e: &Expr) -> bool {
+        e.ty().is_float() && (e.reads_memory() || self.is_monotonic) && self.range(e).nan
     }
 
-    fn product(&mut self, a: &Interval, b: &Interval) -> Interval {
-        let (a, b) = if a.as_point().is_some() { (b, a) } else { (a, b) };
-        match self.sign(b) {
-            Some(1) if b.as_point().is_some() || self.sign(a) == Some(1) => a.zip(b, |a, b| a * b),
-            Some(-1) if b.as_point().is_some() => a.flipped().zip(b, |a, b| a * b),
-            _ => a.corners(b, |a, b| a * b),
+    /// Either operand limits the result on one side, unless it is NaN.
+    fn extremum(&mut self, e: &Expr, a: &Interval, b: &Interval) -> Interval {
+        let op = e.op().relaxed();
+        let ends = |it: &Interval| if op == Op::Min { it.max.clone() } else { it.min.clone() };
+        let both = a.zip(b, |a, b| a.binary(op, b));
+        // A NaN that is its own bound drops out of that too.
+        let [a_is_lost, b_is_lost] = [(a, 0), (b, 1)]
+            .map(|(it, position)| it.as_point().is_none() && self.may_be_nan(&e.args()[position]));
+        let limit = match (a_is_lost, b_is_lost) {
+            (false, false) => tighter(&ends(a), &ends(b), op),
+            (true, false) if !self.may_be_nan(&e.args()[1]) || b.as_point().is_some() => ends(b),
+            (false, true) if !self.may_be_nan(&e.args()[0]) || a.as_point().is_some() => ends(a),
+            _ => ends(&a.union(b)),
+        };
+        if op == Op::Min { Interval { max: limit, ..both } } else { Interval { min: limit, ..both } }
+    }
+
+    fn promised(&mut self, value: &Interval, low: &Interval, high: &Interval) -> Interval {
+        let stated = |end: &Option<Expr>| {
+            end.clone().filter(|end| end.as_const().is_none_or(|it| it.to_f64().abs() < USELESS))
+        };
+        let (limit, min) = (stated(&high.max), tighter(&value.min, &stated(&low.min), Op::Max));
+        let max = tighter(&value.max, &limit, Op::Min);
+        let keeps_limits = self.keeps_limits;
+        let mut is_needed = |limit: &Expr| {
+            let limit = self.simplifier.expr(limit);
+            !limit.var_filter().is_empty() && max.iter().any(|max| self.simplifier.expr(max) != limit)
+        };
+        let kept = limit.filter(|limit| keeps_limits && is_needed(limit));
+        Interval {
+            min,
+            max: combine(&max, &kept, |max, limit| max.promise(None, Some(limit.clone()))).or(max),
         }
     }
 
-    fn quotient(&mut self, a: &Interval, b: &Interval) -> Interval {
-        let is_constant_above_zero = |end: &Expr| end.as_const().is_some_and(|value| value.to_f64() > 0.0);
-        let positive = b.min.as_ref().is_some_and(|min| is_constant_above_zero(&self.simplifier.expr(min)));
-        match (b.as_point(), self.sign(b)) {
-            (Some(_), Some(1)) => a.zip(b, |a, b| a / b),
-            (Some(_), Some(_)) => a.flipped().zip(b, |a, b| a / b),
-            (Some(_), None) => a.corners(b, |a, b| a / b),
-            _ if positive && b.max.is_some() => a.corners(b, |a, b| a / b),
-            _ => match a.magnitude().filter(|limit| limit.ty().is_integer()) {
-                Some(limit) => Interval::new(Expr::int(limit.ty(), 0) - &limit, limit),
-                None => Interval::default(),
-            },
+    fn sign(&mut self, interval: &Interval) -> Sign {
+        let mut of = |end: &Option<Expr>| end.as_ref().map_or(Sign::Unknown, |end| self.simplifier.sign(end));
+        match of(&interval.min) {
+            sign if sign.is_never_negative() || interval.as_point().is_some() => sign,
+            _ => Some(of(&interval.max)).filter(|sign| !sign.is_never_negative()).unwrap_or(Sign::Unknown),
         }
+    }
+}
+
+/// `abs` is unsigned, but an index goes on as the signed number that it came from. This is that number.
+pub(super) fn signed_magnitude(cast: &Expr) -> Option<Expr> {
+    match cast.args().first()?.view() {
+        (Op::Intrinsic(Intrinsic::Abs | Intrinsic::Absd), [a, rest @ ..])
+            if cast.op() == Op::Cast && a.ty() == cast.ty() && a.ty().never_wraps() =>
+        {
+            Some(rest.iter().fold(a.clone(), |a, b| a - b))
+        }
+        _ => None,
     }
 }

@@ -1,19 +1,26 @@
 //! Finds which coordinates of each buffer are accessed.
 //!
-//! Ensures: a region may be too large, never too small.
+//! Ensures: a region may be too large, never too small, whatever the data.
 //! Ignores: the target, so every backend shares these bounds.
 
-mod indices;
-mod inputs;
+mod accesses;
+mod coordinates;
+mod index_inputs;
 mod interval;
 mod monotonic;
+mod overflow;
+mod predicate;
 mod regions;
+mod sized;
 
-pub use indices::bound_indices;
-pub use inputs::required_inputs;
+pub use accesses::{Check, Guards, Inputs, Window, guard_accesses};
+pub use coordinates::is_exact;
+pub use index_inputs::index_ranges;
 pub use interval::{Interval, Intervals};
-pub use monotonic::{Trend, trend};
+pub use monotonic::slope;
+pub use overflow::coordinates_fit;
 pub use regions::{Accesses, Demand, FuncRegions, Region, Span, buffer_region, rvar_span};
+pub use sized::{required_inputs, unstorable};
 
 use crate::ir::Name;
 

@@ -2,52 +2,25 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::analysis::{Slope, slopes};
 use crate::ir::{Expr, Name, Op, VarFilter, with_stack};
-use crate::simplify::{Linear, Simplifier};
+use crate::simplify::Simplifier;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trend {
-    Flat,
-    /// Never falls.
-    Rising,
-    Falling,
-    Unknown,
-}
-
-impl Trend {
-    /// The trend of a sum, or of an extremum, of two values.
-    pub fn with(self, other: Trend) -> Trend {
-        match (self, other) {
-            (Trend::Flat, trend) | (trend, Trend::Flat) => trend,
-            _ if self == other => self,
-            _ => Trend::Unknown,
-        }
-    }
-
-    fn reversed(self) -> Trend {
-        match self {
-            Trend::Rising => Trend::Falling,
-            Trend::Falling => Trend::Rising,
-            other => other,
-        }
-    }
-}
-
-/// The trend of the simplified `e` in `var`. A condition rises when it can only turn true.
-pub fn trend(simplifier: &mut Simplifier, e: &Expr, var: Name) -> Trend {
+/// The slope of the simplified `e` in `var`.
+pub fn slope(simplifier: &mut Simplifier, e: &Expr, var: Name) -> Slope {
     Analysis { simplifier, var, memo: FxHashMap::default() }.of(e)
 }
 
 struct Analysis<'a> {
     simplifier: &'a mut Simplifier,
     var: Name,
-    memo: FxHashMap<Expr, Trend>,
+    memo: FxHashMap<Expr, Slope>,
 }
 
 impl Analysis<'_> {
-    fn of(&mut self, e: &Expr) -> Trend {
+    fn of(&mut self, e: &Expr) -> Slope {
         if !e.var_filter().may_meet(VarFilter::of(self.var)) {
-            return Trend::Flat;
+            return Slope::Flat;
         }
         if let Some(&known) = self.memo.get(e) {
             return known;
@@ -57,29 +30,20 @@ impl Analysis<'_> {
         found
     }
 
-    fn node(&mut self, e: &Expr) -> Trend {
-        let trends: Vec<Trend> = e.args().iter().map(|arg| self.of(arg)).collect();
-        match (e.op(), &trends[..]) {
-            (Op::Var(name), _) if name == self.var => Trend::Rising,
-            _ if trends.iter().all(|&trend| trend == Trend::Flat) => Trend::Flat,
+    fn node(&mut self, e: &Expr) -> Slope {
+        let inner: Vec<Slope> = e.args().iter().map(|arg| self.of(arg)).collect();
+        match (e.op(), &inner[..]) {
+            (Op::Var(name), _) if name == self.var => Slope::Rising,
+            _ if inner.iter().all(|&slope| slope == Slope::Flat) => Slope::Flat,
             (Op::Intrinsic(hint), &[value, ..]) if hint.is_hint() => value,
-            (Op::And | Op::Or | Op::Min | Op::Max, &[a, b]) | (Op::Select, &[Trend::Flat, a, b]) => a.with(b),
-            (Op::Lt | Op::Le, &[a, b]) => b.with(a.reversed()),
-            _ if !e.ty().never_wraps() => Trend::Unknown,
-            (Op::Add, &[a, b]) => a.with(b),
-            (Op::Sub, &[a, b]) => a.with(b.reversed()),
-            (Op::Mul | Op::Div, &[a, Trend::Flat]) => self.scaled(a, &e.args()[1]),
-            (Op::Mul, &[Trend::Flat, b]) => self.scaled(b, &e.args()[0]),
-            _ => Trend::Unknown,
-        }
-    }
-
-    fn scaled(&mut self, trend: Trend, factor: &Expr) -> Trend {
-        let factor = Linear::of(factor);
-        match self.simplifier.proves(&-factor.clone()) {
-            true => trend,
-            false if self.simplifier.proves(&factor) => trend.reversed(),
-            false => Trend::Unknown,
+            (Op::Select, &[Slope::Flat, a, b]) => a.with(b),
+            // What may wrap has no slope.
+            (Op::Cast | Op::Intrinsic(_), _) | (_, [_, _, _, ..]) => Slope::Unknown,
+            (op, _) if !e.args()[0].ty().never_wraps() && !matches!(op, Op::And | Op::Or) => Slope::Unknown,
+            _ => {
+                let outer = slopes(e, |position| self.simplifier.sign(&e.args()[position]));
+                outer.iter().zip(inner).fold(Slope::Flat, |total, (outer, inner)| total.with(outer.of(inner)))
+            }
         }
     }
 }

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::{BoundsError, Interval, Intervals};
 use crate::ir::{Expr, Field, Name, calls_in};
-use crate::pipeline::{Func, RVar};
+use crate::pipeline::{Func, Parts, RVar};
+use crate::runtime::Range;
 use crate::simplify::Simplifier;
 
 /// Inclusive coordinates in one dimension. It is empty when `max < min`.
@@ -23,6 +24,14 @@ pub type Region = Vec<Span>;
 impl Span {
     pub fn from_extent(min: &Expr, extent: &Expr) -> Span {
         Span { min: min.clone(), max: min + extent - 1 }
+    }
+
+    pub fn point(at: &Expr) -> Span {
+        Span { min: at.clone(), max: at.clone() }
+    }
+
+    pub fn of_range(range: &Range) -> Span {
+        Span { min: Expr::index(range.min.into()), max: Expr::index(range.max()) }
     }
 
     pub fn extent(&self) -> Expr {
@@ -76,6 +85,14 @@ pub fn buffer_region(buffer: Name, dimensions: usize) -> Region {
 
 pub fn rvar_span(rvar: &RVar) -> Span {
     Span::from_extent(&rvar.min, &rvar.extent)
+}
+
+impl Func {
+    /// What the variables of a stage range over when it covers `region`.
+    pub fn scope(&self, stage: usize, region: &[Span]) -> impl Iterator<Item = (Name, Interval)> {
+        let domain = self.stages[stage].domain.iter().map(|rvar| (rvar.name, rvar_span(rvar).interval()));
+        self.args.iter().copied().zip(region.iter().map(Span::interval)).chain(domain)
+    }
 }
 
 /// For each buffer that some expressions call, the distinct coordinates in each dimension.
@@ -151,6 +168,31 @@ impl<'a> Demand<'a> {
         Demand { funcs, accesses, needed: FxHashMap::default(), pending: BTreeSet::new() }
     }
 
+    /// The demand of the outputs of `parts`, not yet followed.
+    pub fn of_outputs(
+        funcs: &'a IndexMap<Name, Func>,
+        accesses: &'a FxHashMap<Name, Vec<Accesses>>,
+        parts: &Parts,
+        simplifier: &mut Simplifier,
+    ) -> Demand<'a> {
+        let mut demand = Demand::new(funcs, accesses);
+        for output in &parts.outputs {
+            demand.ask(output.func, buffer_region(output.func, funcs[&output.func].args.len()), simplifier);
+        }
+        demand
+    }
+
+    /// The regions of the Funcs, were all at root, and what is needed of every buffer.
+    pub(super) fn whole(
+        funcs: &'a IndexMap<Name, Func>,
+        accesses: &'a FxHashMap<Name, Vec<Accesses>>,
+        parts: &Parts,
+        simplifier: &mut Simplifier,
+    ) -> Result<(IndexMap<Name, FuncRegions>, FxHashMap<Name, Region>), BoundsError> {
+        let mut demand = Demand::of_outputs(funcs, accesses, parts, simplifier);
+        Ok((demand.propagate(simplifier, |_| true, |_, _, _| {})?, demand.needed))
+    }
+
     pub fn ask(&mut self, buffer: Name, region: Region, simplifier: &mut Simplifier) {
         self.pending.extend(self.funcs.get_index_of(&buffer));
         let known = self.needed.entry(buffer).or_insert_with(|| region.clone());
@@ -190,15 +232,14 @@ impl<'a> Demand<'a> {
             }
             let mut regions = FuncRegions { needed: self.needed[&func.name].clone(), stages: Vec::new() };
             // An update asks for more of the stages before it by reading its own Func.
-            for (stage, definition) in func.stages.iter().enumerate().rev() {
+            for stage in (0..func.stages.len()).rev() {
                 let mut region = self.needed[&func.name].clone();
                 adjust(func, &mut region, simplifier);
                 self.needed.insert(func.name, region.clone());
-                let pure = func.args.iter().copied().zip(region.iter().map(Span::interval));
-                let reduced = definition.domain.iter().map(|rvar| (rvar.name, rvar_span(rvar).interval()));
-                self.run_stage((func.name, stage), pure.chain(reduced), simplifier)?;
-                regions.stages.insert(0, region);
+                self.run_stage((func.name, stage), func.scope(stage, &region), simplifier)?;
+                regions.stages.push(region);
             }
+            regions.stages.reverse();
             self.pending.remove(&position);
             found.insert(func.name, regions);
         }

@@ -1,6 +1,6 @@
 //! From indices to addresses.
 //!
-//! An index cannot overflow, so it is redone in 64 bits, as a sum that is added to the buffer's
+//! An index is redone in 64 bits, as a sum that is added to the buffer's
 //! address one loop at a time, with the constant last. Neighbouring accesses then share all but
 //! the constant, and only the innermost part is left in the innermost loop.
 
@@ -8,60 +8,40 @@ use itertools::Itertools;
 
 use super::builder::Address;
 use super::emitter::{Emitter, Key};
+use crate::analysis::Linear;
 use crate::ir::{Expr, Name, Op, Type};
 
 /// How many nodes of one index are taken apart. The rest are computed as they are.
 const FUEL: u32 = 100;
 
-/// Multiples of `i64` expressions.
-pub type Terms = Vec<(Expr, i64)>;
-
-#[derive(Default)]
-pub struct Sum {
-    pub terms: Terms,
-    pub constant: i64,
-}
-
-impl Sum {
-    fn add(&mut self, term: Expr, factor: i64) {
-        match self.terms.iter_mut().find(|(other, _)| *other == term) {
-            Some((_, total)) => *total = total.wrapping_add(factor),
-            None => self.terms.push((term, factor)),
-        }
-    }
-
-    fn to_expr(&self) -> Expr {
-        let constant = Expr::int(Type::I64, self.constant.into());
-        match total(&self.terms) {
-            Some(terms) if self.constant == 0 => terms,
-            Some(terms) => terms + constant,
-            None => constant,
-        }
-    }
-}
-
-fn total<'a>(terms: impl IntoIterator<Item = &'a (Expr, i64)>) -> Option<Expr> {
-    terms.into_iter().fold(None, |sum, (term, factor)| {
-        Some(match (sum, *factor) {
+/// The `i64` sum of `terms` and `constant`, with what is subtracted last.
+fn total<'a>(terms: impl Iterator<Item = (&'a Expr, i64)>, constant: i64) -> Expr {
+    let terms = terms.sorted_by_key(|&(term, factor)| (factor < 0, term.fingerprint()));
+    let sum = terms.fold(None, |sum, (term, factor)| {
+        Some(match (sum, factor) {
             (None, 1) => term.clone(),
-            (None, _) => term * *factor,
+            (None, _) => term * factor,
             (Some(sum), 1) => sum + term,
             (Some(sum), -1) => sum - term,
-            (Some(sum), _) => sum + term * *factor,
+            (Some(sum), _) => sum + term * factor,
         })
-    })
+    });
+    match sum {
+        Some(sum) if constant == 0 => sum,
+        Some(sum) => sum + constant,
+        None => Expr::int(Type::I64, constant.into()),
+    }
 }
 
 impl<'ctx> Emitter<'_, 'ctx> {
     /// The address of the element at a scalar `index`.
     pub fn address(&mut self, buffer: Name, element: Type, index: &Expr) -> Address<'ctx> {
-        let (b, Sum { terms, constant }) = (self.b, self.sum(index));
-        let mut terms = terms.into_iter().map(|term| (self.depth(&term.0), term)).collect_vec();
+        let (b, sum) = (self.b, self.sum(index));
+        let mut terms = sum.terms().map(|term| (self.depth(term.0), term)).collect_vec();
         terms.sort_by_key(|(depth, _)| *depth);
         let mut address = self.base(buffer);
         let mut offset = Expr::int(Type::I64, 0);
-        for step in terms.chunk_by(|a, b| a.0 == b.0).filter_map(|level| total(level.iter().map(|it| &it.1)))
-        {
+        for step in terms.chunk_by(|a, b| a.0 == b.0).map(|level| total(level.iter().map(|it| it.1), 0)) {
             offset = offset + &step;
             let key = Key::Element(buffer, offset.clone());
             if let Some(pointer) = self.recall(&key) {
@@ -71,43 +51,37 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 self.remember(key, address.pointer.into());
             }
         }
-        b.advance_by(address, element, constant)
+        b.advance_by(address, element, sum.constant)
     }
 
-    /// A scalar `index` as a sum, with its terms in an order that depends on them alone.
-    pub fn sum(&self, index: &Expr) -> Sum {
+    /// A scalar `index` as a sum of `i64` terms.
+    pub fn sum(&mut self, index: &Expr) -> Linear {
         self.sum_within(index, &mut { FUEL })
     }
 
-    fn sum_within(&self, index: &Expr, fuel: &mut u32) -> Sum {
-        let mut sum = Sum::default();
-        self.collect(index, 1, &mut sum, fuel);
-        sum.terms.retain(|&(_, factor)| factor != 0);
-        sum.terms.sort_by_key(|(term, factor)| (*factor < 0, term.fingerprint()));
-        sum
-    }
-
-    fn collect(&self, e: &Expr, factor: i64, sum: &mut Sum, fuel: &mut u32) {
-        if let Some(value) = e.as_i64() {
-            sum.constant = sum.constant.wrapping_add(value.wrapping_mul(factor));
-            return;
-        }
-        *fuel = fuel.saturating_sub(1);
-        match self.resolve(e).view() {
-            _ if *fuel == 0 => sum.add(e.cast(Type::I64), factor),
-            (op @ (Op::Add | Op::Sub), [a, b]) => {
-                self.collect(a, factor, sum, fuel);
-                self.collect(b, if op == Op::Add { factor } else { factor.wrapping_neg() }, sum, fuel);
-            }
-            (Op::Mul, [a, b]) => match b.as_i64() {
-                Some(scale) => self.collect(a, factor.wrapping_mul(scale), sum, fuel),
-                None => {
-                    sum.add(self.sum_within(a, fuel).to_expr() * self.sum_within(b, fuel).to_expr(), factor)
+    /// Takes apart the names and the products that [`Linear`] leaves whole.
+    fn sum_within(&mut self, index: &Expr, fuel: &mut u32) -> Linear {
+        let narrow = Linear::of(index);
+        let mut sum = Linear::constant(narrow.constant);
+        for (atom, factor) in narrow.terms() {
+            *fuel = fuel.saturating_sub(1);
+            let resolved = self.resolve(atom).clone();
+            match resolved.view() {
+                _ if *fuel == 0 => sum.add_term(&self.widened(atom), factor),
+                (Op::Add | Op::Sub | Op::Const(_), _) => {
+                    sum.add_scaled(&self.sum_within(&resolved, fuel), factor)
                 }
-            },
-            (Op::Var(_), _) => sum.add(self.resolve(e).cast(Type::I64), factor),
-            _ => sum.add(e.cast(Type::I64), factor),
+                (Op::Mul, [a, b]) if b.as_int().is_none() => {
+                    let [a, b] =
+                        [a, b].map(|it| self.sum_within(it, fuel)).map(|it| total(it.terms(), it.constant));
+                    sum.add_term(&(a * b), factor);
+                }
+                (Op::Mul, _) => sum.add_scaled(&self.sum_within(&resolved, fuel), factor),
+                (Op::Var(_), _) => sum.add_term(&self.widened(&resolved), factor),
+                _ => sum.add_term(&self.widened(atom), factor),
+            }
         }
+        sum
     }
 
     /// Looks through hints, and through variables that may hide a vector's shape or a loop counter.

@@ -14,9 +14,10 @@ use inkwell::values::{BasicValue, FunctionValue, MetadataValue, PointerValue};
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::address::Terms;
 use super::builder::{Address, Builder, Raw, Value, built, stored};
+use super::wide::wide_var;
 use super::{CodegenError, ENTRY};
+use crate::analysis::Linear;
 use crate::ir::{Expr, Module, Name, Op, Type, with_stack};
 use crate::options::Options;
 use crate::runtime::{ALIGNMENT, Interface, Word, abi};
@@ -38,7 +39,7 @@ pub fn emit(b: &Builder, module: &Module, options: &Options) -> Result<Interface
     let mut unit = Unit { interface, elements, tables, ..Unit::default() };
     let words = unit.interface.words();
     let mut emitter = Emitter::new(b, options, &mut unit, ENTRY, Some(words));
-    emitter.block(body);
+    emitter.body(body);
     emitter.finish();
     unit.fault.map_or(Ok(unit.interface), |fault| Err(CodegenError::Malformed(fault)))
 }
@@ -73,6 +74,8 @@ pub struct Unit<'ctx> {
     buffers: IndexSet<Name, FxBuildHasher>,
     /// The buffers that an expression loads from: one bit for each number, modulo 64.
     reads: FxHashMap<Expr, u64>,
+    /// Indices as `i64` expressions.
+    pub widened: FxHashMap<Expr, Expr>,
     /// The first thing met that lowering should not have left.
     fault: Option<String>,
 }
@@ -159,6 +162,8 @@ pub struct Emitter<'a, 'ctx> {
 
     pub bindings: FxHashMap<Name, Binding>,
     pub loop_depth: usize,
+    /// Whether the loops at this depth are so many that each becomes a function.
+    pub is_crowded: bool,
     /// Whether this is inside the code of some Func, as every task is.
     pub is_producing: bool,
     /// The number of the marked stage that this is in, counted from one, and where it is announced.
@@ -167,7 +172,7 @@ pub struct Emitter<'a, 'ctx> {
     /// Variables that hold the masks of the vector `If`s around here, outermost first.
     pub masks: Vec<Expr>,
     /// The least and greatest constant offsets that strided loads near here add to these terms.
-    pub touched: FxHashMap<(Name, Terms), (i64, i64)>,
+    pub touched: FxHashMap<(Name, Linear), (i64, i64)>,
     pub stack_bytes: usize,
     /// Stack slots for brief use, by their role and size.
     slots: FxHashMap<(usize, usize), PointerValue<'ctx>>,
@@ -210,6 +215,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             written: [0; 64],
             bindings: FxHashMap::default(),
             loop_depth: 0,
+            is_crowded: false,
             masks: Vec::new(),
             touched: FxHashMap::default(),
             stack_bytes: 0,
@@ -286,6 +292,12 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         self.bindings.insert(name, Binding { depth: self.loop_depth, definition });
     }
 
+    /// Binds an `i32` scalar by its `i64` value, which may be one that does not fit.
+    pub fn bind_index(&mut self, name: Name, wide: Value<'ctx>, definition: Option<Expr>) {
+        self.bind(name, self.b.cast(wide, Type::I32), definition);
+        self.bind(wide_var(name).as_var().expect("it is a variable"), wide, None);
+    }
+
     /// The value of a name that comes from outside this function.
     pub fn capture(&mut self, key: Key) -> Raw<'ctx> {
         if let Some(&(raw, _)) = self.captured.get(&key) {
@@ -314,7 +326,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             Key::Value(e) => match e.op() {
                 Op::Param(name) => (Some(Word::Param(name)), name),
                 Op::Field(name, field, dim) => (Some(Word::Field(name, field, dim)), name),
-                _ => (None, e.to_string().into()),
+                _ => (None, e.to_string().trim_end().into()),
             },
             Key::Buffer(name) | Key::Element(name, _) => (Some(Word::Address(*name)), *name),
         };

@@ -7,15 +7,13 @@ use itertools::Itertools;
 use super::builder::Value;
 use super::emitter::{Emitter, Key};
 use super::plain;
-use crate::ir::{Expr, Intrinsic, Kind, Op, Reduction, Type, with_stack};
-use crate::simplify::expand;
+use crate::analysis::{Ranges, Undefined, ValueRange};
+use crate::ir::{Expr, Intrinsic, Kind, Op, Reduction, Type, expand, with_stack};
 use crate::target::Isa;
 
-/// Nothing here makes poison of a NaN or an infinity, which uninitialised padding may hold.
-const FAST_MATH: FastMathFlags = FastMathFlags::AllowContract
-    .union(FastMathFlags::AllowReassoc)
-    .union(FastMathFlags::AllowReciprocal)
-    .union(FastMathFlags::NoSignedZeros);
+/// With any other flag, LLVM would make a NaN of some infinity or zero: it factors `a * (1 - w) + b * w`,
+/// and refines an estimate of `1 / sqrt(a)`.
+const FAST_MATH: FastMathFlags = FastMathFlags::AllowContract;
 
 impl<'ctx> Emitter<'_, 'ctx> {
     pub fn value(&mut self, e: &Expr) -> Value<'ctx> {
@@ -26,6 +24,12 @@ impl<'ctx> Emitter<'_, 'ctx> {
             raw
         });
         Value { raw, ty: e.ty() }
+    }
+
+    /// The value of a scalar integer, as an `i64`.
+    pub fn wide_value(&mut self, e: &Expr) -> Value<'ctx> {
+        let wide = self.widened(e);
+        self.value(&wide)
     }
 
     pub fn values(&mut self, exprs: &[Expr]) -> Vec<Value<'ctx>> {
@@ -49,7 +53,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
     }
 
     fn derived(&mut self, e: &Expr) -> Option<Value<'ctx>> {
-        if let Some(plainer) = plain::rewrite(e, self.options) {
+        if let Some(plainer) = plain::rewrite(e, self.options).or_else(|| self.without_overflow(e)) {
             return Some(self.value(&plainer));
         }
         let args = self.values(e.args());
@@ -69,8 +73,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
             (Op::Sub, &[x, y]) => self.loosen(e, b.sub(x, y)),
             (Op::Mul, &[x, y]) => self.loosen(e, b.mul(x, y)),
             (Op::Div, &[x, y]) => self.loosen(e, b.binary(Opcode::FDiv, x, y)),
-            (Op::Min, _) if self.has_float_min_max(e) => b.lanewise("llvm.minnum", args),
-            (Op::Max, _) if self.has_float_min_max(e) => b.lanewise("llvm.maxnum", args),
+            (Op::Min | Op::Max, &[x, y]) if ty.is_float() => self.float_extremum(op, e, x, y),
             (Op::Min, &[x, y]) => b.min(x, y),
             (Op::Max, &[x, y]) => b.max(x, y),
             (Op::Eq | Op::Ne | Op::Lt | Op::Le, &[x, y]) => b.compare(op, x, y),
@@ -90,9 +93,19 @@ impl<'ctx> Emitter<'_, 'ctx> {
         })
     }
 
-    /// Whether to use AArch64's instructions, which treat NaN and zeros in their own way.
-    fn has_float_min_max(&self, e: &Expr) -> bool {
-        self.target().isa == Isa::Aarch64 && e.ty().is_float() && !self.is_strict(e)
+    /// The lesser or the greater float, or the one that is not NaN.
+    fn float_extremum(&self, op: Op, e: &Expr, x: Value<'ctx>, y: Value<'ctx>) -> Value<'ctx> {
+        let b = self.b;
+        // This gives its second operand if either is NaN, and of two zeros.
+        let pick = |x, y| if op == Op::Min { b.min(x, y) } else { b.max(x, y) };
+        match [0, 1].map(|position| is_number(&e.args()[position])) {
+            _ if self.target().isa == Isa::Aarch64 && !self.is_strict(e) => {
+                b.lanewise(if op == Op::Min { "llvm.minimumnum" } else { "llvm.maximumnum" }, &[x, y])
+            }
+            [_, true] => pick(x, y),
+            [true, _] if !self.is_strict(e) => pick(y, x),
+            _ => b.select(b.compare(Op::Ne, y, y), x, pick(x, y)),
+        }
     }
 
     fn is_strict(&self, e: &Expr) -> bool {
@@ -187,6 +200,16 @@ impl<'ctx> Emitter<'_, 'ctx> {
         };
         b.select(b.compare(Op::Eq, y, zero), zero, quotient)
     }
+}
+
+/// Whether a glance at the float `e` shows that it is never NaN.
+pub fn is_number(e: &Expr) -> bool {
+    const FARTHEST: u32 = 4;
+    let far = |node: &Expr| {
+        (node.depth() + FARTHEST < e.depth() && node.as_const().is_none())
+            .then(|| ValueRange::of_type(node.ty()))
+    };
+    !Ranges::new(Undefined::Anything, far).of(e).nan
 }
 
 /// LLVM's name for reducing a whole vector to the scalar `ty`, where we use its reduction.

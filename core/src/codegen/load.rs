@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::address::{Sum, Terms};
 use super::builder::{Address, Value, built};
 use super::emitter::Emitter;
 use super::lanes::Mask;
+use crate::analysis::Linear;
 use crate::ir::{Expr, Name, Op, Stmt, Type, visit_all, with_stack};
 
 /// Up to this stride, dense accesses and a shuffle beat an access per lane.
@@ -112,7 +112,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 )
             }
             _ if self.loads_beat_gathers(ty, mask) => {
-                let step = self.value(&stride.cast(Type::I64));
+                let step = self.wide_value(stride);
                 let elements = std::iter::successors(Some(first), |&at| Some(b.advance(at, ty, step)));
                 b.assemble(&elements.take(ty.lanes.into()).map(|at| b.load(at, ty.element())).collect_vec())
             }
@@ -154,13 +154,13 @@ impl<'ctx> Emitter<'_, 'ctx> {
     }
 
     /// The variable part of a strided `ramp` from `start`, and the least and greatest offsets from that.
-    fn footprint(&self, start: &Expr, ramp: &Expr) -> Option<(Terms, i64, i64)> {
+    fn footprint(&mut self, start: &Expr, ramp: &Expr) -> Option<(Linear, i64, i64)> {
         let stride = ramp.args()[1].as_i64().filter(|stride| stride.abs() > 1 && !start.reads_memory())?;
-        let (Sum { terms, constant }, span) = (self.sum(start), stride * i64::from(ramp.lanes() - 1));
-        Some((terms, constant + span.min(0), constant + span.max(0)))
+        let (sum, span) = (self.sum(start), stride * i64::from(ramp.lanes() - 1));
+        Some((sum.filter(|_, _| true), sum.constant + span.min(0), sum.constant + span.max(0)))
     }
 
-    fn margins(&self, buffer: Name, start: &Expr, ramp: &Expr) -> Margins {
+    fn margins(&mut self, buffer: Name, start: &Expr, ramp: &Expr) -> Margins {
         let margins = self.footprint(start, ramp).and_then(|(terms, least, most)| {
             let &(low, high) = self.touched.get(&(buffer, terms))?;
             Some(Margins { before: (least - low).max(0), after: (high - most).max(0) })
@@ -194,7 +194,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
             b.shuffle(elements, (0..lanes).map(|lane| ((phase + lane) / run) as usize))
         };
         let sum = self.sum(&base);
-        if sum.terms.iter().all(|(_, factor)| factor % run == 0) {
+        if sum.terms().all(|(_, factor)| factor % run == 0) {
             return Some(repeated(self, &base / run, sum.constant.rem_euclid(run)));
         }
         if lanes % run != 0 && lanes > run {

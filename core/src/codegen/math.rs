@@ -90,16 +90,20 @@ impl<'ctx> Builder<'_, 'ctx> {
         terms.reduce(|sum, term| self.mul_add(sum, x, term)).expect("there are coefficients")
     }
 
-    /// `2^k * exp(r)`, where `x = k ln 2 + r`. Results too small to be normal are zero.
+    /// `2^k * exp(r)`, where `x = k ln 2 + r`.
     fn exp(&self, x: Value<'ctx>) -> Value<'ctx> {
-        let number = |value| self.float(x.ty, value);
-        // At these limits, the biased exponent is that of zero or of infinity. NaN passes through.
-        let x = self.max(number(-88.0), self.min(number(89.0), x));
+        let (number, ints) = (|value| self.float(x.ty, value), x.ty.with_kind(Kind::Int));
+        // Beyond these limits the result is zero or infinite. NaN passes through.
+        let x = self.max(number(-105.0), self.min(number(89.0), x));
         let k = self.lanewise("llvm.floor", &[self.mul(x, number(LOG2_E))]);
         let r = self.mul_add(k, number(LN_2_HEAD - LN_2), self.mul_add(k, number(-LN_2_HEAD), x));
-        let biased = self.reinterpret(self.add(k, number(TWO_TO_23 + 127.0)), x.ty.with_kind(Kind::Int));
-        let scale = self.reinterpret(self.shift_left(biased, MANTISSA_BITS), x.ty);
-        self.mul(self.mul_add(self.polynomial(r, EXP), r, number(1.0)), scale)
+        // 2^k may be too small to be normal, so it is the product of two powers.
+        let normal = self.max(k, number(-126.0));
+        let [first, rest] = [normal, self.sub(k, normal)].map(|k| {
+            let biased = self.reinterpret(self.add(k, number(TWO_TO_23 + 127.0)), ints);
+            self.reinterpret(self.shift_left(biased, MANTISSA_BITS), x.ty)
+        });
+        self.mul(self.mul(self.mul_add(self.polynomial(r, EXP), r, number(1.0)), first), rest)
     }
 
     /// `k ln 2 + log(1 + f)`, where `x = 2^k (1 + f)`.
@@ -156,15 +160,14 @@ impl<'ctx> Builder<'_, 'ctx> {
     fn pow(&self, x: Value<'ctx>, y: Value<'ctx>) -> Value<'ctx> {
         let number = |value| self.float(x.ty, value);
         let is_whole = |value| self.compare(Op::Eq, self.lanewise("llvm.floor", &[value]), value);
-        let magnitude = self.exp(self.mul(y, self.log(self.lanewise("llvm.fabs", &[x]))));
-        let sign = self.select(is_whole(self.mul(y, number(0.5))), number(1.0), number(-1.0));
-        let of_negative = self.mul(magnitude, self.select(is_whole(y), sign, number(f64::NAN)));
-        let result = self.select(self.compare(Op::Lt, x, number(0.0)), of_negative, magnitude);
-        let is_one = self.binary(
-            Opcode::Or,
-            self.compare(Op::Eq, y, number(0.0)),
-            self.compare(Op::Eq, x, number(1.0)),
-        );
-        self.select(is_one, number(1.0), result)
+        let size = self.lanewise("llvm.fabs", &[x]);
+        let is_unit = [(y, 0.0), (size, 1.0)].map(|(value, unit)| self.compare(Op::Eq, value, number(unit)));
+        let magnitude = self.exp(self.mul(y, self.log(size)));
+        let magnitude = self.select(self.binary(Opcode::Or, is_unit[0], is_unit[1]), number(1.0), magnitude);
+        let is_odd = self.and(is_whole(y), self.not(is_whole(self.mul(y, number(0.5)))));
+        let result = self.select(is_odd, self.lanewise("llvm.copysign", &[magnitude, x]), magnitude);
+        let is_finite = self.compare(Op::Lt, size, number(f64::INFINITY));
+        let is_negative = self.and(self.compare(Op::Lt, x, number(0.0)), is_finite);
+        self.select(self.and(is_negative, self.not(is_whole(y))), number(f64::NAN), result)
     }
 }

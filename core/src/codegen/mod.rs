@@ -25,6 +25,7 @@ mod stmt;
 mod store;
 #[cfg(test)]
 mod tests;
+mod wide;
 
 use std::time::{Duration, Instant};
 

@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::builder::{Raw, Value, built};
 use super::emitter::Emitter;
+use super::expr::is_number;
 use crate::ir::{Expr, Intrinsic, Op, Reduction, Type};
 use crate::target::Isa;
 
@@ -73,7 +74,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 .or_else(|| self.two_products(x, y))?,
             // Without masks, LLVM would compare with zero and `and`.
             ((Op::Max, args @ [_, bound]), Type::F32)
-                if self.target().isa != Isa::Avx512 && bound.as_const().is_some() =>
+                if self.target().isa != Isa::Avx512 && is_number(bound) =>
             {
                 self.apply(MAXPS, ty, args)
             }

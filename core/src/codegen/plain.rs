@@ -1,7 +1,7 @@
 //! Operations that LLVM lacks or does badly, written in terms of others.
 
 use super::expr::reduction_name;
-use crate::ir::{Expr, Intrinsic, Kind, Op, Reduction, Type};
+use crate::ir::{Expr, Intrinsic, Kind, Op, Reduction, Scalar};
 use crate::options::Options;
 
 /// An equal expression that is nearer to instructions, if `e` needs one.
@@ -11,9 +11,12 @@ pub fn rewrite(e: &Expr, options: &Options) -> Option<Expr> {
     Some(match e.view() {
         (Op::Mod, [a, b]) if ty.is_float() => {
             // Dividing by a reciprocal could fall short of a whole quotient, and leave all of `b` over.
-            a - b * float(Intrinsic::Floor, a.binary(Op::Intrinsic(Intrinsic::StrictDiv), b))
+            let rest = a - b * float(Intrinsic::Floor, a.binary(Op::Div.strict(), b));
+            let [low, high] = [b.min(0.0), b.max(0.0)].map(|limit| limit.fold().unwrap_or(limit));
+            rest.lt(&low).select(low, rest.gt(&high).select(high, rest))
         }
         (Op::Div, [a, b]) if ty.is_integer() => divide(a, b),
+        (Op::Div, [a, b]) if !options.strict_float => a * reciprocal(b)?,
         (Op::Mod, [a, b]) => match power_of_two(b) {
             Some(log) => a & Expr::int(ty, (1 << log) - 1),
             None => remainder(a, b, a / b),
@@ -30,11 +33,15 @@ pub fn rewrite(e: &Expr, options: &Options) -> Option<Expr> {
         (Op::Reduce(reduction), [x]) if reduction_name(reduction, ty).is_none() => {
             reduce(reduction, x, ty.lanes, options.strict_float)
         }
-        (Op::Lt | Op::Le, [a, _]) if usize::from(a.lanes()) * 4 > options.target.vector_bytes() => {
-            lane_range(e)?
-        }
         _ => return None,
     })
+}
+
+/// Of a float constant, if it has all its digits.
+fn reciprocal(e: &Expr) -> Option<Expr> {
+    let value = 1.0 / e.as_const()?.to_f64();
+    let is_normal = if e.ty().bits == 32 { (value as f32).is_normal() } else { value.is_normal() };
+    is_normal.then(|| Expr::constant(e.ty(), Scalar::Float(value)))
 }
 
 fn power_of_two(e: &Expr) -> Option<i64> {
@@ -109,20 +116,4 @@ fn reduce(reduction: Reduction, x: &Expr, lanes: u16, strict_float: bool) -> Exp
     }
     let (second, stride) = if lanes == 1 { (half, 1) } else { (1, 2) };
     x.slice(0, stride, half).binary(reduction.op(), x.slice(second, stride, half)).reduce(reduction, lanes)
-}
-
-/// Redoes a comparison of a dense `i32` ramp with a scalar in bytes, which take a quarter of the registers.
-fn lane_range(comparison: &Expr) -> Option<Expr> {
-    let (op, [a, b]) = comparison.view() else { return None };
-    let (ramp, limit, ramp_is_less) = if a.op() == Op::Ramp { (a, b, true) } else { (b, a, false) };
-    let ((Op::Ramp, [base, stride]), (Op::Broadcast, [limit])) = (ramp.view(), limit.view()) else {
-        return None;
-    };
-    if base.ty() != Type::I32 || stride.as_int() != Some(1) || ramp.lanes() > i8::MAX as u16 {
-        return None;
-    }
-    let limit =
-        (limit.cast(Type::I64) - base.cast(Type::I64)).clamp(-1, i64::from(ramp.lanes())).cast(Type::I8);
-    let lane = Expr::int(Type::I8, 0).ramp(1, ramp.lanes());
-    Some(if ramp_is_less { lane.binary(op, limit) } else { limit.binary(op, lane) })
 }

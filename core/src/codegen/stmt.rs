@@ -6,7 +6,8 @@ use inkwell::values::{BasicValue, PointerValue};
 use super::builder::{Raw, Value, built};
 use super::emitter::{Emitter, Key, label};
 use crate::ir::{
-    Allocation, Expr, Loop, LoopKind, Memory, Message, Name, Op, Stmt, Type, exprs_in, statements, visit_all,
+    Alias, Allocation, Expr, Loop, LoopKind, Memory, Message, Name, Op, Stmt, Type, exprs_in, statements,
+    visit_all, with_stack,
 };
 use crate::runtime::abi;
 
@@ -17,6 +18,9 @@ const STACK_BUDGET: usize = 1 << 20;
 /// Allocations up to this size may be register tiles, so they never go to the heap unasked.
 const TILE_BYTES: usize = 2 << 10;
 
+/// Several of LLVM's passes take time in the square of the loops that follow one another in a function.
+const MOST_LOOPS_IN_A_ROW: usize = 256;
+
 /// An allocation that has not been freed yet.
 struct Live<'ctx> {
     buffer: Name,
@@ -25,7 +29,14 @@ struct Live<'ctx> {
 }
 
 impl<'ctx> Emitter<'_, 'ctx> {
-    pub fn block(&mut self, block: &[Stmt]) {
+    /// The body of a function or of a loop.
+    pub fn body(&mut self, block: &[Stmt]) {
+        let outer = std::mem::replace(&mut self.is_crowded, outermost_loops(block) > MOST_LOOPS_IN_A_ROW);
+        self.block(block);
+        self.is_crowded = outer;
+    }
+
+    fn block(&mut self, block: &[Stmt]) {
         self.scoped(|this| {
             let mut live = Vec::new();
             let is_store = |stmt: &Stmt| matches!(stmt, Stmt::Store { .. });
@@ -40,8 +51,14 @@ impl<'ctx> Emitter<'_, 'ctx> {
     fn stmt(&mut self, stmt: &Stmt, live: &mut Vec<Live<'ctx>>) {
         match stmt {
             Stmt::Let { name, value: definition } => {
-                let value = self.value(definition);
-                self.bind(*name, value, Some(definition.clone()).filter(|e| !e.reads_memory()));
+                let known = Some(definition.clone()).filter(|e| !e.reads_memory());
+                if definition.ty() == Type::I32 {
+                    let wide = self.wide_value(definition);
+                    self.bind_index(*name, wide, known);
+                } else {
+                    let value = self.value(definition);
+                    self.bind(*name, value, known);
+                }
             }
             Stmt::For(l) => self.for_loop(l),
             Stmt::If { condition, then, .. } if condition.ty().is_vector() => self.masked(condition, then),
@@ -113,7 +130,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
 
     fn for_loop(&mut self, l: &Loop) {
         let b = self.b;
-        let [begin, extent] = [&l.min, &l.extent].map(|e| b.cast(self.value(e), Type::I64));
+        let [begin, extent] = [&l.min, &l.extent].map(|e| self.wide_value(e));
         let end = b.add(begin, extent);
         // The second iteration sees the stores of the first.
         for stmt in statements(&l.body) {
@@ -121,9 +138,9 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 self.clobber(*buffer);
             }
         }
-        let mut run = || match l.kind {
-            LoopKind::Parallel => self.parallel_loop(l, begin, end),
-            _ => self.iterate(l, begin, end),
+        let mut run = || match l.kind == LoopKind::Parallel || self.is_crowded {
+            true => self.as_task(l, begin, end),
+            false => self.iterate(l, begin, end),
         };
         match l.extent.as_i64() {
             Some(1..) => run(),
@@ -142,15 +159,15 @@ impl<'ctx> Emitter<'_, 'ctx> {
             let shift = counter.raw.as_instruction_value().expect("the counter is not a constant");
             shift.set_exact_flag(true).expect("a shift may be exact");
             self.scoped(|this| {
-                this.bind(l.var, b.cast(counter, Type::I32), None);
-                this.remember(Key::Value(Expr::var(l.var).cast(Type::I64)), counter.raw);
-                this.block(&l.body);
+                this.bind_index(l.var, counter, None);
+                this.body(&l.body);
             });
         });
         self.loop_depth -= 1;
     }
 
-    fn parallel_loop(&mut self, l: &Loop, begin: Value<'ctx>, end: Value<'ctx>) {
+    /// Makes a function of the loop, and has the runtime share out its iterations if it is parallel.
+    fn as_task(&mut self, l: &Loop, begin: Value<'ctx>, end: Value<'ctx>) {
         let (b, resume) = (self.b, self.b.here());
         let mut task = Emitter::new(b, self.options, self.unit, &format!("task.{}", label(l.var)), None);
         task.masks = self.masks.clone();
@@ -159,7 +176,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         task.announce(task.stage);
         task.iterate(l, first, limit);
         task.announce(0);
-        let function = task.function.as_global_value().as_pointer_value();
+        let function = task.function;
         let (captures, bytes) = task.finish();
 
         b.enter(resume);
@@ -175,8 +192,13 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 }
             }
         });
-        let args = [self.param(0), function.into(), closure.into(), begin.raw, end.raw];
-        let raw = b.call(b.external(abi::PARALLEL_FOR, Some(b.ty(Type::U8)), &args, &[]), &args);
+        let raw = if l.kind == LoopKind::Parallel {
+            let task = function.as_global_value().as_pointer_value();
+            let args = [self.param(0), task.into(), closure.into(), begin.raw, end.raw];
+            b.call(b.external(abi::PARALLEL_FOR, Some(b.ty(Type::U8)), &args, &[]), &args)
+        } else {
+            b.call(function, &[self.param(0), closure.into(), begin.raw, end.raw])
+        };
         b.expect(b.cast(Value { raw, ty: Type::U8 }, Type::BOOL), self.failure);
         self.announce(self.stage);
     }
@@ -192,7 +214,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
             }
             None => self.allocate_on_heap(allocation),
         };
-        self.remember(Key::Buffer(buffer), pointer.into());
+        let used = allocation.alias.as_ref().map_or(pointer.into(), |Alias { condition, buffer }| {
+            let (is_alias, other) = (self.value(condition).raw.into_int_value(), self.base(*buffer).pointer);
+            built(self.b.llvm.build_select(is_alias, other, pointer, ""))
+        });
+        self.remember(Key::Buffer(buffer), used);
         self.unit.elements.insert(buffer, allocation.element);
         Live { buffer, pointer, on_stack: stack_bytes.is_some() }
     }
@@ -213,9 +239,12 @@ impl<'ctx> Emitter<'_, 'ctx> {
     fn allocate_on_heap(&mut self, allocation: &Allocation) -> PointerValue<'ctx> {
         let b = self.b;
         // The product saturates just past the limit, so that it cannot overflow.
-        let extents = allocation.extents.iter().map(|extent| extent.cast(Type::I64));
+        let extents = allocation.extents.iter().map(|extent| self.widened(extent).min(1 << 31));
         let elements = extents.reduce(|product, extent| product.min(1 << 31) * extent);
-        let elements = self.value(&elements.unwrap_or_else(|| Expr::int(Type::I64, 1)));
+        let (one, elements) = (Expr::int(Type::I64, 1), elements.unwrap_or_else(|| Expr::int(Type::I64, 1)));
+        let elements =
+            allocation.alias.iter().fold(elements, |own, alias| alias.condition.select(one.clone(), own));
+        let elements = self.value(&elements);
         let name = self.unit.message([allocation.buffer.to_string()].into());
         let [name, element_bytes] =
             [name, allocation.element.bytes() as i64].map(|n| b.int(Type::U32, n).raw);
@@ -255,10 +284,10 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let resume = b.here();
 
         b.enter(report);
-        let values: Vec<_> = self.scoped(|this| message.values.iter().map(|e| this.value(e)).collect());
+        let values: Vec<_> = self.scoped(|this| message.values.iter().map(|e| this.wide_value(e)).collect());
         let slot = self.slot(0, Type::I64.with_lanes(values.len() as u16));
         for (value, position) in values.into_iter().zip(0..) {
-            b.store(b.advance_by(slot, Type::I64, position), b.cast(b.window(value, 0, 1), Type::I64));
+            b.store(b.advance_by(slot, Type::I64, position), value);
         }
         let number = b.int(Type::U32, self.unit.message(message.pieces.clone()));
         self.call_runtime(abi::ERROR, &[self.param(0), number.raw, slot.pointer.into()], &["cold"]);
@@ -273,6 +302,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let [read, keep_close, data] = [0, 3, 1].map(|flag| b.int(Type::I32, flag).raw);
         b.perform(b.intrinsic("llvm.prefetch", &[b.pointer_type()]), &[pointer, read, keep_close, data]);
     }
+}
+
+fn outermost_loops(block: &[Stmt]) -> usize {
+    let within = |stmt: &Stmt| stmt.blocks().map(|inner| with_stack(|| outermost_loops(inner))).sum();
+    block.iter().map(|stmt| if let Stmt::For(_) = stmt { 1 } else { within(stmt) }).sum()
 }
 
 /// An innermost loop that steps through vectors counts elements, so that its counter is an offset

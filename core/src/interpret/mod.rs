@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 
 use machine::Machine;
-pub(crate) use scalar::operate;
+pub use scalar::{is_defined, operate};
 
 use crate::ir::{Name, Scalar, Type};
 use crate::pipeline::Pipeline;

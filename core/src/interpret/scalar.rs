@@ -8,7 +8,7 @@ use crate::ir::{Intrinsic, Op, Type};
 
 /// The value of type `ty` that `op` makes of `operands`, whose types are `types`. Lane counts are
 /// ignored. `None` for leaves, reads, operations across lanes and operands of the wrong kind.
-pub(crate) fn operate(op: Op, ty: Type, types: &[Type], operands: &[Scalar]) -> Option<Scalar> {
+pub fn operate(op: Op, ty: Type, types: &[Type], operands: &[Scalar]) -> Option<Scalar> {
     use Intrinsic::{Lerp, Mux, SaturatingCast};
     let from = *types.first()?;
     let exact = match (op, operands) {
@@ -41,6 +41,24 @@ pub(crate) fn operate(op: Op, ty: Type, types: &[Type], operands: &[Scalar]) -> 
         Int(value) => Int(ty.wrap(value)),
         Float(value) => Float(round(ty, value)),
     })
+}
+
+/// Whether the language says what [`operate`] gives, so that compiled code must give it too.
+pub fn is_defined(op: Op, ty: Type, types: &[Type], operands: &[Scalar]) -> bool {
+    use Intrinsic::*;
+    match (op, operands) {
+        (Op::Cast, &[Float(a)]) => ty.is_float() || (!a.is_nan() && ty.holds(a as i128)),
+        (Op::Add | Op::Sub | Op::Mul | Op::Div, &[Int(a), Int(b)]) => {
+            !ty.never_wraps() || integer_binary(op, ty, a, b).is_some_and(|exact| ty.holds(exact))
+        }
+        (Op::Intrinsic(ShiftLeft | ShiftRight | RoundingShiftLeft | RoundingShiftRight), &[_, Int(by)])
+        | (Op::Intrinsic(WideningShiftLeft | WideningShiftRight), &[_, Int(by)]) => by.abs() < ty.bits.into(),
+        (Op::Intrinsic(MulShiftRight | RoundingMulShiftRight), &[_, _, Int(by)]) => {
+            (0..2 * i128::from(types[0].bits)).contains(&by)
+        }
+        (Op::Intrinsic(Lerp), &[Int(_), _, Float(weight)]) => (0.0..=1.0).contains(&weight),
+        _ => true,
+    }
 }
 
 /// An f64 has over twice the digits of an f32, so a sum, product, quotient or square root of f32s
@@ -216,9 +234,13 @@ fn float_binary(op: Op, ty: Type, a: f64, b: f64) -> Option<Scalar> {
         Op::Sub => a - b,
         Op::Mul => a * b,
         Op::Div => a / b,
-        Op::Mod => a - round(ty, b * round(ty, a / b).floor()),
-        Op::Min if a < b => a,
-        Op::Max if a > b => a,
+        Op::Mod => match round(ty, a - round(ty, b * round(ty, a / b).floor())) {
+            rest if rest < b.min(0.0) => b.min(0.0),
+            rest if rest > b.max(0.0) => b.max(0.0),
+            rest => rest,
+        },
+        Op::Min if a < b || b.is_nan() => a,
+        Op::Max if a > b || b.is_nan() => a,
         Op::Min | Op::Max => b,
         Op::Intrinsic(Intrinsic::Absd) => (a - b).abs(),
         Op::Intrinsic(Intrinsic::WideningAdd) => a + b,

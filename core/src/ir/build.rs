@@ -47,9 +47,12 @@ impl Expr {
         Expr::constant(ty, Scalar::Int(value))
     }
 
-    /// A constant coordinate or size.
+    /// A constant coordinate or size. Indices are computed in 64 bits, so one that no `i32` holds is a sum of products.
     pub fn index(value: i64) -> Expr {
-        Expr::int(Type::I32, value.into())
+        match i32::try_from(value) {
+            Ok(value) => Expr::int(Type::I32, value.into()),
+            Err(_) => Expr::index(value >> 16) * (1 << 16) + (value & 0xffff),
+        }
     }
 
     pub fn bool(value: bool) -> Expr {
@@ -106,6 +109,11 @@ impl Expr {
     /// `low` wins where the bounds cross.
     pub fn clamp(&self, low: impl Operand, high: impl Operand) -> Expr {
         self.min(high).max(low)
+    }
+
+    /// See [`Op::Confine`]. `low` wins where the bounds cross.
+    pub fn confine(&self, low: Expr, high: Expr) -> Expr {
+        Expr::new(Op::Confine, self.ty(), [self.clone(), low, high])
     }
 
     pub fn equals(&self, right: impl Operand) -> Expr {

@@ -117,6 +117,11 @@ impl Expr {
         self.0.flags & READS != 0
     }
 
+    /// Whether this has one value for a whole run: it depends on parameters and buffer fields alone.
+    pub fn is_uniform(&self) -> bool {
+        self.var_filter().is_empty() && !self.reads_memory()
+    }
+
     pub fn has_likely(&self) -> bool {
         self.0.flags & LIKELY != 0
     }

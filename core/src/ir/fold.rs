@@ -14,8 +14,10 @@ impl Expr {
         for (value, arg) in values.iter_mut().zip(self.args()) {
             *value = arg.as_const()?;
         }
-        let value = apply(self.op(), self.args()[0].ty(), self.ty(), &values[..self.args().len()])?;
-        Some(Expr::constant(self.ty(), value))
+        let (op, ty) = (self.op(), self.ty());
+        let value = exact_result(op, self.args()[0].ty(), ty, &values[..self.args().len()])?;
+        let may_overflow = matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div) && ty.never_wraps();
+        (!may_overflow || ty.holds(value.to_i128())).then(|| Expr::constant(ty, value))
     }
 
     /// The value of this expression, where `leaf` gives those of variables, parameters and fields.
@@ -30,11 +32,16 @@ impl Expr {
 }
 
 /// The result, before it is wrapped or rounded to the type `to`. `from` is the first operand's type.
-fn apply(op: Op, from: Type, to: Type, values: &[Scalar]) -> Option<Scalar> {
+pub fn exact_result(op: Op, from: Type, to: Type, values: &[Scalar]) -> Option<Scalar> {
     use Scalar::{Float, Int};
+    let op = op.relaxed();
     Some(match (op, values) {
         (Op::Select, &[condition, if_true, if_false]) => [if_false, if_true][condition.to_i128() as usize],
         (Op::Intrinsic(hint), &[value, ..]) if hint.is_hint() => value,
+        (Op::Confine, &[Int(value), Int(low), Int(high)]) => Int(value.min(high).max(low)),
+        (Op::Intrinsic(Intrinsic::SaturatingCast), &[value]) if to.is_integer() => {
+            Int(value.to_i128().clamp(to.min_value(), to.max_value()))
+        }
         (Op::Reinterpret, &[value]) => Scalar::from_bits(value.to_bits(from), to),
         // Straight to f32, since going through f64 would round twice.
         (Op::Cast, &[Int(a)]) if to.element() == Type::F32 => Float(f64::from(a as f32)),
@@ -42,9 +49,7 @@ fn apply(op: Op, from: Type, to: Type, values: &[Scalar]) -> Option<Scalar> {
         (Op::Cast, &[value]) => value,
         (_, &[a, b]) if op.is_comparison() => Int(compare(op, a.partial_cmp(&b)).into()),
         (_, &[Int(a)]) => Int(integer_unary(op, a)?),
-        (_, &[Int(a), Int(b)]) => {
-            Int(integer_binary(op, to, a, b).filter(|&v| !to.never_wraps() || to.holds(v))?)
-        }
+        (_, &[Int(a), Int(b)]) => Int(integer_binary(op, to, a, b)?),
         (_, &[Float(a)]) => Float(float_unary(op, to, a)?),
         (_, &[Float(a), Float(b)]) => Float(float_binary(op, to, a, b)?),
         _ => return None,
@@ -81,7 +86,7 @@ fn integer_binary(op: Op, ty: Type, a: i128, b: i128) -> Option<i128> {
         Op::And | Op::Intrinsic(Intrinsic::BitAnd) => a & b,
         Op::Or | Op::Intrinsic(Intrinsic::BitOr) => a | b,
         Op::Intrinsic(Intrinsic::BitXor) => a ^ b,
-        Op::Intrinsic(Intrinsic::ShiftLeft) => ty.wrap(a << amount()?),
+        Op::Intrinsic(Intrinsic::ShiftLeft) => a << amount()?,
         Op::Intrinsic(Intrinsic::ShiftRight) => a >> amount()?,
         Op::Intrinsic(Intrinsic::Absd) => (a - b).abs(),
         _ => return None,
@@ -119,8 +124,8 @@ fn float_binary(op: Op, ty: Type, a: f64, b: f64) -> Option<f64> {
         Op::Sub => a - b,
         Op::Mul => a * b,
         Op::Div => a / b,
-        Op::Min if a < b => a,
-        Op::Max if a > b => a,
+        Op::Min if a < b || b.is_nan() => a,
+        Op::Max if a > b || b.is_nan() => a,
         Op::Min | Op::Max => b,
         Op::Intrinsic(Intrinsic::Pow) => libm!(ty, powf, pow, a, b),
         _ => return None,

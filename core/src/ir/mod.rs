@@ -3,6 +3,7 @@
 //! It names no instruction set.
 
 mod build;
+mod expand;
 mod expr;
 mod fold;
 mod module;
@@ -15,12 +16,14 @@ mod verify;
 mod walk;
 
 pub use build::Operand;
+pub use expand::expand;
 pub use expr::{Args, Expr, VarFilter};
+pub use fold::exact_result;
 pub use module::{BufferArgument, Module};
 pub use op::{Field, Intrinsic, Op, Reduction};
 pub use stmt::{
-    Allocation, Block, Loop, LoopKind, Memory, Message, Partition, Stmt, exprs_in, map_exprs, map_stmts,
-    scoped, statements,
+    Alias, Allocation, Block, Loop, LoopKind, Memory, Message, Partition, Stmt, exprs_in, map_exprs,
+    map_stmts, scoped, statements,
 };
 pub use types::{Kind, Scalar, Type};
 pub use typing::Need;

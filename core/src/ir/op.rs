@@ -24,8 +24,10 @@ pub enum Op {
     Mul,
     /// Euclidean on integers, where dividing by zero gives zero.
     Div,
-    /// Never negative on integers, and zero modulo zero. `a - b * floor(a / b)` on floats.
+    /// Never negative on integers, and zero modulo zero. On floats it is `a - b * floor(a / b)`, and
+    /// rounding never takes it past zero or `b`.
     Mod,
+    /// Of a NaN and a number, this and `Max` give the number.
     Min,
     Max,
     Eq,
@@ -39,6 +41,9 @@ pub enum Op {
     /// Condition, value if true, value if false. Both values are evaluated. A scalar condition may
     /// choose between vectors.
     Select,
+    /// An `i32`, then the least and the greatest value to clamp it to. The compiler puts this around
+    /// coordinates that come from data. Unlike a `min` and a `max`, no rule can reason it away.
+    Confine,
     Intrinsic(Intrinsic),
     /// One tuple element of a Func, an input or a table, at `i32` coordinates.
     Call(Name, u8),
@@ -206,7 +211,7 @@ intrinsics! {
     FastInverse = "fast_inverse",
     FastInverseSqrt = "fast_inverse_sqrt",
 
-    /// The strict operations round exactly as written, and respect NaN and infinity.
+    /// The strict operations round exactly as written.
     StrictAdd = "strict_add",
     StrictSub = "strict_sub",
     StrictMul = "strict_mul",
@@ -237,6 +242,12 @@ impl Intrinsic {
         matches!(self, Intrinsic::Likely | Intrinsic::PromiseClamped | Intrinsic::UnsafePromiseClamped)
     }
 
+    /// Whether the result may be a few units off in the last place, and so not quite monotonic.
+    pub fn is_approximate(self) -> bool {
+        (Intrinsic::Exp..=Intrinsic::Atanh).contains(&self)
+            || matches!(self, Intrinsic::FastInverse | Intrinsic::FastInverseSqrt)
+    }
+
     /// The ordinary operation of which this is the strict form.
     pub fn relaxed(self) -> Option<Op> {
         Some(match self {
@@ -255,6 +266,16 @@ impl Intrinsic {
 }
 
 impl Op {
+    /// The ordinary form of a strict operation. Any other is its own.
+    pub fn relaxed(self) -> Op {
+        if let Op::Intrinsic(intrinsic) = self { intrinsic.relaxed().unwrap_or(self) } else { self }
+    }
+
+    /// The strict form of an operation on floats, if it has one.
+    pub fn strict(self) -> Op {
+        Intrinsic::ALL.iter().find(|it| it.relaxed() == Some(self)).map_or(self, |&it| Op::Intrinsic(it))
+    }
+
     pub fn is_comparison(self) -> bool {
         matches!(self, Op::Eq | Op::Ne | Op::Lt | Op::Le)
     }

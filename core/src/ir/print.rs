@@ -154,6 +154,9 @@ fn write_stmt(stmt: &Stmt, indent: usize, f: &mut Formatter<'_>) -> fmt::Result 
         Stmt::Allocate(allocation) => {
             let extents = allocation.extents.iter().format(", ");
             write!(f, "allocate {}: {}[{extents}]", allocation.buffer, allocation.element)?;
+            if let Some(alias) = &allocation.alias {
+                write!(f, ", or {} if {}", alias.buffer, alias.condition)?;
+            }
             match allocation.memory {
                 Memory::Auto => writeln!(f),
                 memory => writeln!(f, " in {}", lowercase(memory)),

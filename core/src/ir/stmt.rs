@@ -39,7 +39,7 @@ pub enum Stmt {
     Free {
         buffer: Name,
     },
-    /// Stops the pipeline with an error unless `condition` holds.
+    /// Stops the pipeline with an error unless `condition` holds, in every lane that is on.
     Assert {
         condition: Expr,
         message: Message,
@@ -116,6 +116,15 @@ pub struct Allocation {
     /// None is negative. Their product is the number of elements; past `i32::MAX` it is an error.
     pub extents: Vec<Expr>,
     pub memory: Memory,
+    pub alias: Option<Alias>,
+}
+
+/// Where `condition` holds, an allocation takes no memory and is another name for `buffer`. That is
+/// then accessed by this name alone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Alias {
+    pub condition: Expr,
+    pub buffer: Name,
 }
 
 impl Allocation {
@@ -168,7 +177,9 @@ impl Stmt {
                 vec![e]
             }
             Stmt::For(Loop { min: a, extent: b, .. }) | Stmt::Store { index: a, value: b, .. } => vec![a, b],
-            Stmt::Allocate(allocation) => allocation.extents.iter().collect(),
+            Stmt::Allocate(Allocation { extents, alias, .. }) => {
+                extents.iter().chain(alias.as_ref().map(|alias| &alias.condition)).collect()
+            }
             Stmt::Assert { condition: e, message: Message { values: list, .. } }
             | Stmt::Provide { value: e, coordinates: list, .. } => list.iter().chain([e]).collect(),
             Stmt::Free { .. } | Stmt::Produce { .. } => Vec::new(),
@@ -182,7 +193,9 @@ impl Stmt {
                 vec![e]
             }
             Stmt::For(Loop { min: a, extent: b, .. }) | Stmt::Store { index: a, value: b, .. } => vec![a, b],
-            Stmt::Allocate(allocation) => allocation.extents.iter_mut().collect(),
+            Stmt::Allocate(Allocation { extents, alias, .. }) => {
+                extents.iter_mut().chain(alias.as_mut().map(|alias| &mut alias.condition)).collect()
+            }
             Stmt::Assert { condition: e, message: Message { values: list, .. } }
             | Stmt::Provide { value: e, coordinates: list, .. } => list.iter_mut().chain([e]).collect(),
             Stmt::Free { .. } | Stmt::Produce { .. } => Vec::new(),

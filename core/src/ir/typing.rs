@@ -22,7 +22,7 @@ impl Op {
             Op::Const(_) | Op::Var(_) | Op::Param(_) | Op::Field(..) | Op::Intrinsic(Undef) => 0,
             Op::Cast | Op::Reinterpret | Op::Not | Op::Load(_) => 1,
             Op::Broadcast | Op::Slice { .. } | Op::Reduce(_) => 1,
-            Op::Select => 3,
+            Op::Select | Op::Confine => 3,
             Op::Intrinsic(intrinsic) => match intrinsic {
                 BitNot | Popcount | CountLeadingZeros | CountTrailingZeros | Abs | SaturatingCast
                 | Likely => 1,
@@ -43,6 +43,7 @@ impl Op {
         need(self.arity().contains(&operands.len()), "another number of operands")?;
         match (self, operands) {
             (Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Mod | Op::Min | Op::Max, _) => common(operands),
+            (Op::Confine, [a, ..]) => need(a.element() == Type::I32, "i32 operands").and(common(operands)),
             (Op::Eq | Op::Ne | Op::Lt | Op::Le, _) => common(operands).map(bools),
             (Op::And | Op::Or | Op::Not, [a, ..]) => need(a.is_bool(), "bool operands").and(common(operands)),
             (Op::Select, [condition, values @ ..]) => {

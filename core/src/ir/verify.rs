@@ -195,6 +195,10 @@ impl<'a> Verifier<'a> {
                 for extent in &allocation.extents {
                     self.expect("the extent of an allocation", extent, Type::I32);
                 }
+                if let Some(alias) = &allocation.alias {
+                    self.expect("the condition of an alias", &alias.condition, Type::BOOL);
+                    self.find(Entity::Buffer, alias.buffer, Some(allocation.element));
+                }
                 self.declare(Entity::Buffer, allocation.buffer, allocation.element, true);
             }
             Stmt::Free { buffer } => {
@@ -205,7 +209,7 @@ impl<'a> Verifier<'a> {
                 }
             }
             Stmt::Assert { condition, message } => {
-                self.expect("an assertion", condition, Type::BOOL);
+                self.expect("an assertion", condition, Type::BOOL.with_lanes(condition.lanes()));
                 let printable = message.values.iter().all(|e| e.ty().is_scalar() && e.ty().is_integer());
                 let alternates = message.pieces.len() == message.values.len() + 1;
                 self.require(printable && alternates, || Fault::Message(message.pieces.join("{}")));

@@ -6,10 +6,10 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::{LowerError, Lowering};
+use crate::analysis::Linear;
 use crate::ir::{
     Allocation, Block, Expr, Loop, LoopKind, Memory, Name, Op, Stmt, Type, exprs_in, map_stmts, with_stack,
 };
-use crate::simplify::Linear;
 
 /// The largest register file.
 const MOST_BYTES: usize = 2 << 10;
@@ -90,7 +90,8 @@ impl Sums {
         });
 
         let extents = vec![start(self.indices.len())];
-        let allocation = Stmt::Allocate(Allocation { buffer: tile, element, extents, memory: Memory::Auto });
+        let allocation =
+            Stmt::Allocate(Allocation { buffer: tile, element, extents, memory: Memory::Auto, alias: None });
         let fetch = |index: &Expr| store(tile, slot(index), Expr::load(self.buffer, element, index.clone()));
         let put = |index: &Expr| store(self.buffer, index.clone(), Expr::load(tile, element, slot(index)));
         itertools::chain!([allocation], self.indices.iter().map(fetch), nest, self.indices.iter().map(put))

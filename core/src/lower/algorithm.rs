@@ -3,7 +3,8 @@
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
-use super::{LowerError, Lowering};
+use super::{LowerError, Lowering, geometry, per_call};
+use crate::bounds::{Guards, Inputs, guard_accesses};
 use crate::ir::{Expr, Intrinsic, Name, Op, Transformer, with_stack, without};
 use crate::pipeline::Func;
 use crate::schedule::Level;
@@ -14,10 +15,12 @@ const MOST_INLINED_NODES: usize = 500_000;
 
 /// Replaces each call of a pure inline Func by its value, and simplifies what is left.
 pub(super) fn inline(lowering: &mut Lowering) -> Result<(), LowerError> {
-    let plan = lowering.plan;
-    let funcs = plan.pipeline.funcs.values().map(|func| (func.name, with_plain_hints(func)));
-    let (inlined, kept): (IndexMap<Name, Func>, IndexMap<Name, Func>) =
-        funcs.partition(|(name, func)| plan.funcs[name].compute == Level::Inline && !func.has_updates());
+    let plan = &lowering.plan;
+    let mut funcs = plan.pipeline.funcs.values().map(|func| (func.name, with_plain_hints(func))).collect();
+    geometry::make_exact(&mut funcs);
+    let (inlined, kept): (IndexMap<Name, Func>, IndexMap<Name, Func>) = funcs
+        .into_iter()
+        .partition(|(name, func)| plan.funcs[name].compute == Level::Inline && !func.has_updates());
     for (name, mut func) in kept {
         let mut inliner =
             Inliner { inlined: &inlined, simplifier: &mut lowering.simplifier, memo: FxHashMap::default() };
@@ -35,11 +38,15 @@ pub(super) fn inline(lowering: &mut Lowering) -> Result<(), LowerError> {
         }
         lowering.funcs.insert(name, func);
     }
+    per_call::copy_reductions(lowering);
     Ok(())
 }
 
 pub(super) fn bound_indices(lowering: &mut Lowering) -> Result<(), LowerError> {
-    crate::bounds::bound_indices(&mut lowering.funcs, &mut lowering.simplifier);
+    let Lowering { plan, funcs, simplifier, .. } = lowering;
+    let originals = funcs.clone();
+    let Guards { checks, windows } = guard_accesses(funcs, &plan.pipeline, Inputs::Checked, simplifier)?;
+    (lowering.checks, lowering.windows) = (checks, (!windows.is_empty()).then_some((originals, windows)));
     Ok(())
 }
 

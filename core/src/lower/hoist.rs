@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::state::Names;
 use super::{LowerError, Lowering};
+use crate::analysis::is_index;
 use crate::ir::{Block, Expr, Name, Op, Stmt, with_stack};
-use crate::simplify::is_index;
 
 /// A compound index that varies in the innermost loop is named only past this size, for the reader.
 const LARGEST_IN_PLACE: u32 = 16;

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{LowerError, Lowering};
+use crate::analysis::Linear;
 use crate::ir::{Block, Expr, Name, Op, Stmt, with_stack};
-use crate::simplify::Linear;
 
 /// Up to this stride, stores that leave no gap become one.
 const LARGEST_STRIDE: i64 = 8;

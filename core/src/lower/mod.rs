@@ -6,11 +6,16 @@
 mod accumulate;
 mod algorithm;
 mod arguments;
+mod confine;
 mod flatten;
+mod geometry;
 mod hoist;
+mod inspect;
 mod interleave;
 mod nest;
 mod partition;
+mod per_call;
+mod spill;
 mod state;
 mod storage;
 mod unroll;
@@ -21,7 +26,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 
 pub use self::interleave::LEAST_TRANSPOSED;
-use self::state::Lowering;
+use self::state::{Lowering, Names};
 use crate::bounds::BoundsError;
 use crate::ir::{self, Module, Name};
 use crate::options::Options;
@@ -52,6 +57,11 @@ const LOWERING: &[Pass] = &[
     Pass { name: "interleave", run: interleave::interleave },
     Pass { name: "accumulate", run: accumulate::accumulate },
     Pass { name: "lift", run: state::lift },
+    // After the last rewriting, which takes data not to overflow.
+    Pass { name: "confine", run: confine::confine },
+    Pass { name: "check-coordinates", run: arguments::check_coordinates },
+    // Those checks and all else may use what this finds.
+    Pass { name: "inspect", run: inspect::inspect },
     // After the last simplification, which takes the requirements as true.
     Pass { name: "check-arguments", run: arguments::check },
     Pass { name: "hoist", run: hoist::hoist },
@@ -83,6 +93,8 @@ pub struct Passes {
     custom: Vec<(String, CustomPass)>,
     /// Whether the code should say which stage it is in, for [`Kernel::sample`](crate::runtime::Kernel::sample).
     pub marks_stages: bool,
+    /// Whether to verify the result of every built-in pass, as a debug build always does.
+    pub verifies: bool,
 }
 
 impl Passes {
@@ -113,29 +125,42 @@ impl Passes {
         options: &Options,
         observer: &mut dyn FnMut(&str, Duration, &Module),
     ) -> Result<Module, LowerError> {
-        let mut lowering = Lowering::new(plan, options, self.marks_stages);
+        let mut lowering = Lowering::new(plan, options, Names::default());
+        lowering.marks_stages = self.marks_stages;
         for pass in LOWERING {
             let start = Instant::now();
             (pass.run)(&mut lowering)?;
             observer(pass.name, start.elapsed(), &lowering.module);
+            if self.verifies || cfg!(debug_assertions) {
+                verify(pass.name, ir::verify(&lowering.declared()))?;
+            }
         }
         let mut module = lowering.module;
-        if cfg!(debug_assertions) {
-            verify("lowering", &module)?;
+        if self.verifies || cfg!(debug_assertions) {
+            verify("hoist", ir::verify_lowered(&module))?;
         }
         for (name, pass) in &self.custom {
             let start = Instant::now();
             pass(&mut module);
-            verify(name, &module)?;
+            verify(name, ir::verify_lowered(&module))?;
             observer(name, start.elapsed(), &module);
         }
         Ok(module)
     }
 }
 
-fn verify(pass: &str, module: &Module) -> Result<(), LowerError> {
-    ir::verify_lowered(module)
+fn verify(pass: &str, verdict: Result<(), Vec<ir::Fault>>) -> Result<(), LowerError> {
+    verdict
         .map_err(|faults| LowerError::Faulty { pass: pass.into(), faults: faults.iter().take(3).join("; ") })
+}
+
+/// Lowers a plan whose code will join that of `whole`, as far as that has got when it inspects.
+fn lower_part(plan: &Plan, whole: &mut Lowering) -> Result<Module, LowerError> {
+    let mut part = Lowering::new(plan, whole.options, std::mem::take(&mut whole.names));
+    let mut passes = LOWERING.iter().take_while_inclusive(|pass| pass.name != "inspect");
+    passes.try_for_each(|pass| (pass.run)(&mut part))?;
+    whole.names = part.names;
+    Ok(part.module)
 }
 
 /// Runs the built-in passes.

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::LowerError;
 use super::flatten::Layout;
 use super::nest::Placements;
+use crate::bounds::{Check, Window};
 use crate::ir::{BufferArgument, Expr, Module, Name, map_exprs};
 use crate::options::Options;
 use crate::pipeline::Func;
@@ -13,13 +14,20 @@ use crate::schedule::Plan;
 use crate::simplify::{self, Simplifier};
 
 pub(super) struct Lowering<'a> {
-    pub plan: &'a Plan,
+    /// With a plan for each of `funcs`, some of which its pipeline lacks.
+    pub plan: Plan,
     pub options: &'a Options,
     /// The Funcs that get loops, producers first.
     pub funcs: IndexMap<Name, Func>,
     /// Takes for granted what `check-arguments` checks. Its memo lasts from pass to pass.
     pub simplifier: Simplifier,
     pub names: Names,
+    /// By Func and stage.
+    pub checks: FxHashMap<(Name, usize), Vec<Check>>,
+    /// Those that `inspect` has yet to find, with `funcs` as they were before their accesses were guarded.
+    pub windows: Option<(IndexMap<Name, Func>, Vec<Window>)>,
+    /// What `check-coordinates` asserts.
+    pub coordinates_fit: Expr,
     pub placements: Placements,
     /// By the name that calls use.
     pub layouts: FxHashMap<Name, Layout>,
@@ -29,16 +37,16 @@ pub(super) struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(plan: &'a Plan, options: &'a Options, marks_stages: bool) -> Lowering<'a> {
+    pub fn new(plan: &Plan, options: &'a Options, mut names: Names) -> Lowering<'a> {
         let pipeline = &plan.pipeline;
         let mut simplifier = Simplifier::with_values(pipeline.pinned_fields());
         let requirements = pipeline.requirements.iter().map(|requirement| requirement.condition.clone());
         simplifier.assume(&Expr::all(requirements).and(super::arguments::has_work(pipeline)));
 
-        let mut names = Names::default();
         names.taken.extend(pipeline.inputs.iter().map(|input| input.name));
         names.taken.extend(pipeline.tables.iter().map(|table| table.name));
         names.taken.extend(pipeline.outputs.iter().map(|output| output.func));
+        names.reserved.extend(pipeline.funcs.keys());
         for func in pipeline.funcs.values() {
             names.taken.extend(&func.args);
             names.taken.extend(func.stages.iter().flat_map(|stage| &stage.domain).map(|rvar| rvar.name));
@@ -63,8 +71,30 @@ impl<'a> Lowering<'a> {
                 dimensions,
             }));
         }
-        let (funcs, placements, layouts) = Default::default();
-        Lowering { plan, options, funcs, simplifier, names, placements, layouts, module, marks_stages }
+        let (funcs, checks, windows, placements, layouts) = Default::default();
+        Lowering {
+            plan: plan.clone(),
+            options,
+            funcs,
+            simplifier,
+            names,
+            checks,
+            windows,
+            coordinates_fit: Expr::bool(true),
+            placements,
+            layouts,
+            module,
+            marks_stages: false,
+        }
+    }
+
+    /// The module, with the limits of windows as parameters until they are found.
+    pub fn declared(&self) -> Module {
+        let windows = self.windows.iter().flat_map(|(_, windows)| windows);
+        let limits = windows.flat_map(|window| [&window.limits.min, &window.limits.max]);
+        let mut module = self.module.clone();
+        module.params.extend(limits.map(|limit| (limit.to_string().into(), limit.ty())));
+        module
     }
 
     pub fn take_body(&mut self) -> crate::ir::Block {
@@ -76,6 +106,8 @@ impl<'a> Lowering<'a> {
 #[derive(Default)]
 pub(super) struct Names {
     taken: FxHashSet<Name>,
+    /// The Funcs, each of which is free to give its first buffer its own name.
+    reserved: FxHashSet<Name>,
     counts: FxHashMap<Name, u32>,
 }
 
@@ -90,7 +122,7 @@ impl Names {
         loop {
             *count += 1;
             let name = format!("{stem}{count}").into();
-            if self.taken.insert(name) {
+            if !self.reserved.contains(&name) && self.taken.insert(name) {
                 return name;
             }
         }

@@ -10,12 +10,13 @@ use super::arguments::check_coverage;
 use super::flatten::{Layout, Stride};
 use super::nest::{Lookahead, Placements, Realization};
 use super::state::Names;
-use super::{LowerError, Lowering};
+use super::{LowerError, Lowering, spill};
 use crate::bounds::{Accesses, BoundsError, Interval, Intervals, Region, Span, buffer_region};
 use crate::ir::{
-    Allocation, Block, Expr, Intrinsic, Loop, LoopKind, Message, Name, Partition, Stmt, Type, with_stack,
-    without,
+    Alias, Allocation, Block, BufferArgument, Expr, Field, Intrinsic, Loop, LoopKind, Message, Name,
+    Partition, Stmt, Type, with_stack, without,
 };
+use crate::pipeline::Func;
 use crate::schedule::Plan;
 use crate::simplify::Simplifier;
 
@@ -27,19 +28,22 @@ type Result<T> = std::result::Result<T, LowerError>;
 
 pub(super) fn place(lowering: &mut Lowering) -> Result<()> {
     let body = lowering.take_body();
-    let Lowering { plan, simplifier, names, placements, layouts, module, .. } = lowering;
-    let mut placer =
-        Placer { plan, placements, names, layouts, producing: Name::default(), loops: Vec::new() };
+    let Lowering { plan, funcs, simplifier, names, placements, layouts, module, .. } = lowering;
+    let outputs = &module.outputs;
+    let mut placer = Placer {
+        plan,
+        funcs,
+        outputs,
+        placements,
+        names,
+        layouts,
+        producing: Name::default(),
+        loops: Vec::new(),
+    };
     let (body, footprint) = placer.block(body, simplifier)?;
     for (&name, touched) in &footprint.touched {
         let (role, held) = match plan.pipeline.tables.iter().find(|table| table.name == name) {
-            Some(table) => {
-                let constant = |range: &crate::runtime::Range| Span {
-                    min: Expr::index(range.min.into()),
-                    max: Expr::index(range.max()),
-                };
-                ("table", table.data.shape().iter().map(constant).collect())
-            }
+            Some(table) => ("table", table.data.shape().iter().map(Span::of_range).collect()),
             None if plan.pipeline.input(name).is_some() => ("input", buffer_region(name, touched.len())),
             None => ("output", buffer_region(name, touched.len())),
         };
@@ -96,6 +100,8 @@ struct Storage {
     hoist: Option<Name>,
     /// Innermost first.
     dims: Vec<StorageDim>,
+    /// Of an output: the condition under which the caller's buffer serves.
+    fits: Option<Expr>,
 }
 
 struct StorageDim {
@@ -108,6 +114,8 @@ struct StorageDim {
 
 struct Placer<'a> {
     plan: &'a Plan,
+    funcs: &'a IndexMap<Name, Func>,
+    outputs: &'a [BufferArgument],
     placements: &'a Placements,
     names: &'a mut Names,
     layouts: &'a mut FxHashMap<Name, Layout>,
@@ -145,6 +153,10 @@ impl Placer<'_> {
             for realization in
                 label.and_then(|label| self.placements.realizations.get(&label)).into_iter().flatten()
             {
+                if self.plan.pipeline.output(realization.func).is_some() {
+                    let held = buffer_region(realization.func, self.funcs[&realization.func].args.len());
+                    total.touch(realization.name, held, simplifier);
+                }
                 let Some(region) = total.touched.swap_remove(&realization.name) else { continue };
                 let storage = self.shape(realization, &region, &mut before, simplifier);
                 if storage.hoist.is_some() { &mut total.hoisted } else { &mut due }.push(storage);
@@ -155,6 +167,13 @@ impl Placer<'_> {
                 let frees = allocations.iter().map(|allocation| Stmt::Free { buffer: allocation.buffer });
                 rows[last_use.get(&storage.name).copied().unwrap_or(here)][2].extend(frees);
                 rows[here][0].extend(allocations.into_iter().map(Stmt::Allocate));
+                if let Storage { name, func, fits: Some(fits), .. } = &storage {
+                    let output = &self.funcs[func];
+                    if output.stages[0].values.iter().any(Expr::has_undef) {
+                        rows[here][0].push(spill::copy(output, [*func, *name], fits, self.names));
+                    }
+                    rows[here][2].insert(0, spill::copy(output, [*name, *func], fits, self.names));
+                }
             }
         }
         Ok((rows.into_iter().rev().flatten().flatten().collect(), total))
@@ -284,7 +303,7 @@ impl Placer<'_> {
         let constants = region.iter().filter_map(|span| simplifier.expr(&span.extent()).as_i64());
         let (mut rounded_size, mut dims) = (constants.fold(1, i64::saturating_mul), Vec::new());
         for stored in &self.plan.funcs[&func].storage {
-            let arg = self.plan.pipeline.funcs[&func].args.iter().position(|&arg| arg == stored.var);
+            let arg = self.funcs[&func].args.iter().position(|&arg| arg == stored.var);
             let arg = arg.expect("storage dimensions are the Func's arguments");
             let mut extent = simplifier.expr(&region[arg].extent());
             // Constant extents give constant strides, and let the buffer live on the stack or in registers.
@@ -316,17 +335,18 @@ impl Placer<'_> {
             if let Some(alignment) = stored.alignment.as_ref().map(|alignment| alignment.max(1)) {
                 extent = (extent + &alignment - 1) / &alignment * alignment;
             } else if dims.is_empty() && region.len() > 1 && stored.extent.is_none() {
-                extent = padded_row(&extent, self.plan.pipeline.funcs[&func].types()[0]);
+                extent = padded_row(&extent, self.funcs[&func].types()[0]);
             }
             let extent = simplifier.expr(&without(Intrinsic::PromiseClamped)(&extent.max(0)));
             dims.push(StorageDim { arg, min: region[arg].min.clone(), extent, folded: false });
         }
-        Storage { name, func, hoist, dims }
+        let fits = self.plan.pipeline.output(func).map(|_| simplifier.expr(&spill::fits(func, region)));
+        Storage { name, func, hoist, dims, fits }
     }
 
     /// Fixes the layout of `storage`, and returns an allocation for each tuple element.
     fn allocate(&mut self, storage: &Storage) -> Vec<Allocation> {
-        let types = self.plan.pipeline.funcs[&storage.func].types();
+        let types = self.funcs[&storage.func].types();
         let extents: Vec<Expr> = storage.dims.iter().map(|dim| dim.extent.max(0)).collect();
         let (mut strides, mut step) = (Vec::new(), Expr::index(1));
         for (dim, extent) in storage.dims.iter().zip(&extents) {
@@ -334,10 +354,27 @@ impl Placer<'_> {
             strides.push(Stride { arg: dim.arg, min: dim.min.clone(), step: step.clone(), fold });
             step = step * extent;
         }
+        for (stride, fits) in strides.iter_mut().zip(storage.fits.iter().cycle()) {
+            let field = |field| Expr::field(storage.func, field, stride.arg);
+            stride.min = fits.select(field(Field::Min), stride.min.clone());
+            stride.step = if stride.arg == 0 {
+                Expr::index(1)
+            } else {
+                fits.select(field(Field::Stride), stride.step.clone())
+            };
+        }
         let buffers = self.names.elements(storage.name, types.len());
         self.layouts.insert(storage.name, Layout { buffers: buffers.clone(), strides });
         let memory = self.plan.funcs[&storage.func].memory;
-        let allocation = |(buffer, element)| Allocation { buffer, element, extents: extents.clone(), memory };
+        let mut given = self.outputs.iter().filter(|output| output.name == storage.func);
+        let allocation = |(buffer, element)| {
+            let alias = storage
+                .fits
+                .clone()
+                .zip(given.next())
+                .map(|(condition, it)| Alias { condition, buffer: it.buffer });
+            Allocation { buffer, element, extents: extents.clone(), memory, alias }
+        };
         buffers.into_iter().zip(types).map(allocation).collect()
     }
 

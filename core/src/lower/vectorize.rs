@@ -6,11 +6,12 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{LowerError, Lowering};
+use crate::analysis::{Linear, is_index};
 use crate::bounds::Intervals;
 use crate::ir::{
     Allocation, Block, Expr, Loop, LoopKind, Name, Op, Reduction, Scalar, Stmt, Type, statements, with_stack,
 };
-use crate::simplify::{Linear, Simplifier, is_index};
+use crate::simplify::Simplifier;
 
 pub(super) fn vectorize(lowering: &mut Lowering) -> Result<(), LowerError> {
     vectorize_block(&mut lowering.module.body, &mut lowering.simplifier);
@@ -114,6 +115,9 @@ impl<'a> Widener<'a> {
                 };
                 Stmt::Store { buffer, index, value, atomic }
             }
+            Stmt::Assert { condition, message } if message.values.iter().all(Expr::is_uniform) => {
+                Stmt::Assert { condition: self.expr(condition), message: message.clone() }
+            }
             Stmt::Prefetch { buffer, index } => Stmt::Prefetch {
                 buffer: *buffer,
                 index: index.substitute(self.counter.as_var()?, &self.first),
@@ -157,7 +161,7 @@ impl<'a> Widener<'a> {
             let wide = self.expr(extent);
             extents.push(Intervals::new(self.simplifier, []).of(&wide).max?);
         }
-        Some(Stmt::Allocate(Allocation { extents, ..*allocation }))
+        Some(Stmt::Allocate(Allocation { extents, ..allocation.clone() }))
     }
 
     /// The value to store once, given that each lane in turn would store `wide` over `old`.
@@ -221,10 +225,10 @@ impl<'a> Widener<'a> {
     fn sum(&mut self, sum: &Linear) -> Expr {
         let (stride, rest) = (sum.coefficient(&self.counter), sum.replace(&self.counter, &self.first));
         let base = (rest.filter(|atom, _| self.expr(atom).ty().is_scalar()) + rest.constant).to_expr();
-        let uniform = if stride == 0 { base } else { base.ramp(stride, self.lanes) };
+        let uniform = if stride == 0 { base } else { base.ramp(Expr::index(stride), self.lanes) };
         rest.terms().fold(uniform, |total, (atom, factor)| match self.expr(atom) {
             wide if wide.ty().is_scalar() => total,
-            wide => (if factor == 1 { wide } else { wide * factor }) + total,
+            wide => (if factor == 1 { wide } else { wide * Expr::index(factor) }) + total,
         })
     }
 }
@@ -260,8 +264,7 @@ fn identity(reduction: Reduction, ty: Type) -> Option<Expr> {
         Reduction::SaturatingAdd if ty.is_signed() => return None,
         Reduction::Add | Reduction::Or | Reduction::SaturatingAdd => Scalar::Int(0),
         Reduction::Mul | Reduction::And => Scalar::Int(1),
-        Reduction::Min if ty.is_float() => Scalar::Float(f64::INFINITY),
-        Reduction::Max if ty.is_float() => Scalar::Float(f64::NEG_INFINITY),
+        Reduction::Min | Reduction::Max if ty.is_float() => Scalar::Float(f64::NAN),
         Reduction::Min => Scalar::Int(ty.max_value()),
         Reduction::Max => Scalar::Int(ty.min_value()),
     };

@@ -61,6 +61,15 @@ impl Pipeline {
         for param in &mut parts.params {
             param.default = param.default.map(|value| Scalar::from_bits(value.to_bits(param.ty), param.ty));
         }
+        Pipeline::ordered(parts)
+    }
+
+    /// For parts that the compiler has made from a checked pipeline, and that need not keep to a user's limits.
+    pub(crate) fn derived(parts: Parts) -> Pipeline {
+        Pipeline::ordered(parts).expect("no cycle is added")
+    }
+
+    fn ordered(mut parts: Parts) -> Result<Pipeline, PipelineError> {
         let mut order = Order { parts: &parts, open: FxHashSet::default(), done: IndexMap::new() };
         for output in &parts.outputs {
             order.add(output.func)?;

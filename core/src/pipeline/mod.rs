@@ -139,6 +139,16 @@ impl Func {
         self.stages[stage].site[dim].as_var() == Some(self.args[dim])
     }
 
+    /// Whether every stage loops over `dim` with the pure variable.
+    pub fn is_always_pure_in(&self, dim: usize) -> bool {
+        (0..self.stages.len()).all(|stage| self.is_pure_in(stage, dim))
+    }
+
+    /// Whether each point is computed on its own, from no other point of the Func.
+    pub fn is_pointwise(&self) -> bool {
+        (0..self.args.len()).all(|dim| self.is_always_pure_in(dim))
+    }
+
     /// The Funcs, inputs and tables that it calls, other than itself, each once.
     pub fn callees(&self) -> Vec<Name> {
         let calls = calls_in(self.stages.iter().flat_map(Definition::exprs));

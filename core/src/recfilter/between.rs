@@ -84,7 +84,7 @@ impl Between<'_> {
         let expansion = self.expansion;
         let args = vec![expansion.var("unit"), expansion.inner(self.dim), expansion.var("sort")];
         let [unit, point, sort] = [0, 1, 2].map(|arg| Expr::var(args[arg]));
-        let ty = if expansion.ty().is_float() { Type::F64 } else { expansion.ty() };
+        let ty = if expansion.ty.is_float() { Type::F64 } else { expansion.ty };
         let is_unit = |index: Expr| unit.equals(index).select(Expr::int(ty, 1), Expr::int(ty, 0));
         let mut response =
             Func::pure(expansion.name("response", self.dim), args, vec![is_unit(point + self.size)]);
@@ -105,7 +105,7 @@ impl Between<'_> {
         let expansion = self.expansion;
         let args = vec![expansion.inner(self.dim), expansion.state_vars()[0], expansion.var("sort")];
         let [point, index, sort] = [0, 1, 2].map(|arg| Expr::var(args[arg]));
-        let weight = self.effect(response, point + self.size, &index, sort).cast(expansion.ty());
+        let weight = self.effect(response, point + self.size, &index, sort).cast(expansion.ty);
         Func::pure(expansion.name("weights", self.dim), args, vec![weight])
     }
 
@@ -115,7 +115,7 @@ impl Between<'_> {
         let (s, r, tile) = (expansion.state_vars()[0], expansion.rvar(), expansion.outer(dim));
         let mut args = expansion.labels.iter().copied().chain([s]).collect_vec();
         args[dim] = tile;
-        let mut tails = Func::pure(expansion.name("tails", dim), args, vec![Expr::int(expansion.ty(), 0)]);
+        let mut tails = Func::pure(expansion.name("tails", dim), args, vec![Expr::int(expansion.ty, 0)]);
 
         let mut coordinates = expansion.labels.iter().copied().map(Expr::var).collect_vec();
         coordinates[dim] = expansion.tile_start(dim) + Expr::var(r);

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::pieces::whole;
 use super::{Border, Direction, Expansion, Filter, MAX_ORDER, MAX_SCANS, Scan, Tiles, folded};
 use crate::diagnostic::{Diagnostic, refuse};
 use crate::ir::{Expr, Intrinsic, Name, Scalar, Type};
+use crate::pipeline::check;
 use crate::pipeline::draft::{Draft, Interval};
 use crate::pipeline::typed::Number;
-use crate::pipeline::{Func, check};
 
 type Checked<T> = Result<T, Diagnostic>;
 
@@ -26,6 +25,11 @@ pub enum Design<N = Number> {
     Biquads(Vec<N>),
     /// With this standard deviation.
     Gaussian(N),
+    /// A running sum that starts afresh in each block of so many points.
+    BlockSum {
+        direction: Direction,
+        width: N,
+    },
 }
 
 /// A direction, the feedforward coefficients and the feedback ones.
@@ -33,11 +37,16 @@ type Coefficients = (Direction, Vec<Expr>, Vec<Expr>);
 
 impl Design {
     fn coefficients(&self, ty: Type) -> Checked<Vec<Coefficients>> {
+        // Poles near 1 need more digits than an f32 has.
+        let ty = if ty.is_float() { Type::F64 } else { ty };
         let typed =
             |numbers: &[Number]| numbers.iter().map(|it| coefficient(it, ty)).collect::<Checked<Vec<_>>>();
         match self {
             Design::Scan { direction, feedforward, feedback } => {
                 Ok(vec![(*direction, typed(feedforward)?, typed(feedback)?)])
+            }
+            Design::BlockSum { direction, .. } => {
+                Ok(vec![(*direction, vec![Expr::int(ty, 1)], vec![Expr::int(ty, 1)])])
             }
             Design::Biquads(numbers) if numbers.is_empty() || !numbers.len().is_multiple_of(5) => {
                 refuse!("each biquad takes b0, b1, b2, a1 and a2, but there are {} numbers", numbers.len())
@@ -54,12 +63,19 @@ impl Design {
                     .help("filter a Func that casts it to f32"))
             }
             Design::Gaussian(sigma) => {
-                let (gain, feedback) = gaussian(&coefficient(sigma, Type::F64)?, ty);
+                let (gain, feedback) = gaussian(&coefficient(sigma, ty)?);
                 Ok([Direction::Causal, Direction::Anticausal]
                     .map(|way| (way, vec![gain.clone()], feedback.clone()))
                     .into())
             }
         }
+    }
+
+    fn period(&self) -> Checked<Option<Expr>> {
+        let Design::BlockSum { width, .. } = self else { return Ok(None) };
+        let width = width.coordinate()?;
+        check::uniform(&width, Type::I32, "a width")?;
+        Ok(Some(width))
     }
 }
 
@@ -78,7 +94,7 @@ fn coefficient(number: &Number, ty: Type) -> Checked<Expr> {
 }
 
 /// The third-order design of Young, van Vliet and van Ginkel, for use in both directions.
-fn gaussian(sigma: &Expr, ty: Type) -> (Expr, Vec<Expr>) {
+fn gaussian(sigma: &Expr) -> (Expr, Vec<Expr>) {
     const REAL: f64 = 1.16680;
     const PAIR: [f64; 2] = [1.10783, 1.40586];
     let root = Expr::intrinsic(Intrinsic::Sqrt, Type::F64, [sigma * sigma * 0.490811 + 1.0]);
@@ -86,11 +102,10 @@ fn gaussian(sigma: &Expr, ty: Type) -> (Expr, Vec<Expr>) {
     // The poles are `q / (q + m)`, for the real `m` and for a complex one and its conjugate.
     let (pole, norm) = (&q / (&q + REAL), (&q + PAIR[0]) * (&q + PAIR[0]) + PAIR[1] * PAIR[1]);
     let (sum, product) = (&q * (&q + PAIR[0]) * 2.0 / &norm, &q * &q / &norm);
-    let feedback =
-        [&pole + &sum, (&pole * &sum + &product) * -1.0, &pole * &product].map(|a| folded(&a.cast(ty)));
+    let feedback = [&pole + &sum, (&pole * &sum + &product) * -1.0, &pole * &product].map(|a| folded(&a));
     // From the rounded feedback, so that a flat picture stays as it is.
-    let gain = feedback.iter().fold(Expr::int(Type::F64, 1), |gain, a| gain - a.cast(Type::F64));
-    (folded(&gain.cast(ty)), feedback.into())
+    let gain = feedback.iter().fold(Expr::int(Type::F64, 1), |gain, a| gain - a);
+    (folded(&gain), feedback.into())
 }
 
 impl Draft {
@@ -106,7 +121,14 @@ impl Draft {
         let (ty, mut scans) = (self.sample_type(source)?, Vec::new());
         for &(dim, ref design) in designs {
             for (direction, feedforward, feedback) in design.coefficients(ty)? {
-                scans.push(checked(Scan { dim, direction, border, feedforward, feedback })?);
+                scans.push(checked(Scan {
+                    dim,
+                    direction,
+                    border,
+                    feedforward,
+                    feedback,
+                    period: design.period()?,
+                })?);
             }
         }
         if !(1..=MAX_SCANS).contains(&scans.len()) {
@@ -121,46 +143,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Adds the Func `name`: the sum of `source` within `radius` of each point, and within `ranges`, along
-    /// those dimensions. It is a difference of running sums, which for floats are kept in f64.
-    pub fn box_sum(
-        &mut self,
-        (name, source): (Name, Name),
-        radius: &Number,
-        ranges: Vec<(usize, Interval)>,
-    ) -> Checked<()> {
-        let (ty, radius) = (self.sample_type(source)?, radius.coordinate()?);
-        check::uniform(&radius, Type::I32, "a radius")?;
-        let labels = self.source(source)?.labels();
-        let dims = if ranges.is_empty() {
-            (0..labels.len()).collect_vec()
-        } else {
-            ranges.iter().map(|it| it.0).collect()
-        };
-        let ranges = self.ranges(source, ranges, dims.into_iter())?;
-
-        let wide = if ty.is_float() { Type::F64 } else { ty };
-        let sample = Expr::call(source, 0, ty, labels.iter().copied().map(Expr::var)).cast(wide);
-        let terms = Func::pure(format!("{name}_terms").into(), labels.clone(), vec![sample]);
-        let table = Func { name: format!("{name}_table").into(), ..terms.clone() };
-        let one = || vec![Number::int(1)];
-        let sum = |&dim: &usize| {
-            (dim, Design::Scan { direction: Direction::Causal, feedforward: one(), feedback: one() })
-        };
-        let (names, sums) = ((table.name, terms.name), ranges.keys().map(sum).collect_vec());
-        self.add(terms)?;
-        self.filter(names, Border::Zero, ranges.clone().into_iter().collect(), &sums)?;
-
-        let value = ranges.iter().fold(whole(&table), |value, (&dim, range)| {
-            let up_to = |at: Expr| {
-                at.ge(&range.min).likely().select(value.substitute(labels[dim], &at), Expr::int(wide, 0))
-            };
-            up_to(Expr::var(labels[dim]) + &radius) - up_to(Expr::var(labels[dim]) - &radius - 1)
-        });
-        self.define(name, labels, &[value.cast(ty).into()])
-    }
-
-    fn sample_type(&self, source: Name) -> Checked<Type> {
+    pub(super) fn sample_type(&self, source: Name) -> Checked<Type> {
         match self.source(source)?.types()[..] {
             [ty] if !ty.is_bool() => Ok(ty),
             _ => refuse!("a filter needs one number at each point, which `{source}` does not have"),
@@ -168,7 +151,7 @@ impl Draft {
     }
 
     /// The range of each of `dims`, which must include all that are `given`.
-    fn ranges(
+    pub(super) fn ranges(
         &self,
         source: Name,
         given: Vec<(usize, Interval)>,
@@ -195,6 +178,9 @@ fn checked(scan: Scan) -> Checked<Scan> {
     }
     if !(1..=MAX_ORDER).contains(&scan.order()) {
         refuse!("a scan reads 1 to {MAX_ORDER} earlier points, not {}", scan.order());
+    }
+    if scan.border == Border::Clamped && scan.period.is_some() {
+        refuse!("a sum in blocks cannot have a clamped border");
     }
     if scan.border == Border::Clamped && scan.feedforward.len() > 1 {
         refuse!(

@@ -14,6 +14,7 @@ pub(super) struct Pass {
     border: Border,
     /// Of the point itself, and then of each point before it.
     weights: Vec<Expr>,
+    period: Option<Expr>,
     /// Whether those earlier points are its outputs, as opposed to its inputs.
     is_recursive: bool,
     /// Where in the state of a tile are the points that it reads of the tile before.
@@ -24,7 +25,7 @@ pub(super) struct Pass {
 
 pub(super) fn passes(scans: &[&Scan]) -> Vec<Pass> {
     let mut passes: Vec<Pass> = Vec::new();
-    for &&Scan { direction, border, ref feedforward, ref feedback, .. } in scans {
+    for &&Scan { direction, border, ref feedforward, ref feedback, ref period, .. } in scans {
         let has_taps = feedforward.len() > 1;
         let gain = if has_taps { Expr::int(feedforward[0].ty(), 1) } else { feedforward[0].clone() };
         let taps = has_taps.then(|| (feedforward.clone(), false));
@@ -36,7 +37,15 @@ pub(super) fn passes(scans: &[&Scan]) -> Vec<Pass> {
             });
             let (start, keeps_state) = shared.map_or((end, true), |last| (last.state.start, false));
             let state = start..start + order;
-            passes.push(Pass { direction, border, weights, is_recursive, state, keeps_state });
+            passes.push(Pass {
+                direction,
+                border,
+                weights,
+                period: period.clone(),
+                is_recursive,
+                state,
+                keeps_state,
+            });
         }
     }
     passes
@@ -139,7 +148,11 @@ impl<'a> Sweep<'a> {
                 .select(self.before(&(Expr::index(back - 1) - point)), self.at(&(point - back).max(0))),
             false => self.at(&(point - back)),
         };
-        let mut terms = self.weights().zip(0..).map(|(weight, back)| weight * earlier(back)).collect_vec();
+        let in_block = |back: i64| match self.pass.period.as_ref().filter(|_| back > 0) {
+            Some(width) => self.starts_block(point, width).select(Expr::int(self.ty, 0), earlier(back)),
+            None => earlier(back),
+        };
+        let mut terms = self.weights().zip(0..).map(|(weight, back)| weight * in_block(back)).collect_vec();
         // The point just before is the last to be ready, so it is the last to be added.
         terms[1..].reverse();
         let is_due = match self.pass.border {
@@ -148,6 +161,12 @@ impl<'a> Sweep<'a> {
             Border::Clamped => !self.is_edge.and(point.le(&self.edge)),
         };
         self.update(self.site(point), terms.into_iter().reduce(|a, b| a + b)?, count, &is_due)
+    }
+
+    fn starts_block(&self, point: &Expr, width: &Expr) -> Expr {
+        let passed =
+            if self.pass.direction == Direction::Causal { point.clone() } else { &self.line.length - point };
+        (passed % width).equals(0)
     }
 
     /// The value that has `distance` points between it and the tile.

@@ -4,9 +4,11 @@
 //! form, and a schedule's rewrites put others in their place. Nothing later knows of filters.
 
 mod between;
+mod box_sum;
 mod declare;
 mod line;
 mod pieces;
+mod precision;
 mod regroup;
 mod stability;
 mod strategy;
@@ -53,9 +55,11 @@ pub struct Scan {
     pub dim: usize,
     pub direction: Direction,
     pub border: Border,
-    /// Never empty. Like `feedback`, these have the source's type and one value for a whole run.
+    /// Never empty. Like `feedback`, these have one value for a whole run. They are `f64`, or the source's integers.
     pub feedforward: Vec<Expr>,
     pub feedback: Vec<Expr>,
+    /// The width of the blocks, counted from the start of the range, in each of which the scan starts afresh.
+    pub period: Option<Expr>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +84,11 @@ pub type Tiles = BTreeMap<usize, u32>;
 impl Filter {
     pub fn scans_along(&self, dim: usize) -> Vec<&Scan> {
         self.scans.iter().filter(|scan| scan.dim == dim).collect_vec()
+    }
+
+    /// A scan in blocks is not the same in every tile.
+    pub fn can_tile(&self, dim: usize) -> bool {
+        self.scans_along(dim).iter().all(|scan| scan.period.is_none())
     }
 
     /// The narrowest tile that holds all that a scan along `dim` hands to the next.

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::line::{self, Line};
 use super::stability::is_tame;
 use super::{Category, Direction, Filter, Tags, Tiles, VarKind, folded};
-use crate::ir::{Expr, Kind, Name, Type};
+use crate::ir::{Expr, Name, Type};
 use crate::pipeline::draft::{Interval, fresh_name};
 use crate::pipeline::{Definition, Func};
 
@@ -25,11 +25,13 @@ pub struct Expansion<'a> {
     pub filter: &'a Filter,
     pub tiles: &'a Tiles,
     pub labels: &'a [Name],
+    /// See [`Filter::state_type`].
+    pub ty: Type,
 }
 
 impl<'a> Expansion<'a> {
     pub fn new(filter: &'a Filter, tiles: &'a Tiles) -> Expansion<'a> {
-        Expansion { filter, tiles, labels: &filter.labels }
+        Expansion { filter, tiles, labels: &filter.labels, ty: filter.state_type() }
     }
 
     /// The pieces, producers first, and the Func that has the filter's own name.
@@ -49,7 +51,11 @@ impl<'a> Expansion<'a> {
             value = whole(&piece.func);
             pieces.push(piece);
         }
-        let rows = Func::pure(format!("{}_rows", self.filter.name).into(), self.args(), vec![value]);
+        let rows = Func::pure(
+            format!("{}_rows", self.filter.name).into(),
+            self.args(),
+            vec![value.cast(self.filter.element)],
+        );
         let between = pieces.last().map(|last| [last.func.name, self.filter.name]);
         let result = self.result(&rows);
         pieces.push(Piece { func: rows, tags: Tags { between, ..self.tags(Category::Reindex, []) }, dim: 0 });
@@ -59,12 +65,6 @@ impl<'a> Expansion<'a> {
     /// The dimensions that are scanned, in the order of their Funcs.
     pub fn order(&self) -> Vec<usize> {
         self.filter.ranges.keys().rev().copied().sorted_by_key(|dim| !self.tiles.contains_key(dim)).collect()
-    }
-
-    /// The type in which the scans run. Overflow must wrap, for tiles to agree with the serial form.
-    pub fn ty(&self) -> Type {
-        let element = self.filter.element;
-        if element.is_float() { element } else { element.with_kind(Kind::UInt) }
     }
 
     /// The variable that moves from point to point along `dim`: within a tile, if there are tiles.
@@ -123,7 +123,7 @@ impl<'a> Expansion<'a> {
         for (&dim, range) in &self.filter.ranges {
             coordinates[dim] = within(&coordinates[dim], range);
         }
-        folded(&Expr::call(self.filter.source, 0, self.filter.element, coordinates).cast(self.ty()))
+        folded(&Expr::call(self.filter.source, 0, self.filter.element, coordinates).cast(self.ty))
     }
 
     pub(super) fn tags<const N: usize>(&self, category: Category, more: [(Name, VarKind); N]) -> Tags {
@@ -229,7 +229,7 @@ impl<'a> Expansion<'a> {
                 false => vec![at],
             }
         });
-        let value = folded(&call(rows, coordinates).cast(self.filter.element));
+        let value = folded(&call(rows, coordinates));
         Func::pure(self.filter.name, self.labels.to_vec(), vec![value])
     }
 }

@@ -83,7 +83,8 @@ impl Filter {
 impl Scan {
     fn commutes_with(&self, other: &Scan) -> bool {
         self.dim != other.dim
-            || (self.direction == other.direction && [self.border, other.border] == [Border::Zero; 2])
+            || (self.direction == other.direction
+                && [self, other].iter().all(|scan| scan.border == Border::Zero && scan.period.is_none()))
     }
 
     /// The numerators of their transfer functions multiply, and so do the denominators.

@@ -15,6 +15,8 @@ pub struct Combiner {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Rule {
     Fold(Reduction),
+    /// The least or the greatest float, by a comparison or as the key of one. NaN does not drop out of that.
+    Extremum(Contest),
     /// Takes the new value where that of the element `key` wins, as the index of an argmin does.
     Follow {
         key: usize,
@@ -33,6 +35,14 @@ enum Rule {
 struct Contest {
     least_wins: bool,
     new_wins_ties: bool,
+}
+
+impl Contest {
+    /// Whether `new` wins.
+    fn winner(self, old: &Expr, new: &Expr) -> Expr {
+        let (a, b) = if self.least_wins { (new, old) } else { (old, new) };
+        if self.new_wins_ties { a.le(b) } else { a.lt(b) }
+    }
 }
 
 impl Combiner {
@@ -58,8 +68,12 @@ impl Combiner {
     pub(super) fn identity(&self) -> Vec<Expr> {
         let identity = |&(rule, ty): &(Rule, Type)| match rule {
             Rule::Fold(Reduction::Mul | Reduction::And) | Rule::Real(_) => Expr::int(ty, 1),
-            Rule::Fold(Reduction::Min) if ty.is_float() => Expr::constant(ty, Scalar::Float(f64::INFINITY)),
-            Rule::Fold(Reduction::Max) if ty.is_float() => Expr::constant(ty, Scalar::Float(-f64::INFINITY)),
+            Rule::Fold(Reduction::Min | Reduction::Max) if ty.is_float() => {
+                Expr::constant(ty, Scalar::Float(f64::NAN))
+            }
+            Rule::Extremum(Contest { least_wins, .. }) => {
+                Expr::constant(ty, Scalar::Float(if least_wins { f64::INFINITY } else { f64::NEG_INFINITY }))
+            }
             Rule::Fold(Reduction::Min) => Expr::int(ty, ty.max_value()),
             Rule::Fold(Reduction::Max) => Expr::int(ty, ty.min_value()),
             _ => Expr::int(ty, 0),
@@ -79,10 +93,11 @@ impl Combiner {
     pub(super) fn combine(&self, old: &[Expr], new: &[Expr]) -> Vec<Expr> {
         let combine = |(i, &(rule, _)): (usize, &(Rule, Type))| match rule {
             Rule::Fold(reduction) => old[i].binary(reduction.op(), &new[i]),
+            Rule::Extremum(contest) => {
+                contest.winner(&old[i], &new[i]).select(new[i].clone(), old[i].clone())
+            }
             Rule::Follow { key, contest } => {
-                let (a, b) = if contest.least_wins { (&new[key], &old[key]) } else { (&old[key], &new[key]) };
-                let wins = if contest.new_wins_ties { a.le(b) } else { a.lt(b) };
-                wins.select(new[i].clone(), old[i].clone())
+                contest.winner(&old[key], &new[key]).select(new[i].clone(), old[i].clone())
             }
             Rule::Real(im) => &old[i] * &new[i] - &old[im] * &new[im],
             Rule::Imaginary(re) => &old[re] * &new[i] + &old[i] * &new[re],
@@ -146,6 +161,13 @@ impl<'a> Update<'a> {
     fn rule(&self, element: usize) -> Option<Rule> {
         if self.is_new(&self.values[element]) {
             return Some(Rule::Overwrite);
+        }
+        let is_key = |other: usize| self.choice(other).is_some_and(|choice| choice.key == element);
+        if let Some((least_wins, _)) = self.extremum(element)
+            && self.old[element].ty().is_float()
+            && (0..self.old.len()).any(is_key)
+        {
+            return Some(Rule::Extremum(Contest { least_wins, new_wins_ties: false }));
         }
         let fold = self.fold(element).map(Rule::Fold);
         fold.or_else(|| self.follow(element)).or_else(|| self.complex(element))

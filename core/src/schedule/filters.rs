@@ -116,6 +116,11 @@ fn tiles_of(filter: &Filter, widths: &[(Name, usize)]) -> Checked<Tiles> {
             Refusal::new(format!("`{}` has no scan along `{label}`", filter.name))
                 .note(format!("it has scans along {}", listed(scanned().map(|dim| filter.labels[dim]))))
         })?;
+        if !filter.can_tile(dim) {
+            return Err(Refusal::new(format!(
+                "the sums along `{label}` are in blocks, and cannot have tiles too"
+            )));
+        }
         let least = filter.least_tile(dim);
         match u32::try_from(width).ok().filter(|width| (least..=MAX_TILE).contains(width)) {
             Some(width) => Ok((dim, width)),

@@ -1,16 +1,16 @@
 //! The baseline schedule: every stage at root, vectorized, and parallel over rows.
 
-use super::reach::Reach;
 use super::{Chain, Dim, Directive, Level, Role, Schedule, StagePlan, Tail};
+use crate::bounds::unstorable;
 use crate::ir::{Expr, LoopKind, Op, visit_all};
 use crate::pipeline::draft::fresh_name;
-use crate::pipeline::{Func, Pipeline};
+use crate::pipeline::{Func, Pipeline, Sizes};
 use crate::target::Target;
 
 /// A schedule that takes no search, regroups no arithmetic and is right at all sizes. A Func stays
-/// inline only if it merely fetches a value, or if it is read at coordinates that have no bounds.
-pub fn plain(pipeline: &Pipeline, target: &Target) -> Schedule {
-    let unbounded = Reach::of(pipeline).unbounded;
+/// inline only if it merely fetches a value, or if it is [`unstorable`] at `sizes`, which may lack any.
+pub fn plain(pipeline: &Pipeline, sizes: &Sizes, target: &Target) -> Schedule {
+    let unbounded = unstorable(pipeline, sizes);
     let mut chains = Vec::new();
     for func in pipeline.funcs.values() {
         let is_output = pipeline.output(func.name).is_some();
@@ -32,17 +32,16 @@ pub fn plain(pipeline: &Pipeline, target: &Target) -> Schedule {
 
 /// Whether each value is a constant or one call, as in a boundary condition.
 fn only_fetches(func: &Func) -> bool {
-    let is_uniform = |e: &Expr| e.var_filter().is_empty() && !e.reads_memory();
     let fetches = |mut e: &Expr| loop {
         e = match e.view() {
             (Op::Call(..), coordinates) => return !coordinates.iter().any(Expr::reads_memory),
             (Op::Intrinsic(hint), [value, ..]) if hint.is_hint() => value,
             (Op::Select, [test, outside, value] | [test, value, outside])
-                if !test.reads_memory() && is_uniform(outside) =>
+                if !test.reads_memory() && outside.is_uniform() =>
             {
                 value
             }
-            _ => return is_uniform(e),
+            _ => return e.is_uniform(),
         }
     };
     !func.has_updates() && func.stages[0].values.iter().all(fetches)

@@ -2,9 +2,10 @@
 
 use indexmap::IndexMap;
 
-use super::{ComputeWith, Level, OUTERMOST, Prefetch, Tail, purity};
+use super::{ComputeWith, Level, OUTERMOST, Prefetch, Tail};
+use crate::analysis::independent_vars;
 use crate::ir::{Expr, LoopKind, Memory, Name, Partition};
-use crate::pipeline::{Func, Pipeline, Sizes};
+use crate::pipeline::{Func, Pipeline, RVar, Sizes};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -167,10 +168,14 @@ impl StagePlan {
     /// Serial loops over the domain, inside serial loops over the pure variables that the stage uses.
     pub fn new(func: &Func, stage: usize) -> StagePlan {
         let definition = &func.stages[stage];
-        let rvars = definition.domain.iter().zip(purity::roles(func.name, definition));
+        let independent = independent_vars(func.name, definition);
+        let role = |rvar: &RVar| match independent.contains(&rvar.name) || rvar.extent.as_int() == Some(1) {
+            true => Role::PureRVar,
+            false => Role::ImpureRVar,
+        };
         let vars = (0..func.args.len()).filter(|&dim| func.is_pure_in(stage, dim));
-        let dims = rvars
-            .map(|(rvar, role)| Dim::serial(rvar.name, role))
+        let dims = (definition.domain.iter())
+            .map(|rvar| Dim::serial(rvar.name, role(rvar)))
             .chain(vars.map(|dim| Dim::serial(func.args[dim], Role::PureVar)));
         StagePlan { dims: dims.collect(), ..StagePlan::default() }
     }

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::linear::{gcd, rank};
-use super::{Linear, Simplifier, is_index};
+use super::Simplifier;
+use crate::analysis::{Linear, gcd, is_index, rank};
 use crate::ir::{Expr, Intrinsic, Op};
 
 /// Comparing the operands of a longer chain of `min`s in pairs would cost more than it finds.

@@ -3,10 +3,8 @@
 //! Index arithmetic has a normal form and a prover of its own, since lowering lives on cancelling
 //! terms and comparing bounds. Everything else is simplified by the table of rules.
 
-mod expand;
 mod index;
 mod lift;
-mod linear;
 mod prove;
 mod range;
 pub mod rewrite;
@@ -15,13 +13,11 @@ mod scope;
 mod simplifier;
 mod stmt;
 #[cfg(test)]
-mod testing;
+pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 
-pub use expand::expand;
 pub use lift::{Lifter, lift};
-pub use linear::{Limit, Linear, is_index};
 pub use simplifier::Simplifier;
 
 use crate::ir::Expr;

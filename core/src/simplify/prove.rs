@@ -4,8 +4,8 @@
 //! numerator, a variable by an inequality on it. Every step keeps an upper bound, so running out of
 //! fuel costs precision alone.
 
-use super::linear::{gcd, rank};
-use super::{Linear, Simplifier};
+use super::Simplifier;
+use crate::analysis::{Linear, Sign, ValueRange, gcd, is_index, rank};
 use crate::ir::{Expr, Intrinsic, Op};
 
 /// Steps for the questions asked about every `min`, `max` and comparison. Most have the answer no.
@@ -33,6 +33,20 @@ impl Simplifier {
     /// Whether `sum <= 0` can be shown quickly.
     pub fn proves(&mut self, sum: &Linear) -> bool {
         self.upper(sum, Goal { enough: 0, useless: 1 }, &mut { CASUAL_FUEL }) <= 0
+    }
+
+    /// What can be shown quickly of the sign of a scalar.
+    pub fn sign(&mut self, e: &Expr) -> Sign {
+        let e = self.expr(e);
+        if e.ty().is_float() {
+            return e.as_const().map_or(Sign::Unknown, |value| ValueRange::point(value).sign());
+        }
+        let (min, max) = self.range(&e);
+        match ValueRange::integers(min, max).sign() {
+            Sign::Unknown if is_index(&e) && self.proves(&-Linear::of(&e)) => Sign::NotNegative,
+            Sign::Unknown if is_index(&e) && self.proves(&Linear::of(&e)) => Sign::NotPositive,
+            sign => sign,
+        }
     }
 
     /// Whether `a <= b` can be shown with some effort.

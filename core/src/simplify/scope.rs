@@ -6,8 +6,9 @@
 
 use rustc_hash::FxHashMap;
 
+use super::Simplifier;
 use super::range::Summary;
-use super::{Linear, Simplifier, is_index};
+use crate::analysis::{Linear, is_index};
 use crate::ir::{Expr, Intrinsic, Name, Op, VarFilter};
 
 #[derive(Default)]

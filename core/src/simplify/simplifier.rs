@@ -1,8 +1,9 @@
 //! The driver: simplifies an expression bottom up, each node once.
 
 use super::rewrite::Context;
+use super::rules;
 use super::scope::Scope;
-use super::{Linear, is_index, rules};
+use crate::analysis::{Linear, is_index};
 use crate::ir::{Expr, Intrinsic, Op};
 
 /// How many times over a rule's result may be rewritten in turn. The rules shrink what they match,
@@ -128,7 +129,7 @@ fn has_index_form(op: Op) -> bool {
     op.is_comparison() || matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Min | Op::Max)
 }
 
-/// Moves a constant operand to the right, where that changes nothing. A float `min` is not symmetric in NaN.
+/// Moves a constant operand to the right, where that changes nothing. A float `min` is not symmetric in zeros.
 fn constant_last(e: Expr) -> Expr {
     let commutes = match e.op() {
         Op::Add | Op::Mul | Op::Eq | Op::Ne | Op::And | Op::Or => true,

@@ -1,6 +1,7 @@
 //! Simplifies statements: their expressions in context, and loops and branches that are trivial.
 
-use super::{Limit, Linear, Simplifier};
+use super::Simplifier;
+use crate::analysis::{Limit, Linear};
 use crate::ir::{Block, Expr, Intrinsic, Loop, LoopKind, Name, Op, Stmt, scoped, with_stack};
 
 impl Simplifier {

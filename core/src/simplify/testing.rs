@@ -7,8 +7,8 @@ use rand::seq::IndexedRandom;
 use rustc_hash::FxHashMap;
 
 use super::rewrite::Context;
-use crate::interpret::operate;
-use crate::ir::{Expr, Intrinsic, Op, Scalar, Type};
+use crate::interpret::{is_defined, operate};
+use crate::ir::{Expr, Op, Scalar, Type};
 
 /// Why an expression has no value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -136,34 +136,11 @@ fn lane(e: &Expr, args: &[Vec<Scalar>], lane: usize) -> Result<Scalar, Undefined
 
 /// [`operate`], which gives a value even where the language does not.
 fn checked(op: Op, ty: Type, types: &[Type], operands: &[Scalar]) -> Result<Scalar, Undefined> {
-    use Intrinsic::*;
-    use Scalar::{Float, Int};
-    let exact = match (op, operands) {
-        (Op::Add, &[Int(a), Int(b)]) if ty.never_wraps() => Some(a + b),
-        (Op::Sub, &[Int(a), Int(b)]) if ty.never_wraps() => Some(a - b),
-        (Op::Mul, &[Int(a), Int(b)]) if ty.never_wraps() => Some(a * b),
-        (Op::Div, &[Int(a), Int(b)]) if ty.never_wraps() => a.checked_div_euclid(b),
-        _ => None,
-    };
-    if exact.is_some_and(|exact| !ty.holds(exact)) {
-        return Err(Undefined::Overflow);
-    }
-    let bits = i128::from(ty.bits);
-    let in_range = match (op, operands) {
-        (Op::Cast, &[Float(a)]) if ty.is_integer() => a.is_finite() && ty.holds(a as i128),
-        (Op::Intrinsic(intrinsic), _) => match (intrinsic, operands) {
-            (SaturatingCast, [Float(a)]) => !a.is_nan(),
-            (ShiftLeft | ShiftRight | RoundingShiftLeft | RoundingShiftRight, [_, Int(by)])
-            | (WideningShiftLeft | WideningShiftRight, [_, Int(by)]) => by.abs() < bits,
-            (MulShiftRight | RoundingMulShiftRight, [_, _, Int(by)]) => *by < 2 * bits,
-            (Lerp, [Int(_), _, Float(weight)]) => (0.0..=1.0).contains(weight),
-            _ => true,
-        },
-        _ => true,
-    };
-    if in_range {
-        Ok(operate(op, ty, types, operands).expect("a well typed operation"))
-    } else {
-        Err(Undefined::OutOfRange)
+    match op {
+        _ if is_defined(op, ty, types, operands) => {
+            Ok(operate(op, ty, types, operands).expect("it is well typed"))
+        }
+        Op::Add | Op::Sub | Op::Mul | Op::Div => Err(Undefined::Overflow),
+        _ => Err(Undefined::OutOfRange),
     }
 }

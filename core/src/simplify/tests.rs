@@ -5,7 +5,8 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::{Simplifier, simplify};
-use crate::bounds::{Interval, Intervals, Trend, trend};
+use crate::analysis::Slope;
+use crate::bounds::{Interval, Intervals, slope};
 use crate::ir::{Expr, Op, Scalar};
 
 /// `x` runs from -3 to 8, and `y` from `x` to `x + 4`; `n` is free.
@@ -63,13 +64,20 @@ fn intervals_and_trends_hold() {
         let simplifier = &mut Simplifier::default();
         let over_y = ("y".into(), Interval::new(Expr::var("x"), Expr::var("x") + 4));
         let Interval { min, max } = Intervals::new(simplifier, [over_y]).of(&e);
-        let direction = trend(simplifier, &simplify(&e), "y".into());
+        let direction = slope(simplifier, &simplify(&e), "y".into());
         for point @ [x, y, n] in points() {
             let (value, next) = (at(&e, point), at(&e, [x, y + 1, n]));
             assert!(min.iter().all(|min| at(min, point) <= value), "{e} is below {min:?} at {point:?}");
             assert!(max.iter().all(|max| at(max, point) >= value), "{e} is above {max:?} at {point:?}");
-            let moved = [Trend::Falling, Trend::Flat, Trend::Rising][((next - value).signum() + 1) as usize];
-            assert_eq!(direction.with(moved), direction, "{e} at {point:?}");
+            let moved = [Slope::Falling, Slope::Flat, Slope::Rising][((next - value).signum() + 1) as usize];
+            // A slope that may be either is the same all along the variable.
+            let whole = (at(&e, [x, y + 9, n]) - at(&e, [x, y - 9, n])).signum();
+            match direction {
+                Slope::Monotonic => {
+                    assert!(next == value || (next - value).signum() == whole, "{e} at {point:?}")
+                }
+                _ => assert_eq!(direction.with(moved), direction, "{e} at {point:?}"),
+            }
         }
     }
 }

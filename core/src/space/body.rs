@@ -1,7 +1,9 @@
 //! What one point of a stage costs: its arithmetic and its calls, with inlined Funcs included.
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::index::{Index, Indexer, projection, through};
 use super::region::{HIDDEN, Mask, Region, Span, bit, key_of};
@@ -82,6 +84,8 @@ pub struct Body {
     calls: IndexMap<(u64, u8), Access>,
     /// The calls, with those that differ by offsets alone merged.
     pub reads: Vec<Access>,
+    /// For each buffer, its positions in `calls` and in `reads`.
+    by_buffer: FxHashMap<usize, [SmallVec<[u32; 4]>; 2]>,
     /// Operations and loads in the code, however often each runs.
     pub size: f64,
     /// Identifies the stage and what is inlined in it.
@@ -116,7 +120,7 @@ impl Body {
         }
 
         // Regular coordinates cost nothing: they become pointer increments.
-        let computed = |e: &&Expr, indexer: &mut Indexer| indexer.index(e).irregular != 0;
+        let computed = |e: &&Expr, indexer: &mut Indexer| e.reads_memory() || indexer.index(e).irregular != 0;
         let roots = definition.site.iter().filter(|e| computed(e, indexer));
         let mut used: FxHashMap<&Expr, Mask> =
             roots.chain(&definition.values).chain(&definition.predicate).map(|e| (e, 0)).collect();
@@ -134,7 +138,7 @@ impl Body {
                 *used.entry(arg).or_insert(Mask::MAX) &= picked | phase;
             }
             if let Op::Call(callee, element) = e.op() {
-                let indices = e.args().iter().map(|arg| indexer.index(arg)).collect();
+                let indices = indexer.coordinates(e.args());
                 body.call(Access { picked, element, ..Access::new(ids[&callee], indices, e.ty().bytes()) });
             } else if let Some((kind, count)) = operation(e) {
                 let bytes = e.args().iter().map(|arg| arg.ty().bytes()).fold(e.ty().bytes(), usize::max);
@@ -153,8 +157,16 @@ impl Body {
     /// The distinct coordinates at which `buffer` is called.
     pub fn sites(&self, buffer: usize) -> Vec<&Access> {
         let mut seen = FxHashSet::default();
-        let calls = self.calls.iter().filter(|(key, call)| call.buffer == buffer && seen.insert(key.0));
-        calls.map(|(_, call)| call).collect()
+        let calls = self.positions(buffer, 0).filter_map(|position| self.calls.get_index(position));
+        calls.filter(|(key, _)| seen.insert(key.0)).map(|(_, call)| call).collect()
+    }
+
+    pub fn reads_of(&self, buffer: usize) -> impl Iterator<Item = &Access> {
+        self.positions(buffer, 1).map(|position| &self.reads[position])
+    }
+
+    fn positions(&self, buffer: usize, list: usize) -> impl Iterator<Item = usize> {
+        self.by_buffer.get(&buffer).into_iter().flat_map(move |lists| &lists[list]).map(|&it| it as usize)
     }
 
     pub fn call_count(&self) -> usize {
@@ -163,7 +175,8 @@ impl Body {
 
     /// This body with `callee`, the body of the Func at `buffer`, in place of each call to it.
     pub fn inline(&self, buffer: usize, callee: &Body) -> Body {
-        let mut body = Body { reads: Vec::new(), ..self.clone() };
+        let mut body =
+            Body { work: self.work.clone(), calls: self.calls.clone(), size: self.size, ..Body::default() };
         body.forget(buffer);
         body.absorb(callee, &self.sites(buffer));
         body.finished(key_of((self.key, callee.key)))
@@ -231,7 +244,15 @@ impl Body {
             reads.entry(key).and_modify(merge).or_insert_with(|| call.clone());
         }
         self.reads = reads.into_values().collect();
-        Body { key, ..self }
+        let mut by_buffer = FxHashMap::<_, [SmallVec<_>; 2]>::default();
+        for (list, accesses) in
+            [self.calls.values().collect_vec(), self.reads.iter().collect()].iter().enumerate()
+        {
+            for (position, access) in (0..).zip(accesses) {
+                by_buffer.entry(access.buffer).or_default()[list].push(position);
+            }
+        }
+        Body { key, by_buffer, ..self }
     }
 }
 
@@ -254,7 +275,7 @@ fn phase(choice: &Expr, varies: Mask, indexer: &Indexer) -> Mask {
 fn operation(e: &Expr) -> Option<(OpKind, f64)> {
     use Intrinsic::*;
     let (op, args) = e.view();
-    let op = if let Op::Intrinsic(strict) = op { strict.relaxed().unwrap_or(op) } else { op };
+    let op = op.relaxed();
     let float = e.ty().is_float();
     let by = args.get(1).and_then(Expr::as_const).map(|by| by.to_f64().abs());
     let shift = !float && by.is_some_and(|by| by.log2().fract() == 0.0);

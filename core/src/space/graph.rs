@@ -6,10 +6,11 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::body::{Access, Body, OpKind};
-use super::index::{Index, Indexer, ValueRanges};
+use super::index::{FuncValues, Index, Indexer};
 use super::kept::Pin;
 use super::overrun::safe_dimensions;
 use super::region::{Certainty, HIDDEN, Mask, Region, Span, bit, include, key_of, points};
+use crate::analysis::independent_vars;
 use crate::ir::{Expr, Field, Name, calls_in};
 use crate::options::Options;
 use crate::pipeline::{Func, Pipeline, Sizes};
@@ -19,6 +20,9 @@ use crate::target::Target;
 
 /// The most trips of a reduction that are unrolled whole.
 pub const MOST_UNROLLED_TRIPS: f64 = 49.0;
+
+/// Bounds the memory that the results of inlining take.
+const MOST_REMEMBERED_CALLS: usize = 1 << 17;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SpaceError {
@@ -39,7 +43,8 @@ pub struct Graph {
     pub(super) pinned: FxHashMap<Expr, i64>,
     /// Whether any `select` or `mux` could fold away under unrolling.
     pub(super) has_phases: bool,
-    inlined: RwLock<FxHashMap<(u64, u64), Arc<Body>>>,
+    /// With the number of calls in all of them.
+    inlined: RwLock<(FxHashMap<(u64, u64), Arc<Body>>, usize)>,
 }
 
 pub struct BufferInfo {
@@ -124,21 +129,12 @@ fn ranges(vars: &[Option<Variable>], region: &[Span]) -> Region {
 }
 
 impl FuncInfo {
-    /// Whether each point is computed on its own, from no other point of the Func.
-    pub fn is_pointwise(&self) -> bool {
-        (0..self.func.args.len()).all(|dim| self.is_pure_in(dim))
-    }
-
-    pub fn is_pure_in(&self, dim: usize) -> bool {
-        (0..self.stages.len()).all(|stage| self.func.is_pure_in(stage, dim))
-    }
-
     /// `required` with all that the updates read and write of the Func itself.
     pub fn computed(&self, required: Region) -> Region {
         let mut region = Some(required.clone());
         for stage in &self.stages[1..] {
             let vars = stage.ranges(&required);
-            let own = stage.body.reads.iter().filter(|read| read.buffer == stage.store.buffer);
+            let own = stage.body.reads_of(stage.store.buffer);
             own.chain([&stage.store]).for_each(|access| include(&mut region, access.over(&vars)));
         }
         region.unwrap_or(required)
@@ -162,7 +158,7 @@ impl Graph {
             strict_float: options.strict_float,
             pinned: pinned.filter_map(|(field, value)| Some((field, value.as_i64()?))).collect(),
             ids: buffers.iter().enumerate().map(|(id, buffer)| (buffer.0, id)).collect(),
-            values: ValueRanges::default(),
+            values: FuncValues::default(),
             regions: vec![None; buffers.len()],
         };
         let (safe, consumers) = (safe_dimensions(pipeline), pipeline.consumers());
@@ -186,6 +182,10 @@ impl Graph {
         Ok(Graph { target, funcs, buffers, external_bytes, pinned, has_phases, inlined: RwLock::default() })
     }
 
+    pub fn stage_count(&self) -> usize {
+        self.funcs.iter().map(|info| info.stages.len()).sum()
+    }
+
     /// `body` with the Func at `func` inlined. Many states share each result.
     pub(super) fn inline(&self, body: &Body, func: usize, unrolled: bool) -> Arc<Body> {
         let [rolled, flat] = &self.funcs[func].inline;
@@ -195,11 +195,16 @@ impl Graph {
             .or(rolled.as_ref())
             .unwrap_or(&self.funcs[func].stages[0].body);
         let key = (body.key, callee.key);
-        if let Some(known) = self.inlined.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
+        if let Some(known) = self.inlined.read().unwrap_or_else(PoisonError::into_inner).0.get(&key) {
             return known.clone();
         }
         let result = Arc::new(body.inline(func, callee));
-        self.inlined.write().unwrap_or_else(PoisonError::into_inner).insert(key, result.clone());
+        let (known, calls) = &mut *self.inlined.write().unwrap_or_else(PoisonError::into_inner);
+        if *calls > MOST_REMEMBERED_CALLS {
+            (*known, *calls) = Default::default();
+        }
+        known.insert(key, result.clone());
+        *calls += result.call_count();
         result
     }
 }
@@ -216,7 +221,7 @@ struct Builder<'a> {
     strict_float: bool,
     pinned: FxHashMap<Expr, i64>,
     ids: FxHashMap<Name, usize>,
-    values: ValueRanges,
+    values: FuncValues,
     /// What the Funcs so far touch of each buffer.
     regions: Vec<Option<Region>>,
 }
@@ -267,7 +272,7 @@ impl Builder<'_> {
             vars.iter().map(|variable| variable.map(|variable| variable.name)).collect();
         let ranges = ranges(&vars, required);
         let mut indexer = Indexer::new((self.pipeline, self.sizes), &names, &ranges, &mut self.values);
-        let site = definition.site.iter().map(|e| indexer.index(e)).collect();
+        let site = indexer.coordinates(&definition.site);
         let mut store = Access::new(id, site, func.types().iter().map(|ty| ty.bytes()).max().unwrap_or(1));
         store.count = definition.values.len() as f64;
         let is_off =
@@ -290,18 +295,16 @@ impl Builder<'_> {
         let pure = |dim: usize| Variable { name: func.args[dim], domain: None, pure: true };
         let mut vars: Vec<_> =
             (0..func.args.len()).map(|dim| func.is_pure_in(stage, dim).then(|| pure(dim))).collect();
-        let own_calls = calls_in(definition.exprs()).into_iter().filter(|(callee, _)| *callee == func.name);
-        let sites: Vec<&[Expr]> =
-            own_calls.map(|(_, call)| call.args()).chain([&definition.site[..]]).collect();
+        let independent = independent_vars(func.name, definition);
         for rvar in &definition.domain {
             let value = |e: &Expr| self.sizes.evaluate(e).ok_or(SpaceError::UnknownSize(rvar.name));
             let (min, extent) = (value(&rvar.min)?.to_f64(), value(&rvar.extent)?.to_f64());
             let constant = extent >= 1.0 && rvar.extent.evaluate(|_| None).is_some();
             let certainty = if constant { Certainty::Exact } else { Certainty::Estimated };
             let domain = Some(Span::new(min, min + extent - 1.0, certainty));
-            // Standing bare in one dimension of every access, it keeps its iterations apart.
-            let bare = |dim: &usize| sites.iter().all(|site| site[*dim].as_var() == Some(rvar.name));
-            match (0..func.args.len()).find(bare).filter(|_| definition.predicate.is_none()) {
+            // It is scheduled as a pure variable only where it stands in the place of one.
+            let place = definition.site.iter().position(|at| at.as_var() == Some(rvar.name));
+            match place.filter(|_| independent.contains(&rvar.name) && definition.predicate.is_none()) {
                 Some(dim) => vars[dim] = Some(Variable { name: rvar.name, domain, pure: true }),
                 None => vars.push(Some(Variable { name: rvar.name, domain, pure: false })),
             }

@@ -1,17 +1,21 @@
 //! Coordinates as numbers: an affine part, an interval for the rest, and limits.
 //!
-//! This predicts costs and is never used to size a buffer, so it may be approximate.
+//! This predicts costs and is never used to size a buffer, so it may be approximate. What is not
+//! affine has the range that `analysis` gives it.
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::region::{Certainty, HIDDEN, Mask, Span, bit, key_of};
-use crate::ir::{Expr, Intrinsic, Name, Op, Type, with_stack};
+use crate::analysis::{Undefined, ValueRange, transfer};
+use crate::ir::{Expr, Intrinsic, Name, Op, Scalar, Type, with_stack};
 use crate::pipeline::{Pipeline, Sizes};
 
 type Interval = [f64; 2];
 
 const ANYTHING: Interval = [-1e18, 1e18];
+/// A coordinate that can spread this far has no bound worth the name.
+const UNBOUNDED: f64 = (1 << 28) as f64;
 const SLACK: f64 = 1e-6;
 
 /// `clamp(sum of coefficient * variable + offset, limits)`, for some `offset` in an interval.
@@ -235,9 +239,9 @@ fn range_of(ty: Type) -> Interval {
     if ty.is_integer() && ty.bits <= 16 { [ty.min_value() as f64, ty.max_value() as f64] } else { ANYTHING }
 }
 
-/// The interval of the values of each tuple element of a pure Func, over all arguments.
+/// The value of each tuple element of a pure Func, in terms of its arguments.
 #[derive(Default)]
-pub struct ValueRanges(FxHashMap<(Name, u8), Interval>);
+pub struct FuncValues(FxHashMap<(Name, u8), Index>);
 
 /// Turns the expressions of one stage into indices.
 pub struct Indexer<'a> {
@@ -246,7 +250,7 @@ pub struct Indexer<'a> {
     names: &'a [Option<Name>],
     /// What the variables range over in a whole run.
     vars: &'a [Span],
-    values: &'a mut ValueRanges,
+    values: &'a mut FuncValues,
     memo: FxHashMap<Expr, Index>,
 }
 
@@ -255,7 +259,7 @@ impl<'a> Indexer<'a> {
         (pipeline, sizes): (&'a Pipeline, &'a Sizes),
         names: &'a [Option<Name>],
         vars: &'a [Span],
-        values: &'a mut ValueRanges,
+        values: &'a mut FuncValues,
     ) -> Indexer<'a> {
         Indexer { pipeline, sizes, names, vars, values, memo: FxHashMap::default() }
     }
@@ -268,6 +272,22 @@ impl<'a> Indexer<'a> {
         self.names.iter().position(|&known| known == Some(name))
     }
 
+    /// The coordinates of an access. One that has no bound is taken to be anywhere in the estimates.
+    pub fn coordinates(&mut self, exprs: &[Expr]) -> Vec<Index> {
+        let coordinate = |(dim, e): (usize, &Expr)| {
+            let index = self.index(e);
+            let [low, high] = index.interval(self.vars);
+            if high - low < UNBOUNDED || index.spread() < UNBOUNDED {
+                return index;
+            }
+            let shapes = || self.sizes.buffers.values();
+            let extents = shapes().filter_map(|shape| shape.get(dim)).map(|range| range.extent);
+            let extent = extents.max().or_else(|| shapes().flatten().map(|range| range.extent).max());
+            Index::within([0.0, f64::from(extent.unwrap_or(1).max(1) - 1)], index.varies(), e.fingerprint())
+        };
+        exprs.iter().enumerate().map(coordinate).collect()
+    }
+
     pub fn index(&mut self, e: &Expr) -> Index {
         if let Some(known) = self.memo.get(e) {
             return known.clone();
@@ -278,9 +298,8 @@ impl<'a> Indexer<'a> {
         let index = match affine {
             Some(index) if high == ANYTHING[1] || fits(index.interval(self.vars)) => index,
             _ => {
-                let interval = Some(self.interval(e, &args)).filter(|&interval| fits(interval));
                 let varies = args.iter().fold(0, |mask, arg| mask | arg.varies());
-                Index::within(interval.unwrap_or([low, high]), varies, e.fingerprint())
+                Index::within(self.interval(e, &args), varies, e.fingerprint())
             }
         };
         self.memo.insert(e.clone(), index.clone());
@@ -288,14 +307,14 @@ impl<'a> Indexer<'a> {
     }
 
     /// The index of `e`, where it keeps the form of its operands'.
-    fn affine(&self, e: &Expr, args: &[Index]) -> Option<Index> {
-        use Intrinsic::{BitAnd, Floor, Round, ShiftLeft, ShiftRight, Trunc};
+    fn affine(&mut self, e: &Expr, args: &[Index]) -> Option<Index> {
+        use Intrinsic::{BitAnd, Ceil, Floor, Round, SaturatingCast, ShiftLeft, ShiftRight, Trunc};
         let right = args.get(1).and_then(Index::as_constant);
         let divided = |a: &Index, by: f64| match a.times(by.recip()) {
             quotient if e.ty().is_float() => quotient,
             quotient => quotient.rounded_down(1.0 - by.abs().recip()),
         };
-        Some(match (e.op(), args, right) {
+        Some(match (e.op().relaxed(), args, right) {
             (Op::Const(_), ..) => Index::constant(e.as_const()?.to_f64()).clamped(ANYTHING),
             (Op::Param(_) | Op::Field(..), ..) => {
                 Index::constant(Some(self.sizes.leaf(e)?.to_f64()).filter(|value| value.is_finite())?)
@@ -303,6 +322,14 @@ impl<'a> Indexer<'a> {
             (Op::Var(name), ..) => Index::variable(self.position(name)?),
             (Op::Cast, [a], _) if e.ty().is_float() || e.args()[0].ty().is_integer() => a.clone(),
             (Op::Cast | Op::Intrinsic(Floor | Round | Trunc), [a], _) => a.clone().rounded_down(0.999),
+            (Op::Intrinsic(Ceil), [a], _) => a.times(-1.0).rounded_down(0.999).times(-1.0),
+            (Op::Intrinsic(SaturatingCast), [a], _) if e.ty().bits >= 32 => a.clone().rounded_down(0.999),
+            (Op::Call(callee, element), ..) => {
+                // It may be read from memory, however plain its definition.
+                let irregular = args.iter().fold(0, |mask, arg| mask | arg.varies());
+                let value = self.value_of(callee, element)?.compose(args);
+                Index { irregular, periodic: 0, identity: e.fingerprint(), ..value }
+            }
             (Op::Add, [a, b], _) => a.plus(b),
             (Op::Sub, [a, b], _) => a.plus(&b.times(-1.0)),
             (Op::Mul, [a, _], Some(factor)) => a.times(factor),
@@ -312,7 +339,7 @@ impl<'a> Indexer<'a> {
             (Op::Intrinsic(ShiftRight), [a, _], Some(by)) if by.abs() < 64.0 => divided(a, by.exp2()),
             (Op::Mod, [a, _], Some(by)) => remainder(e, a, by)?,
             (Op::Intrinsic(BitAnd), [a, _], Some(mask)) => remainder(e, a, mask + 1.0)?,
-            (Op::Min | Op::Max, [a, b], _) => self.extreme(e.op(), a, b)?,
+            (Op::Min | Op::Max, [a, b], _) => self.extreme(e.op().relaxed(), a, b)?,
             (Op::Select, [_, a, b], _) => self.choice(e, a, b)?,
             (Op::Intrinsic(hint), [a], _) if hint.is_hint() => a.clone(),
             (Op::Intrinsic(hint), [a, low, high], _) if hint.is_hint() => {
@@ -346,42 +373,31 @@ impl<'a> Indexer<'a> {
         }
     }
 
-    fn interval(&mut self, e: &Expr, args: &[Index]) -> Interval {
-        let args: SmallVec<[Interval; 3]> = args.iter().map(|arg| arg.interval(self.vars)).collect();
-        let magnitude = |[low, high]: Interval| low.abs().max(high.abs());
-        match (e.op(), &args[..]) {
-            (Op::Call(callee, element), _) => self.values_of(callee, element),
-            (Op::Mul, &[a, b]) => hull(scale(a, b[0]), scale(a, b[1])),
-            (Op::Div, &[a, b]) if b[0] > 0.0 => hull(scale(a, b[0].recip()), scale(a, b[1].recip())),
-            (Op::Div, &[a, _]) if e.ty().is_integer() => [-magnitude(a), magnitude(a)],
-            (Op::Mod, &[_, b]) => [0.0, (magnitude(b) - 1.0).max(0.0)],
-            (Op::Min, &[a, b]) => [a[0].min(b[0]), a[1].min(b[1])],
-            (Op::Max, &[a, b]) => [a[0].max(b[0]), a[1].max(b[1])],
-            (Op::Select, &[_, a, b]) | (Op::Intrinsic(Intrinsic::Lerp), &[a, b, _]) => hull(a, b),
-            (Op::Intrinsic(Intrinsic::Mux), &[_, first, ref rest @ ..]) => {
-                rest.iter().copied().fold(first, hull)
+    fn interval(&self, e: &Expr, args: &[Index]) -> Interval {
+        let range = |(arg, index): (&Expr, &Index)| {
+            let ([low, high], ty) = (index.interval(self.vars), arg.ty());
+            let whole = |end: f64| (end as i128).clamp(ty.min_value(), ty.max_value());
+            match ty.is_float() {
+                true => ValueRange::floats(low, high),
+                false => ValueRange::point(Scalar::Int(whole((low - SLACK).ceil())))
+                    .hull(ValueRange::point(Scalar::Int(whole((high + SLACK).floor())))),
             }
-            (Op::Intrinsic(Intrinsic::Abs), &[a]) => [0.0, magnitude(a)],
-            (Op::Intrinsic(Intrinsic::Absd), &[a, b]) => [0.0, magnitude(add(a, scale(b, -1.0)))],
-            (Op::Intrinsic(Intrinsic::ShiftRight), &[a, _]) => hull(a, [0.0; 2]),
-            (Op::Intrinsic(Intrinsic::BitAnd), &[a, b]) if a[0] >= 0.0 || b[0] >= 0.0 => {
-                [0.0, magnitude(a).min(magnitude(b))]
-            }
-            _ => ANYTHING,
-        }
+        };
+        let operands: SmallVec<[ValueRange; 3]> = e.args().iter().zip(args).map(range).collect();
+        let [low, high] = transfer(e, &operands, Undefined::Ignored).as_floats();
+        [if low > -UNBOUNDED { low } else { ANYTHING[0] }, if high < UNBOUNDED { high } else { ANYTHING[1] }]
     }
 
-    fn values_of(&mut self, callee: Name, element: u8) -> Interval {
-        let Some(func) = self.pipeline.funcs.get(&callee).filter(|func| !func.has_updates()) else {
-            return ANYTHING;
-        };
-        if let Some(&known) = self.values.0.get(&(callee, element)) {
-            return known;
+    fn value_of(&mut self, callee: Name, element: u8) -> Option<Index> {
+        let func = self.pipeline.funcs.get(&callee).filter(|func| !func.has_updates())?;
+        if !self.values.0.contains_key(&(callee, element)) {
+            let names: Vec<Option<Name>> = func.args.iter().copied().map(Some).collect();
+            let anywhere = vec![Span::new(ANYTHING[0], ANYTHING[1], Certainty::Estimated); names.len()];
+            let mut indexer = Indexer::new((self.pipeline, self.sizes), &names, &anywhere, self.values);
+            let value = indexer.index(&func.stages[0].values[usize::from(element)]);
+            self.values.0.insert((callee, element), value);
         }
-        let value = &func.stages[0].values[usize::from(element)];
-        let interval = Indexer::new((self.pipeline, self.sizes), &[], &[], self.values).index(value).offset;
-        self.values.0.insert((callee, element), interval);
-        interval
+        Some(self.values.0[&(callee, element)].clone())
     }
 }
 

@@ -10,6 +10,7 @@ use super::graph::{FuncInfo, Graph};
 use super::nest::{Frame, LoopNest, StageId};
 use super::read::{innermost, loops_of};
 use super::region::{Mask, bit};
+use crate::bounds::unstorable;
 use crate::ir::{LoopKind, Name};
 use crate::pipeline::Sizes;
 use crate::schedule::{Bound, FuncPlan, Given, Level, OUTERMOST, Plan, StagePlan};
@@ -100,6 +101,12 @@ impl Graph {
                     guests: guests.unwrap_or_default(),
                 };
                 self.funcs[func].pin = kept.pin(self, func, sizes);
+            }
+        }
+        let unstorable = unstorable(&plan.pipeline, sizes);
+        for info in self.funcs.iter_mut().filter(|info| unstorable.contains(&info.func.name)) {
+            if info.pin.place == Place::Anywhere {
+                info.pin.place = Place::Inline { unrolled: info.inline[1].is_some() };
             }
         }
         for func in 0..self.funcs.len() {

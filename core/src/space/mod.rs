@@ -107,8 +107,10 @@ impl Space {
         sizes: &Sizes,
         options: &Options,
     ) -> Result<Space, SpaceError> {
-        let (start, graph) =
-            (Schedule::default().apply(pipeline)?, Arc::new(Graph::new(pipeline, sizes, options)?));
+        let (start, mut graph) =
+            (Schedule::default().apply(pipeline)?, Graph::new(pipeline, sizes, options)?);
+        graph.pin(&Schedule::default().partial(pipeline, false)?.0, &Default::default(), sizes);
+        let graph = Arc::new(graph);
         Ok(Space { pipeline: pipeline.clone(), opening: Vec::new(), wrappers: Vec::new(), start, graph })
     }
 

@@ -92,7 +92,13 @@ impl LoopNest {
         }
         // Calls at several places would have a Func with updates computed over the box around them.
         let called_once = || readers.iter().all(|&reader| body(self, reader).sites(func).len() == 1);
-        if info.is_output || (info.func.has_updates() && !(info.is_pointwise() && called_once())) {
+        if info.is_output || (info.func.has_updates() && !(info.func.is_pointwise() && called_once())) {
+            return Vec::new();
+        }
+        // Any arithmetic would make such a stage larger still, and finding that out takes as long as it is.
+        if info.stages[0].body.size > 1.0
+            && readers.iter().any(|&it| body(self, it).call_count() > 4 * MOST_CALLS)
+        {
             return Vec::new();
         }
         let forms = [false, true].into_iter().filter(|&unrolled| !unrolled || info.inline[1].is_some());
@@ -189,7 +195,7 @@ impl LoopNest {
 
     /// Windows slide by whole rows, which keeps vectors full.
     fn can_slide(&self, func: usize, demand: &[Frame], depth: usize) -> bool {
-        let is_row = |dim: usize| dim > 0 && self.graph().funcs[func].is_pure_in(dim);
+        let is_row = |dim: usize| dim > 0 && self.graph().funcs[func].func.is_always_pure_in(dim);
         depth > 0
             && self.can_hold(demand, depth - 1)
             && sliding_dimension(&demand[depth - 1..=depth])
@@ -312,7 +318,7 @@ impl LoopNest {
         if !holds_funcs(host) {
             let info = &self.graph().funcs[func];
             let accumulates =
-                info.is_pointwise() && info.stages.iter().any(|stage| stage.reduction_trips() >= 8.0);
+                info.func.is_pointwise() && info.stages.iter().any(|stage| stage.reduction_trips() >= 8.0);
             let placements = self.retiled((host, stage), |tiler, loops| {
                 let present = tiler.like(loops);
                 let mut tilings = if tiler.is_root { tiler.tile_sizes(&present) } else { Vec::new() };

@@ -6,7 +6,7 @@ use super::body::SHORT;
 use super::choice::{Choice, Loop, Loops, Placement, Site};
 use super::graph::Stage;
 use super::nest::{LoopNest, StageId, position};
-use super::region::{Certainty, Mask, Span, bit};
+use super::region::{Certainty, Mask, Span, bit, points};
 use crate::ir::LoopKind;
 
 /// The most lanes of a vector, in native vectors of the stored type.
@@ -14,6 +14,9 @@ const MOST_VECTORS: usize = 4;
 
 /// The most copies along one variable.
 const MOST_ROWS: u32 = 16;
+
+/// Each edit is costed with all the stages of its Func, so more of these would take quadratic time.
+const MOST_EDITED_STAGES: usize = 16;
 
 impl LoopNest {
     /// Other choices for `func` that are near its present one: a factor, a loop or the site differs.
@@ -24,7 +27,8 @@ impl LoopNest {
         };
         let (info, demand) = (&self.graph().funcs[func], self.demand(func));
         let mut all = self.other_tilings(func);
-        for (index, stage) in info.stages.iter().enumerate().filter(|(_, stage)| !stage.is_empty) {
+        for alike in self.edited_together(func, old) {
+            let (index, stage) = (alike[0], &info.stages[alike[0]]);
             let ranges = stage.ranges(&realization.region);
             let lanes =
                 (MOST_VECTORS * self.graph().target.vector_bytes() / stage.store.bytes).min(128) as u32;
@@ -34,7 +38,8 @@ impl LoopNest {
                 editor.rescaled().chain(editor.unrolled()).chain(editor.reordered()).chain(editor.split());
             for (loops, aligned) in edits.map(|loops| (loops, 0)).chain(editor.in_phases(picked)) {
                 let mut placement = old.clone();
-                (placement.stages[index], placement.aligned) = (loops, old.aligned | aligned);
+                alike.iter().for_each(|&index| placement.stages[index] = loops.clone());
+                placement.aligned |= aligned;
                 all.push(placement);
             }
         }
@@ -48,6 +53,27 @@ impl LoopNest {
         let settled = all.into_iter().map(|placement| self.settled(func, placement, &demand));
         let new = settled.filter(|placement| placement != old && self.is_compact(func, placement));
         new.unique().map(Choice::Stored).collect()
+    }
+
+    /// Each stage alone if they are few. Of many, those that are alike, and only the sets with most work.
+    fn edited_together(&self, func: usize, placement: &Placement) -> Vec<Vec<usize>> {
+        let (stages, region) = (&self.graph().funcs[func].stages, &self.graph().buffers[func].region);
+        let running = (0..stages.len()).filter(|&index| !stages[index].is_empty);
+        if stages.len() <= MOST_EDITED_STAGES {
+            return running.map(|index| vec![index]).collect();
+        }
+        let likeness = |&index: &usize| {
+            let Stage { vars, is_order_free, tested, .. } = &stages[index];
+            let vars = vars.iter().map(|var| var.map(|var| (var.pure, var.domain))).collect_vec();
+            (&placement.stages[index], vars, *is_order_free, *tested)
+        };
+        let work = |set: &[usize]| -> f64 {
+            set.iter()
+                .map(|&index| points(&stages[index].ranges(region)) * (stages[index].body.size + 1.0))
+                .sum()
+        };
+        let sets = running.into_group_map_by(likeness).into_values().sorted();
+        sets.sorted_by(|a, b| work(b).total_cmp(&work(a))).take(MOST_EDITED_STAGES).collect()
     }
 
     /// This nest with one of [`LoopNest::mutations`].

@@ -33,6 +33,8 @@ pub struct Node {
     pub bodies: SmallVec<[Arc<Body>; 2]>,
     /// Identifies everything on which the cost of the Func's stages depends. Zero when it is inline.
     pub key: u64,
+    /// The part of that which tells the layouts of its producers apart: a sum with a term for each.
+    layouts: u64,
 }
 
 /// How much of a Func is computed and stored, and how often.
@@ -101,7 +103,7 @@ impl LoopNest {
         for &consumer in info.consumers.iter().take_while(|&&consumer| consumer < self.nodes.len()) {
             let node = &self.nodes[consumer];
             let stages = node.bodies.iter().enumerate();
-            let calling = stages.filter(|(_, body)| body.reads.iter().any(|read| read.buffer == func));
+            let calling = stages.filter(|(_, body)| body.reads_of(func).next().is_some());
             readers.extend(calling.map(|(stage, _)| (consumer, stage)));
             if node.realization.is_none() {
                 readers.extend(node.readers.iter().copied());
@@ -158,8 +160,7 @@ impl LoopNest {
             let (mut region, mut count) = (None, 0.0_f64);
             for &reader in &readers {
                 let frame = &self.frames(reader)[depth];
-                let reads =
-                    self.nodes[reader.0].bodies[reader.1].reads.iter().filter(|read| read.buffer == func);
+                let reads = self.nodes[reader.0].bodies[reader.1].reads_of(func);
                 reads.for_each(|read| include(&mut region, read.required(&frame.region)));
                 count = count.max(frame.count);
             }
@@ -173,7 +174,8 @@ impl LoopNest {
     pub(super) fn push(&mut self, choice: Choice, demand: &[Frame]) {
         let func = self.nodes.len();
         let readers = self.readers(func);
-        let mut node = Node { choice, readers, realization: None, bodies: SmallVec::new(), key: 0 };
+        let mut node =
+            Node { choice, readers, realization: None, bodies: SmallVec::new(), key: 0, layouts: 0 };
         match &node.choice {
             Choice::Inline { unrolled } => {
                 for &(host, stage) in &node.readers {
@@ -186,16 +188,17 @@ impl LoopNest {
                 node.realization = Some(Arc::new(self.realize(func, placement, demand)));
             }
         }
+        let undecided = self.layout(func);
         self.nodes.push(Arc::new(node));
-        self.refresh_keys(func);
+        self.refresh_keys(func, undecided);
     }
 
     /// Gives a Func that is not inline another placement. Its producers are the caller's to redo.
     pub(super) fn replace(&mut self, func: usize, placement: Placement, demand: &[Frame]) {
-        let realization = self.realize(func, &placement, demand);
+        let (realization, before) = (self.realize(func, &placement, demand), self.layout(func));
         let node = Arc::make_mut(&mut self.nodes[func]);
         (node.choice, node.realization) = (Choice::Stored(placement), Some(Arc::new(realization)));
-        self.refresh_keys(func);
+        self.refresh_keys(func, before);
     }
 
     /// The contiguous dimension of a buffer, and whether all of it is there at once. A Func
@@ -207,18 +210,19 @@ impl LoopNest {
         }
     }
 
-    fn refresh_keys(&mut self, func: usize) {
-        let readers = self.nodes[func].readers.clone();
-        for func in readers.iter().map(|reader| reader.0).chain([func]) {
-            let node = &self.nodes[func];
-            let Some(realization) = &node.realization else { continue };
-            let key = node.bodies.iter().fold(realization.key, |key, body| {
-                let layouts = body.reads.iter().map(|read| self.layout(read.buffer));
-                layouts.fold(key_of((key, body.key)), |key, layout| key_of((key, layout)))
-            });
-            if key != node.key {
-                Arc::make_mut(&mut self.nodes[func]).key = key;
-            }
+    /// After a decision for `func`, whose layout was `before`.
+    fn refresh_keys(&mut self, func: usize, before: (usize, bool)) {
+        let change = key_of((func, self.layout(func))).wrapping_sub(key_of((func, before)));
+        let has_changed = change != 0 || self.nodes[func].realization.is_none();
+        let readers = self.nodes[func].readers.iter().map(|reader| (reader.0, change)).dedup();
+        for (func, change) in readers.filter(|_| has_changed).chain([(func, 0)]).collect_vec() {
+            let Some(start) = self.nodes[func].realization.as_ref().map(|realization| realization.key) else {
+                continue;
+            };
+            let node = Arc::make_mut(&mut self.nodes[func]);
+            node.layouts = node.layouts.wrapping_add(change);
+            node.key =
+                node.bodies.iter().fold(key_of((start, node.layouts)), |key, body| key_of((key, body.key)));
         }
     }
 
@@ -227,8 +231,8 @@ impl LoopNest {
         let store = position(demand, placement.store).min(compute);
         let mut around = demand[..=compute].to_vec();
         let mut allocation = demand[store].region.clone();
-        let slides =
-            sliding_dimension(&around[store..]).filter(|&dim| self.graph.funcs[func].is_pure_in(dim));
+        let slides = sliding_dimension(&around[store..])
+            .filter(|&dim| self.graph.funcs[func].func.is_always_pure_in(dim));
         if let Some(dim) = slides {
             let window = around[compute].region[dim];
             allocation[dim] = allocation[dim].tile(window.extent().next_power_of_two(), window.certainty);

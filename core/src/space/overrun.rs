@@ -37,8 +37,9 @@ fn of_func(func: &Func, safe: &FxHashMap<Name, Mask>) -> Mask {
             }
         }
     }
-    let is_pure = |dim: usize| (0..func.stages.len()).all(|stage| func.is_pure_in(stage, dim));
-    let dims = (0..func.args.len().min(62)).filter(|&dim| is_pure(dim) && !exposed.contains(&func.args[dim]));
+
+    let dims = (0..func.args.len().min(62))
+        .filter(|&dim| func.is_always_pure_in(dim) && !exposed.contains(&func.args[dim]));
     dims.fold(0, |mask, dim| mask | bit(dim))
 }
 

@@ -212,7 +212,7 @@ pub fn wrappers(pipeline: &Pipeline, graph: &Graph, mentioned: &FxHashSet<Name>)
         let name = fresh_func(pipeline, &format!("{producer}_{suffix}"), &wrappers);
         wrappers.push((name, Chain { func: producer, directives: vec![Directive::In { consumers, name }] }));
     };
-    let is_open = |info: &FuncInfo| info.is_pointwise() && !mentioned.contains(&info.func.name);
+    let is_open = |info: &FuncInfo| info.func.is_pointwise() && !mentioned.contains(&info.func.name);
     for (func, info) in graph.funcs.iter().enumerate().filter(|(_, info)| is_open(info)) {
         let long = info.stages.iter().filter(|stage| stage.reduction_trips() >= LEAST_TRIPS).collect_vec();
         if !long.is_empty() && !info.is_output && !is_copied_once(graph, info) {

@@ -57,10 +57,13 @@ impl Tails {
         let is_free = |field| !graph.pinned.contains_key(&Expr::field(buffer.name, field, dim));
         let mut require =
             |field, condition| self.conditions.extend(is_free(field).then_some((dim, condition)));
+        // Otherwise more of it may be computed than its buffer holds, and the test says nothing of that.
+        let is_exact =
+            graph.funcs[func].consumers.is_empty() && graph.funcs[func].func.is_always_pure_in(dim);
         // Shifting inwards recomputes points, which an update must not do.
         let tail = match stage {
             0 if extent >= block => Tail::ShiftInwards,
-            _ if extent % block == 0 => Tail::RoundUp,
+            _ if extent % block == 0 && is_exact => Tail::RoundUp,
             _ => return,
         };
         let phases = loops.phases(dim).map(i64::from);

@@ -109,7 +109,9 @@ fn try_schedule(
     cases: &[Case],
     seed: u64,
 ) -> Result<usize, String> {
-    let target = if seed % 4 == 3 { Target::generic(Isa::Avx2) } else { Target::host() };
+    let target = Some(Target::generic(Isa::Avx2))
+        .filter(|it| seed % 4 == 3 && it.is_runnable())
+        .unwrap_or_else(Target::host);
     let options = Options { target, strict_float: true };
     let kernel = panic::catch_unwind(|| build(pipeline, schedule, &options, is_checked(seed)));
     let kernel = kernel.map_err(|_| "the compiler panicked")?.map_err(|error| error.to_string())?;
@@ -157,7 +159,8 @@ fn check_folder(folder: &str, schedules: u64) {
         let pipeline = lang::parse(&source).unwrap_or_else(|error| panic!("{name}: {error:?}")).pipeline;
         let cases: Vec<Case> = SHAPES.into_iter().filter_map(|shape| case(&pipeline, shape)).collect();
         let attempt = |seed: u64| {
-            let schedule = schedule::random(&pipeline, &mut ChaCha8Rng::seed_from_u64(seed));
+            let schedule =
+                schedule::random(&pipeline, &Default::default(), &mut ChaCha8Rng::seed_from_u64(seed));
             try_schedule(&pipeline, &schedule, &cases, seed)
                 .inspect_err(|fault| println!("FAILED {name}, seed {seed}: {fault}\n{schedule}"))
         };

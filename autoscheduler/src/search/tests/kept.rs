@@ -72,7 +72,7 @@ fn any_legal_schedule_and_any_start_of_a_searched_one_can_be_kept() {
         let (pipeline, mut rng) = (parse(source), ChaCha8Rng::seed_from_u64(seed));
         let mut start = explorer(&pipeline).random(&mut rng);
         start.chains.truncate(rng.random_range(0..=start.chains.len()));
-        for kept in [schedule::random(&pipeline, &mut rng), start] {
+        for kept in [schedule::random(&pipeline, &Default::default(), &mut rng), start] {
             let found = keeping(&pipeline, &kept).search(&Analytic, &quick());
             let found = found.unwrap_or_else(|error| panic!("{error}\n{source}\n{kept}"));
             check_keeps(&pipeline, &kept, &found[0].schedule);

@@ -270,6 +270,15 @@ impl<'a> Writer<'a> {
                     language.typed_list("Expr", values.iter().map(|e| self.text(e).text).collect_vec());
                 Text::atom(language.call("mux", [self.text(index).text, values]))
             }
+            // Halide would make zero of it.
+            (Intrinsic::Pow, [base, power])
+                if ty == Type::F32 && power.as_const().is_none_or(|power| power.to_f64() < 0.0) =>
+            {
+                let [is_pole, infinity] =
+                    [base.equals(0.0).and(power.lt(0.0)), Expr::constant(ty, Scalar::Float(f64::INFINITY))];
+                let [is_pole, infinity] = [is_pole, infinity].map(|e| self.text(&e).text);
+                Text::atom(language.call("select", [is_pole, infinity, self.function("pow", args).text]))
+            }
             (Intrinsic::FastInverse, [value]) if ty == Type::F64 => {
                 self.binary(Op::Div, &Expr::int(ty, 1), value)
             }

@@ -1,6 +1,5 @@
 //! Reads what is computed: inputs, tables, definitions, outputs and requirements.
 
-use std::mem;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -37,14 +36,29 @@ impl Reader {
             self.embedded_buffer(buffer)?;
         }
         self.name_funcs(funcs, &outputs)?;
+        self.requires = Some(Default::default());
         for &func in funcs {
             self.func(func)?;
         }
+        let (requires, marked) = (self.requires.take().unwrap_or_default(), self.parts.funcs.clone());
+        self.parts.funcs.values_mut().for_each(|func| *func = Arc::new(requires.unmarked_func(func)));
         for name in outputs {
             let index = self.funcs.get_index_of(&Name::from(name));
             self.output(root, funcs[index.ok_or_else(|| ImportError::damaged("an output is missing"))?])?;
         }
         self.requirements(root)?;
+        let pipeline = self.checked()?;
+        let hoisted = requires.hoisted(&pipeline, &marked);
+        if hoisted.contains(&None) {
+            self.place = "the pipeline".into();
+            self.ignore("a `require` that only some points may reach");
+        }
+        let before = self.parts.requirements.len();
+        self.parts.requirements.extend(hoisted.into_iter().flatten());
+        if self.parts.requirements.len() == before { Ok(pipeline) } else { self.checked() }
+    }
+
+    fn checked(&self) -> Result<Pipeline> {
         Pipeline::new(self.parts.clone()).map_err(|error| match error.stage {
             Some((func, _)) => ImportError::Invalid(format!("in Func `{}`: {error}", func.escape_debug())),
             None => ImportError::Invalid(error.to_string()),
@@ -210,7 +224,6 @@ impl Reader {
             let requirement = self.requirement(condition, error)?;
             self.parts.requirements.push(requirement);
         }
-        self.parts.requirements.extend(mem::take(&mut self.hoisted));
         Ok(())
     }
 }

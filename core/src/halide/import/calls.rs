@@ -44,6 +44,14 @@ impl Reader {
             "inf" => constant(f64::INFINITY),
             "neg_inf" => constant(f64::NEG_INFINITY),
             "nan" => constant(f64::NAN),
+            // Halide's own `pow` makes zero of any power of zero but the zeroth.
+            "pow"
+                if let (Type::F32, [base, power]) = (ty, &args[..])
+                    && power.as_const().is_none_or(|power| power.to_f64() < 0.0) =>
+            {
+                let pow = Expr::intrinsic(Intrinsic::Pow, ty, args.clone());
+                Some(base.equals(0.0).and(power.lt(0.0)).select(Expr::int(ty, 0), pow))
+            }
             _ => Intrinsic::named(function).map(|function| Expr::intrinsic(function, ty, args)),
         })
     }
@@ -56,10 +64,7 @@ impl Reader {
                 return self.node(value);
             }
             ("memoize_expr", &[value, ..]) => return self.node(value),
-            ("require", &[condition, value, error]) => {
-                self.require(condition, error)?;
-                return self.node(value);
-            }
+            ("require", &[condition, value, error]) => return self.require(condition, value, error),
             _ => {}
         }
         let (ty, args) = (self.ty(table.table(8)?)?, self.exprs(table, 1)?);
@@ -78,14 +83,16 @@ impl Reader {
     }
 
     /// A condition that is the same at every point becomes a requirement of the pipeline.
-    fn require(&mut self, condition: Union, error: Union) -> Result<()> {
-        let requirement = self.requirement(condition, error)?;
-        if requirement.condition.reads_memory() || !requirement.condition.var_filter().is_empty() {
-            self.ignore("a `require` whose condition varies from point to point");
-        } else if !self.hoisted.contains(&requirement) {
-            self.hoisted.push(requirement);
+    fn require(&mut self, condition: Union, value: Union, error: Union) -> Result<Expr> {
+        let (requirement, value) = (self.requirement(condition, error)?, self.node(value)?);
+        match &mut self.requires {
+            _ if !requirement.condition.is_uniform() => {
+                self.ignore("a `require` whose condition varies from point to point");
+            }
+            Some(requires) => return Ok(requires.mark(requirement, value)),
+            None => self.parts.requirements.push(requirement),
         }
-        Ok(())
+        Ok(value)
     }
 
     /// `error` is a call whose last operand holds the user's message.

@@ -11,6 +11,7 @@ mod calls;
 mod expr;
 mod flat;
 mod placement;
+mod require;
 mod stage;
 #[cfg(test)]
 mod tests;
@@ -22,8 +23,9 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
 
 use self::flat::Table;
+use self::require::Requires;
 use crate::ir::{Expr, Name};
-use crate::pipeline::{Parts, Pipeline, Requirement};
+use crate::pipeline::{Parts, Pipeline};
 use crate::schedule::Schedule;
 
 /// What Halide 19 to 21 write as their `serialization_version`; only 21's meaning is known here.
@@ -98,8 +100,8 @@ struct Reader {
     buffers: FxHashMap<Name, Name>,
     /// The values of the enclosing `let`s, innermost last.
     lets: FxHashMap<Name, Vec<Expr>>,
-    /// The `require`s in definitions that can be checked before anything runs.
-    hoisted: Vec<Requirement>,
+    /// Those of the definitions, while they are being read.
+    requires: Option<Requires>,
     /// What is being read, for messages.
     place: String,
     warnings: IndexSet<String>,

@@ -39,6 +39,7 @@ fn serial(var: &str, body: Block) -> Stmt {
 
 fn allocate(buffer: &str, extent: Expr) -> Stmt {
     Stmt::Allocate(Allocation {
+        alias: None,
         buffer: buffer.into(),
         element: Type::U8,
         extents: vec![extent],
@@ -127,7 +128,7 @@ fn each_broken_statement_is_reported() {
         (vec![repeat("x", zero().broadcast(2), LoopKind::Serial, vec![])], "extent of a loop must be i32"),
         (vec![branch(zero(), vec![])], "a condition must be bool"),
         (vec![branch(mask(), vec![bind("y", zero())])], "has an `else`"),
-        (vec![check(mask(), Message::new("no"))], "an assertion must be bool"),
+        (vec![check(zero(), Message::new("no"))], "an assertion must be bool"),
         (vec![check(Expr::bool(true), Message::new("no").then(&mask(), ""))], "one scalar integer"),
         (vec![provide(byte())], "a coordinate must be i32"),
     ] {

@@ -14,16 +14,19 @@ pub(super) enum Word {
     Filter,
     BoxSum,
     Scan(Direction),
+    BlockSum(Direction),
     Biquad,
     Gaussian,
 }
 
 impl Word {
-    pub const ALL: [(&str, Word); 6] = [
+    pub const ALL: [(&str, Word); 8] = [
         ("recursive_filter", Word::Filter),
         ("box_sum", Word::BoxSum),
         ("causal", Word::Scan(Direction::Causal)),
         ("anticausal", Word::Scan(Direction::Anticausal)),
+        ("prefix_sum", Word::BlockSum(Direction::Causal)),
+        ("suffix_sum", Word::BlockSum(Direction::Anticausal)),
         ("biquad", Word::Biquad),
         ("gaussian", Word::Gaussian),
     ];
@@ -45,6 +48,10 @@ impl<'a> Elaborator<'a> {
                 feedback: self.spliced_numbers(feedback)?,
             },
             (Word::Scan(_), _) => return Err(misuse("b, a1, a2")),
+            (Word::BlockSum(direction), [_, width]) => {
+                Design::BlockSum { direction, width: self.number(width)? }
+            }
+            (Word::BlockSum(_), _) => return Err(misuse("width")),
             (Word::Biquad, [_, numbers @ ..]) => Design::Biquads(self.spliced_numbers(numbers)?),
             (Word::Biquad, _) => return Err(misuse("b0, b1, b2, a1, a2")),
             (Word::Gaussian, [_, sigma]) => Design::Gaussian(self.number(sigma)?),

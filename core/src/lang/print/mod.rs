@@ -12,7 +12,7 @@ use super::lexer::{escape, quote};
 use crate::ir::{Expr, Name, Op};
 use crate::pipeline::draft::fresh_name;
 use crate::pipeline::{Definition, Func, Input, Output, Param, Pipeline, RVar, Table};
-use crate::recfilter::{Border, Expansion, Filter, Scan, Tiles};
+use crate::recfilter::{Border, Direction, Expansion, Filter, Scan, Tiles};
 use crate::runtime::Range;
 
 const INDENT: &str = "\n    ";
@@ -128,7 +128,11 @@ fn definition(context: &Context, func: &Func, definition: &Definition) -> String
 
 fn filter(context: &Context, filter: &Filter) -> String {
     let list = |exprs: &[Expr]| exprs.iter().map(|e| context.print(e, INDENT)).join(", ");
-    let scan = |Scan { dim, direction, feedforward, feedback, .. }: &Scan| {
+    let scan = |Scan { dim, direction, feedforward, feedback, period, .. }: &Scan| {
+        if let Some(width) = period {
+            let name = if *direction == Direction::Causal { "prefix_sum" } else { "suffix_sum" };
+            return format!("{name}({}, {})", quote(&filter.labels[*dim]), context.print(width, INDENT));
+        }
         format!(
             "{}({}, [{}], [{}])",
             direction.name(),

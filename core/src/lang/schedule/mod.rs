@@ -1,5 +1,6 @@
 //! Schedule text: chains of directives that read as they do in Halide.
 
+mod migrate;
 mod parse;
 mod print;
 

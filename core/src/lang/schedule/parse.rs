@@ -103,7 +103,7 @@ impl ScheduleText {
             text.spans.push(spans);
             cursor.eat(";");
         }
-        Ok(text)
+        Ok(super::migrate::migrate(text, pipeline))
     }
 }
 

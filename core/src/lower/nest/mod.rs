@@ -10,13 +10,13 @@ mod site;
 mod slide;
 
 use indexmap::IndexMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::loops::{Stage, StageLoop};
 use self::site::{Site, Spot};
 use super::state::Names;
 use super::{LowerError, Lowering};
-use crate::bounds::{Accesses, Demand, Region};
+use crate::bounds::{Accesses, Check, Demand, Region, coordinates_fit};
 use crate::ir::{
     Block, Expr, Loop, LoopKind, Message, Name, Stmt, Type, map_exprs, substitution, with_stack,
 };
@@ -55,7 +55,22 @@ pub(super) struct Lookahead {
 }
 
 pub(super) fn build(lowering: &mut Lowering) -> Result<()> {
-    let Lowering { plan, options, funcs, simplifier, names, placements, module, marks_stages, .. } = lowering;
+    let mut spilled = FxHashSet::default();
+    match build_with(lowering, Some(&mut spilled)) {
+        // A schedule that unrolls or vectorizes a whole dimension of an output keeps that to its buffer.
+        Err(LowerError::UnboundedLoop { .. } | LowerError::LongLoop { .. }) if !spilled.is_empty() => {
+            (lowering.placements, lowering.module.stages) = Default::default();
+            build_with(lowering, None)
+        }
+        outcome => outcome,
+    }
+}
+
+/// Outputs may outgrow their buffers if there is a set of `spilled` ones to add them to.
+fn build_with(lowering: &mut Lowering, spilled: Option<&mut FxHashSet<Name>>) -> Result<()> {
+    let Lowering {
+        plan, options, funcs, simplifier, names, checks, placements, module, marks_stages, ..
+    } = lowering;
     let groups = fusion::order_groups(funcs, plan);
     let accesses = Demand::accesses(funcs);
     let mut nest = Nest {
@@ -63,7 +78,9 @@ pub(super) fn build(lowering: &mut Lowering) -> Result<()> {
         strict_float: options.strict_float,
         funcs,
         accesses: &accesses,
+        checks,
         groups,
+        spilled,
         names,
         placements,
         frames: Vec::new(),
@@ -72,6 +89,7 @@ pub(super) fn build(lowering: &mut Lowering) -> Result<()> {
     };
     let site = nest.root_site(simplifier)?;
     module.body = nest.produce_all(&site, &site.here, simplifier)?;
+    lowering.coordinates_fit = coordinates_fit(funcs, &site.regions, simplifier);
     Ok(())
 }
 
@@ -80,6 +98,9 @@ struct Nest<'a> {
     strict_float: bool,
     funcs: &'a IndexMap<Name, Func>,
     accesses: &'a FxHashMap<Name, Vec<Accesses>>,
+    checks: &'a FxHashMap<(Name, usize), Vec<Check>>,
+    /// The outputs of which more may be needed than their buffers hold.
+    spilled: Option<&'a mut FxHashSet<Name>>,
     /// For each Func, the first of those that `compute_with` joins it to.
     groups: FxHashMap<Name, Name>,
     names: &'a mut Names,
@@ -130,7 +151,9 @@ impl<'a> Nest<'a> {
     /// Gives each Func of `group` a buffer, and returns the first one's name.
     fn realize(&mut self, site: &Site, group: &[Name]) -> Name {
         for &func in group {
-            if self.plan.pipeline.output(func).is_some() {
+            if self.plan.pipeline.output(func).is_some()
+                && !self.spilled.iter().any(|set| set.contains(&func))
+            {
                 self.realized.insert(func, func);
                 continue;
             }
@@ -299,7 +322,9 @@ impl<'a> Nest<'a> {
         simplifier: &mut Simplifier,
     ) -> Result<Block> {
         let Some(&StageLoop { var, kind, partition, .. }) = stages[0].loops.get(depth) else {
-            return Ok(provide::provide(&stages[0], &self.realized, self.names));
+            let checks =
+                self.checks.get(&(stages[0].func.name, stages[0].index)).map_or(&[][..], Vec::as_slice);
+            return Ok(provide::provide(&stages[0], checks, &self.realized, self.names));
         };
         let (offsets, extent) = fusion::line_up(&stages, depth, simplifier);
         let extent = stages[0].fixed_extent(depth, extent, simplifier)?;

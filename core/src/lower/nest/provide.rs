@@ -4,10 +4,16 @@ use rustc_hash::FxHashMap;
 
 use super::Names;
 use super::loops::Stage;
+use crate::bounds::Check;
 use crate::ir::{Block, Expr, Intrinsic, Name, Op, Stmt, Transformer, calls_in, with_stack};
 
 /// Stores one point of `stage`. `realized` names the buffer of each Func.
-pub(super) fn provide(stage: &Stage, realized: &FxHashMap<Name, Name>, names: &mut Names) -> Block {
+pub(super) fn provide(
+    stage: &Stage,
+    checks: &[Check],
+    realized: &FxHashMap<Name, Name>,
+    names: &mut Names,
+) -> Block {
     let mut instantiate = Transformer::new(
         |e| !e.var_filter().is_empty() || e.reads_memory(),
         |e| match e.op() {
@@ -44,7 +50,12 @@ pub(super) fn provide(stage: &Stage, realized: &FxHashMap<Name, Name>, names: &m
     block.extend(stores);
 
     let on_data = definition.predicate.iter().flat_map(Expr::conjuncts).filter(Expr::reads_memory);
-    guarded(stage.guards.clone(), guarded(on_data.map(|part| instantiate.apply(&part)).collect(), block))
+    let block = guarded(on_data.map(|part| instantiate.apply(&part)).collect(), block);
+    let assert = |check: &Check| Stmt::Assert {
+        condition: instantiate.apply(&check.condition),
+        message: check.message.clone(),
+    };
+    guarded(stage.guards.clone(), checks.iter().map(assert).chain(block).collect())
 }
 
 fn guarded(conditions: Vec<Expr>, block: Block) -> Block {

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::loops::Stage;
 use super::slide::Window;
 use super::{Nest, Result};
-use crate::bounds::{Demand, FuncRegions, Region, Span, buffer_region};
+use crate::bounds::{Demand, FuncRegions, Intervals, Region, Span, buffer_region};
 use crate::ir::{Block, Expr, Message, Name, Stmt};
 use crate::pipeline::Func;
 use crate::schedule::{Bound, Level};
@@ -50,17 +50,17 @@ pub(super) struct Request<'a> {
 }
 
 impl<'a> Nest<'a> {
-    pub fn root_site(&self, simplifier: &mut Simplifier) -> Result<Site> {
-        let mut demand = Demand::new(self.funcs, self.accesses);
-        for output in &self.plan.pipeline.outputs {
-            demand.ask(
-                output.func,
-                buffer_region(output.func, self.funcs[&output.func].args.len()),
-                simplifier,
-            );
-        }
+    pub fn root_site(&mut self, simplifier: &mut Simplifier) -> Result<Site> {
+        let demand = Demand::of_outputs(self.funcs, self.accesses, &self.plan.pipeline, simplifier);
         let mut site = Site::default();
         self.find_regions(&Request { demand, spots: None }, &mut site, simplifier)?;
+        for func in self.plan.pipeline.outputs.iter().map(|output| &self.funcs[&output.func]) {
+            if let Some(spilled) = &mut self.spilled
+                && outgrows_its_buffer(func, &site.regions[&func.name], simplifier)
+            {
+                spilled.insert(func.name);
+            }
+        }
         site.here = site
             .regions
             .keys()
@@ -110,7 +110,7 @@ impl<'a> Nest<'a> {
         checks.clear();
         let is_computed = |func| request.spots.as_ref().is_none_or(|spots| self.is_inside(func, spots));
         let adjust = |func: &Func, region: &mut Region, simplifier: &mut Simplifier| {
-            if self.plan.pipeline.output(func.name).is_some() {
+            if self.plan.pipeline.output(func.name).is_some() && self.spilled.is_none() {
                 // Reads beyond the buffer are for `place-storage` to report.
                 *region = buffer_region(func.name, region.len());
             }
@@ -141,6 +141,20 @@ impl<'a> Nest<'a> {
         }
         false
     }
+}
+
+/// Whether the algorithm may read or write an output beyond the caller's buffer.
+fn outgrows_its_buffer(func: &Func, regions: &FuncRegions, simplifier: &mut Simplifier) -> bool {
+    let mut touched = vec![regions.stages[0].clone()];
+    for (stage, region) in regions.stages.iter().enumerate().skip(1) {
+        let mut intervals = Intervals::new(simplifier, func.scope(stage, region));
+        touched
+            .extend(func.stages[stage].site.iter().map(|at| intervals.span(at)).collect::<Option<Region>>());
+    }
+    let held = buffer_region(func.name, func.args.len());
+    touched.iter().flat_map(|region| held.iter().zip(region)).any(|(held, span)| {
+        !simplifier.proves_at_most(&held.min, &span.min) || !simplifier.proves_at_most(&span.max, &held.max)
+    })
 }
 
 /// The span to compute where `needed` is, and the assertion that it covers that.

@@ -8,10 +8,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::site::{Request, Site};
 use super::{Nest, Result};
-use crate::bounds::{Region, Span, Trend, trend};
+use crate::analysis::{Linear, Slope};
+use crate::bounds::{Region, Span, slope};
 use crate::ir::{Expr, Intrinsic, Loop, LoopKind, Name, Op, VarFilter, with_stack};
 use crate::schedule::Bound;
-use crate::simplify::{Linear, Simplifier};
+use crate::simplify::Simplifier;
 
 const LONGEST_WARM_UP: i64 = 4096;
 const LARGEST_FOLD: i64 = 1024;
@@ -112,7 +113,7 @@ impl Nest<'_> {
         let mut inner = self.frames[position + 1..].iter().filter_map(|frame| frame.each.as_ref());
         let mut guards = self.frames[position..].iter().flat_map(|frame| &frame.guards);
         inner.all(|each| !each.extent.mentions(var))
-            && guards.all(|guard| matches!(trend(simplifier, guard, var), Trend::Flat | Trend::Falling))
+            && guards.all(|guard| matches!(slope(simplifier, guard, var), Slope::Flat | Slope::Falling))
     }
 
     fn slider(
@@ -133,9 +134,9 @@ impl Nest<'_> {
             && self.plan.funcs[&func].bounds[dim] == Bound::default()
             && site.windows.get(&func).is_none_or(|window| !window.spans.contains_key(&dim))
             && inner.all(|each| !span.mentions(each.var));
-        let motion = match trend(simplifier, &span.min, var).with(trend(simplifier, &span.max, var)) {
-            Trend::Rising if is_free => Motion { dim, rising: true },
-            Trend::Falling if is_free => Motion { dim, rising: false },
+        let motion = match slope(simplifier, &span.min, var).with(slope(simplifier, &span.max, var)) {
+            Slope::Rising if is_free => Motion { dim, rising: true },
+            Slope::Falling if is_free => Motion { dim, rising: false },
             _ => return None,
         };
         let span = motion.orient(span);

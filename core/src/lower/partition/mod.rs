@@ -13,11 +13,12 @@ use self::solve::Solution;
 use self::wishes::{Wisher, Wishes, is_possible};
 use super::state::Names;
 use super::{LowerError, Lowering};
+use crate::analysis::Linear;
 use crate::bounds::{Intervals, Span};
 use crate::ir::{
     Block, Expr, Intrinsic, Loop, LoopKind, Name, Partition, Stmt, map_exprs, statements, with_stack, without,
 };
-use crate::simplify::{Linear, Simplifier};
+use crate::simplify::Simplifier;
 
 /// A buffer up to this size may live in registers, if the fast code has one of its own.
 const REGISTER_BYTES: i64 = 4096;
@@ -124,6 +125,9 @@ impl Partitioner<'_> {
                 (*index, *value) = (wisher.expr(index, true), wisher.expr(value, false))
             }
             Stmt::Let { value, .. } => *value = wisher.expr(value, false),
+            Stmt::Assert { condition, .. } if condition.has_likely() => {
+                *condition = wisher.condition(condition)
+            }
             Stmt::Allocate(allocation) => {
                 let bytes = allocation
                     .constant_size()

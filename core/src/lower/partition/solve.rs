@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
+use crate::analysis::{Limit, Linear};
 use crate::ir::{Expr, Name, Op};
-use crate::simplify::{Limit, Linear};
 
 /// Limits on a variable, and conditions without it, that together imply some wishes.
 #[derive(Default)]

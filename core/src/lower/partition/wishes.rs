@@ -2,9 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::analysis::Linear;
 use crate::bounds::Intervals;
 use crate::ir::{Expr, Intrinsic, Name, Op, Type, with_stack};
-use crate::simplify::{Linear, Simplifier};
+use crate::simplify::Simplifier;
 
 /// Sums of scalar indices that must all be at most zero.
 #[derive(Clone, Default)]
@@ -71,6 +72,8 @@ impl<'a> Wisher<'a> {
     fn node(&mut self, e: &Expr, in_index: bool) -> Expr {
         match e.view() {
             (Op::Load(_), _) => e.map_args(|index| self.expr(index, true)),
+            // No bound holds for the value in here, so none can show that a clamp of it is idle.
+            (Op::Confine, _) => e.map_args(|operand| self.expr(operand, false)),
             (Op::Select, [condition, usual, other]) if condition.has_likely() && self.varies(condition) => {
                 let (condition, usual) = (self.condition(condition), self.expr(usual, in_index));
                 if condition.as_bool() == Some(true) { usual } else { condition.select(usual, other.clone()) }
@@ -102,6 +105,9 @@ impl<'a> Wisher<'a> {
             (Op::Broadcast, [inner]) => self.rest_of(inner, likely),
             (Op::And, parts) => {
                 parts.iter().filter_map(|part| self.rest_of(part, likely)).reduce(|a, b| a.and(b))
+            }
+            (Op::Or, [other, usual]) if usual.has_likely() && !other.has_likely() => {
+                self.rest_of(usual, likely).map(|rest| other.or(rest))
             }
             (Op::Not, [inner]) if let Some(negated) = negate(inner) => self.rest_of(&negated, likely),
             (Op::Le | Op::Lt, [a, b]) if comparable(a) => {

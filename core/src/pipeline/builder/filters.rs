@@ -81,6 +81,9 @@ impl Step<'_> {
             },
             Design::Biquads(coefficients) => Design::Biquads(self.numbers(coefficients)?),
             Design::Gaussian(sigma) => Design::Gaussian(self.number(sigma)?),
+            &Design::BlockSum { direction, ref width } => {
+                Design::BlockSum { direction, width: self.number(width)? }
+            }
         })
     }
 }

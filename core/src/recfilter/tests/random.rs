@@ -157,8 +157,8 @@ fn tiled_funcs_compile_under_any_schedule() {
         let derived = rewrites.derive(pipeline).unwrap();
         let (pipeline, schedule) = match seed % 3 {
             0 => (pipeline, rewrites),
-            1 => (&derived, plain(&derived, &Target::host())),
-            _ => (&derived, random(&derived, &mut ChaCha8Rng::seed_from_u64(seed))),
+            1 => (&derived, plain(&derived, &Default::default(), &Target::host())),
+            _ => (&derived, random(&derived, &Default::default(), &mut ChaCha8Rng::seed_from_u64(seed))),
         };
         let kernel = compile(pipeline, &schedule, &Options::default()).unwrap();
         let arguments =

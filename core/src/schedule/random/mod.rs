@@ -6,6 +6,7 @@
 
 mod loops;
 mod place;
+mod reach;
 mod rewrites;
 
 use rand::Rng;
@@ -13,10 +14,11 @@ use rand::seq::IndexedRandom;
 
 use super::{Chain, Directive, Level, Schedule};
 use crate::ir::{Expr, Field};
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, Sizes};
 
-/// A legal schedule for `pipeline` that may use any directive whose soundness is checked.
-pub fn random(pipeline: &Pipeline, rng: &mut impl Rng) -> Schedule {
+/// A legal schedule for `pipeline` that may use any directive whose soundness is checked. It stores
+/// nothing that inputs of `sizes` would not cover; those may lack any.
+pub fn random(pipeline: &Pipeline, sizes: &Sizes, rng: &mut impl Rng) -> Schedule {
     let mut dice = Dice::new(pipeline, rng);
     // The pieces of a filter start at root, and all that follows takes each Func to start inline.
     let (pipeline, defaults) = &Schedule::default().spelled_out(pipeline).expect("no directive is at fault");
@@ -24,7 +26,7 @@ pub fn random(pipeline: &Pipeline, rng: &mut impl Rng) -> Schedule {
         |chain: &Chain| Chain { func: chain.func, directives: vec![Directive::Compute(Level::Inline)] };
     let mut schedule = Schedule { chains: defaults.chains.iter().map(inline).collect() };
     if let Some(plan) = rewrites::draw(pipeline, &mut schedule, &mut dice) {
-        place::draw(plan, &mut schedule, &mut dice);
+        place::draw(plan, sizes, &mut schedule, &mut dice);
     }
     schedule
 }

@@ -5,10 +5,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Dice;
 use super::loops::{Load, MOST_COPIES, Stage};
-use crate::ir::{Expr, Field, Memory, Name};
-use crate::pipeline::{Func, Pipeline};
+use super::reach::{self, Reach};
+use crate::analysis::ValueRange;
+use crate::bounds::unstorable;
+use crate::ir::{Expr, Field, Memory, Name, Scalar, Type};
+use crate::pipeline::{Func, Pipeline, Sizes};
 use crate::schedule::apply::History;
-use crate::schedule::reach::{Reach, Span};
 use crate::schedule::{
     Alignment, Chain, ComputeWith, Directive, FuncPlan, Level, OUTERMOST, Plan, Schedule, Specialization,
     StagePlan, placement,
@@ -17,12 +19,14 @@ use crate::schedule::{
 /// The most times that one value may be computed.
 const MOST_REPEATS: f64 = 200.0;
 
-pub(super) fn draw(plan: Plan, schedule: &mut Schedule, dice: &mut Dice) {
+pub(super) fn draw(plan: Plan, sizes: &Sizes, schedule: &mut Schedule, dice: &mut Dice) {
     let pipeline = plan.pipeline.clone();
     let reach = Reach::of(&pipeline);
     let exposed = exposed(&pipeline, &reach);
     let (demands, placed) = Default::default();
-    let mut placer = Placer { pipeline: &pipeline, plan, schedule, reach, exposed, demands, placed };
+    let unstorable = unstorable(&pipeline, sizes);
+    let mut placer =
+        Placer { pipeline: &pipeline, plan, schedule, reach, unstorable, exposed, demands, placed };
     for func in pipeline.funcs.values().rev() {
         placer.place(func, dice);
     }
@@ -44,9 +48,9 @@ fn exposed(pipeline: &Pipeline, reach: &Reach) -> FxHashSet<Name> {
 
 /// The callees of which `func` reads more the more of it is computed.
 fn unclamped(func: &Func, reach: &Reach) -> impl Iterator<Item = Name> {
-    let everywhere = vec![Span::ANY; func.args.len()];
+    let everywhere = vec![ValueRange::of_type(Type::I32); func.args.len()];
     let reads = (0..func.stages.len()).flat_map(move |stage| reach.reads(func, stage, &everywhere));
-    reads.filter(|(_, read)| !read.iter().all(|span| span.is_finite())).map(|(callee, _)| callee)
+    reads.filter(|(_, read)| !read.iter().copied().all(reach::is_bounded)).map(|(callee, _)| callee)
 }
 
 /// What its consumers would do to a Func that is not at root.
@@ -72,6 +76,7 @@ struct Placer<'a> {
     plan: Plan,
     schedule: &'a mut Schedule,
     reach: Reach,
+    unstorable: FxHashSet<Name>,
     exposed: FxHashSet<Name>,
     demands: FxHashMap<Name, Demand>,
     placed: FxHashMap<Name, Placed>,
@@ -141,7 +146,11 @@ impl<'a> Placer<'a> {
         let may_inline = demand.load.copies <= MOST_COPIES
             && demand.repeats.0 * weight <= MOST_REPEATS
             && !(is_exposed && demand.load.overruns);
-        if self.reach.unbounded.contains(&name) || (may_inline && sibling.is_none() && dice.percent(35)) {
+        if self.unstorable.contains(&name) {
+            // With a window at root it is right too, if it does not reach beyond an input.
+            return if is_exposed || dice.percent(75) { Level::Inline } else { Level::Root };
+        }
+        if may_inline && sibling.is_none() && dice.percent(35) {
             return Level::Inline;
         }
         if demand.repeats.1 * weight > MOST_REPEATS || dice.percent(20) {
@@ -246,8 +255,7 @@ impl<'a> Placer<'a> {
 
     fn loops(&mut self, func: &'a Func, index: usize, sibling: Option<Name>, dice: &mut Dice) {
         let (name, parts) = (func.name, self.pipeline);
-        let stays_inline =
-            |callee| self.reach.unbounded.contains(&callee) || !parts.funcs.contains_key(&callee);
+        let stays_inline = |callee| self.unstorable.contains(&callee) || !parts.funcs.contains_key(&callee);
         let reads_buffer = unclamped(func, &self.reach).any(|c| self.exposed.contains(&c) && stays_inline(c));
         let may_overrun = parts.output(name).is_none() && !reads_buffer;
         let (plan, around) = (self.plan.funcs[&name].stages[index].clone(), self.placed[&name].around);
@@ -333,13 +341,15 @@ impl<'a> Placer<'a> {
             .map(|branch| around.inside(branch, branch.dims.len()))
             .reduce(Load::and)
             .unwrap_or(around);
-        let point: Vec<Span> = (0..func.args.len()).map(|dim| Span::point(20.0 / (dim + 1) as f64)).collect();
+        let point =
+            (1..=func.args.len()).map(|dim| ValueRange::point(Scalar::Int(20 / dim as i128))).collect_vec();
         let domain = self.reach.domain_size(&func.stages[stage]);
         let reads = self.reach.reads(func, stage, &point);
         for callee in reads.iter().map(|read| read.0).unique() {
             let boxes = reads.iter().filter(|read| read.0 == callee).map(|read| &read.1).collect_vec();
-            let extent =
-                |dim: usize| boxes.iter().map(|read| read[dim]).reduce(Span::union).map_or(1.0, Span::count);
+            let extent = |dim: usize| {
+                boxes.iter().map(|read| read[dim]).reduce(ValueRange::hull).map_or(1.0, reach::count)
+            };
             let (calls, volume) = (boxes.len() as f64, (0..boxes[0].len()).map(extent).product::<f64>());
             let none =
                 Demand { consumers: Vec::new(), load: Load { copies: 0, ..Load::NONE }, repeats: (0.0, 0.0) };

@@ -31,7 +31,7 @@ fn random_schedules_are_legal_round_trip_and_use_the_whole_language() {
     let mut seen = BTreeSet::new();
     for pipeline in suite() {
         for seed in 0..(300 / pipeline.funcs.len() as u64).max(2) {
-            let schedule = random(&pipeline, &mut ChaCha8Rng::seed_from_u64(seed));
+            let schedule = random(&pipeline, &Default::default(), &mut ChaCha8Rng::seed_from_u64(seed));
             let plan =
                 schedule.apply_under(&pipeline, true).unwrap_or_else(|error| panic!("{error}\n{schedule}"));
             assert_round_trip(&schedule, &pipeline);
@@ -56,7 +56,7 @@ fn random_schedules_are_legal_round_trip_and_use_the_whole_language() {
 #[test]
 fn a_seed_decides_a_random_schedule() {
     let pipeline = &suite()[0];
-    let draw = |seed| random(pipeline, &mut ChaCha8Rng::seed_from_u64(seed));
+    let draw = |seed| random(pipeline, &Default::default(), &mut ChaCha8Rng::seed_from_u64(seed));
     assert_eq!(draw(1), draw(1));
     assert_ne!(draw(1), draw(2));
 }
@@ -64,7 +64,7 @@ fn a_seed_decides_a_random_schedule() {
 #[test]
 fn plain_schedules_are_legal_and_compute_every_reduction_at_root() {
     for pipeline in suite() {
-        let schedule = plain(&pipeline, &Target::generic(Isa::Avx512));
+        let schedule = plain(&pipeline, &Default::default(), &Target::generic(Isa::Avx512));
         let plan =
             schedule.apply_under(&pipeline, true).unwrap_or_else(|error| panic!("{error}\n{schedule}"));
         assert_round_trip(&schedule, &pipeline);
@@ -87,7 +87,7 @@ fn the_plain_schedule_inlines_only_fetches_and_what_has_no_bounds() {
          output out(x, y) = i32(total(x, y)) + square(keys(x, y))",
     );
     assert_eq!(
-        plain(&pipeline, &Target::generic(Isa::Avx2)).to_string(),
+        plain(&pipeline, &Default::default(), &Target::generic(Isa::Avx2)).to_string(),
         "curve.compute_root().vectorize(k, 16, guard)\n\
          total.compute_root().vectorize(x, 16, guard).parallel(y)\n\
          total.update(0).split(x, x, xi, 32, guard).reorder(xi, r).vectorize(xi).parallel(y)\n\

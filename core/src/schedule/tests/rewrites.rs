@@ -102,7 +102,9 @@ fn factored_reductions_give_the_same_values() {
             let plans =
                 by_hand.iter().filter_map(|text| apply(&pipeline, &format!("f.update(0).{text}")).ok());
             let drawn = (0..12).map(|seed| {
-                random(&pipeline, &mut ChaCha8Rng::seed_from_u64(seed)).apply(&pipeline).unwrap()
+                random(&pipeline, &Default::default(), &mut ChaCha8Rng::seed_from_u64(seed))
+                    .apply(&pipeline)
+                    .unwrap()
             });
             for derived in plans.chain(drawn).map(|plan| plan.pipeline).filter(|derived| *derived != pipeline)
             {

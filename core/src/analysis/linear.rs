@@ -17,8 +17,8 @@ pub struct Linear {
     pub constant: i64,
 }
 
-/// Whether `e` is a coordinate or a size: a scalar `i32` that depends on no data. Such values never
-/// overflow, so their sums may be regrouped freely.
+/// Whether `e` is a coordinate or a size: a scalar `i32` that depends on no data. Bounds, conditions and
+/// addresses compute such values in 64 bits, so their sums may be regrouped freely.
 pub fn is_index(e: &Expr) -> bool {
     e.ty() == Type::I32 && !e.reads_memory()
 }
@@ -35,6 +35,11 @@ pub fn gcd(a: i64, b: i64) -> i64 {
 impl Linear {
     pub fn constant(constant: i64) -> Linear {
         Linear { terms: SmallVec::new(), constant }
+    }
+
+    /// `atom`, not taken apart.
+    pub fn term(atom: &Expr) -> Linear {
+        Linear { terms: smallvec::smallvec![(atom.clone(), 1)], constant: 0 }
     }
 
     pub fn of(e: &Expr) -> Linear {
@@ -66,6 +71,9 @@ impl Linear {
                     pending.extend([(a, factor), (b, factor.wrapping_neg())]);
                 }
                 ((Op::Mul, [a, _]), Some(by)) => pending.push((a, factor.wrapping_mul(by))),
+                ((Op::Mul, [a, b]), _) if let Some(by) = a.as_i64() => {
+                    pending.push((b, factor.wrapping_mul(by)))
+                }
                 _ => self.add_term(e, factor),
             }
         }
@@ -160,8 +168,8 @@ impl Linear {
         match coefficient {
             _ if rest.mentions(var) => None,
             0 => None,
-            1.. => Some(Limit::AtMost((-rest).to_expr() / coefficient)),
-            _ => Some(Limit::AtLeast((rest + (-coefficient - 1)).to_expr() / -coefficient)),
+            1.. => Some(Limit::AtMost((-rest).to_expr() / Expr::index(coefficient))),
+            _ => Some(Limit::AtLeast((rest + (-coefficient - 1)).to_expr() / Expr::index(-coefficient))),
         }
     }
 
@@ -173,7 +181,8 @@ impl Linear {
 
     /// The normal form: added terms, subtracted terms, then the constant.
     pub fn to_expr(&self) -> Expr {
-        let scaled = |atom: &Expr, factor: i64| if factor == 1 { atom.clone() } else { atom * factor };
+        let scaled =
+            |atom: &Expr, factor: i64| if factor == 1 { atom.clone() } else { atom * Expr::index(factor) };
         let added = self.terms().filter(|term| term.1 > 0).map(|(atom, factor)| scaled(atom, factor));
         let (start, constant) = match added.reduce(|sum, term| sum + term) {
             Some(sum) => (sum, self.constant),
@@ -183,8 +192,8 @@ impl Linear {
         let sum = subtracted.fold(start, |sum, (atom, factor)| sum - scaled(atom, factor.wrapping_neg()));
         match constant {
             0 => sum,
-            1.. => sum + constant,
-            _ => sum - constant.wrapping_neg(),
+            1.. => sum + Expr::index(constant),
+            _ => sum - Expr::index(constant.wrapping_neg()),
         }
     }
 

@@ -3,7 +3,7 @@
 //! Ensures: no expansion overflows an `i32` or an `i64`, or shifts by a whole width, where the
 //! original is defined. Expanding again and again ends in operations that every target has.
 
-use crate::ir::{Expr, Intrinsic, Kind, Op, Scalar, Type};
+use super::{Expr, Intrinsic, Kind, Op, Scalar, Type};
 
 /// The definition of the root of `e`, which may use simpler intrinsics. `None` if it is primitive.
 pub fn expand(e: &Expr) -> Option<Expr> {
@@ -141,12 +141,14 @@ fn saturating_cast(a: &Expr, to: Type) -> Expr {
         let a = if from.max_value() > to.max_value() { a.min(high) } else { a.clone() };
         return if from.min_value() < to.min_value() { a.max(low) } else { a }.cast(to);
     }
+    // NaN becomes zero, as the greater of the two does if that is the lower limit.
+    let a = if to.is_signed() { a.equals(a).select(a.clone(), Expr::int(from, 0)) } else { a.clone() };
     if to.bits < from.bits {
-        return a.clamp(low, high).cast(to);
+        return a.max(low).min(high).cast(to);
     }
     // The greatest value has rounded up to a power of two, which does not convert.
     let below = Scalar::from_bits(Scalar::Int(to.max_value()).to_bits(from) - 1, from);
-    a.ge(high).select(greatest(to), a.clamp(low, Expr::constant(from, below)).cast(to))
+    a.ge(high).select(greatest(to), a.max(low).min(Expr::constant(from, below)).cast(to))
 }
 
 fn lerp(a: &Expr, b: &Expr, weight: &Expr) -> Expr {

@@ -1,0 +1,66 @@
+//! Writes the linear conditions of a `where` into the coordinates under it, as promises.
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::is_exact;
+use crate::analysis::{Limit, Linear, is_index};
+use crate::ir::{Expr, Name, Op, Transformer};
+use crate::pipeline::Definition;
+
+/// Tightens the coordinates of an update by the linear conditions of its `where`.
+pub(super) fn promise_predicate(stage: &Definition) -> Definition {
+    let Some(predicate) = &stage.predicate else { return stage.clone() };
+    let facts: Vec<Linear> = predicate.conjuncts().iter().filter_map(fact).collect();
+    let tighten = |coordinate: &Expr| {
+        if !is_index(coordinate) {
+            return coordinate.clone();
+        }
+        // Where the condition is on the coordinate as a whole, its variables must not be taken apart.
+        let fixed = |sum: Linear| Some(sum.to_expr()).filter(|limit| limit.var_filter().is_empty());
+        facts.iter().fold(promise_vars(coordinate, &facts), |value, fact| {
+            match (fixed(Linear::of(coordinate) + fact), fixed(Linear::of(coordinate) - fact)) {
+                (None, None) => value,
+                (min, max) => value.promise(min, max),
+            }
+        })
+    };
+    let site =
+        stage.site.iter().map(|at| if is_pure_var(stage, at) { at.clone() } else { tighten(at) }).collect();
+    let mut in_calls = Transformer::new(Expr::reads_memory, |e| match e.op() {
+        Op::Call(..) => e.map_args(tighten),
+        _ => e,
+    });
+    Definition {
+        site,
+        values: stage.values.iter().map(|value| in_calls.apply(value)).collect(),
+        ..stage.clone()
+    }
+}
+
+/// The sum that is at most zero where one condition of a `where` holds, if bounds can use it.
+pub(super) fn fact(condition: &Expr) -> Option<Linear> {
+    Linear::of_comparison(condition).filter(|_| condition.args().iter().all(is_exact))
+}
+
+/// `coordinate` with the limits that `facts` put on each variable. A fact about several of its own
+/// variables is left out: their limits would hide its clamps, and be lost one loop at a time.
+fn promise_vars(coordinate: &Expr, facts: &[Linear]) -> Expr {
+    let mut promised: FxHashMap<Name, Expr> = FxHashMap::default();
+    for fact in facts {
+        let vars = fact.terms().flat_map(|(atom, _)| atom.vars()).unique();
+        let vars: Vec<Name> = vars.filter(|&var| coordinate.mentions(var)).collect();
+        let [var] = vars[..] else { continue };
+        let value = promised.entry(var).or_insert_with(|| Expr::var(var));
+        match fact.solve(var) {
+            Some(Limit::AtLeast(min)) => *value = value.promise(Some(min), None),
+            Some(Limit::AtMost(max)) => *value = value.promise(None, Some(max)),
+            None => {}
+        }
+    }
+    coordinate.substitute_all(&promised)
+}
+
+fn is_pure_var(stage: &Definition, coordinate: &Expr) -> bool {
+    coordinate.as_var().is_some_and(|var| stage.domain.iter().all(|rvar| rvar.name != var))
+}

@@ -1,0 +1,176 @@
+//! What bounds inference says of a whole pipeline at given sizes, before there is a schedule.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{BoundsError, Demand, FuncRegions, Guards, Inputs, Region, Span, guard_accesses, is_exact};
+use crate::analysis::Linear;
+use crate::ir::{Expr, Field, Name, Scalar, calls_in};
+use crate::pipeline::{Definition, Func, Pipeline, Sizes};
+use crate::runtime::Range;
+use crate::simplify::Simplifier;
+
+/// No buffer is made larger than this for the sake of coordinates that data might have.
+const MOST_SPECULATIVE: f64 = (1 << 24) as f64;
+/// Past this many copies of its definition, a Func is better stored even so.
+const MOST_COPIES: f64 = 1024.0;
+
+/// The regions that every Func would have at root.
+pub(super) struct Inference {
+    pub guards: Guards,
+    regions: IndexMap<Name, FuncRegions>,
+    /// Of the inputs too, as far as they are checked on entry.
+    needed: FxHashMap<Name, Region>,
+    simplifier: Simplifier,
+}
+
+impl Inference {
+    pub fn new(pipeline: &Pipeline, sizes: &Sizes, inputs: Inputs) -> Result<Inference, BoundsError> {
+        let params = pipeline.params.iter().map(|param| Expr::param(param.name, param.ty));
+        let fields = sizes.buffers.iter().flat_map(|(&buffer, shape)| {
+            (0..shape.len())
+                .flat_map(move |dim| [Field::Min, Field::Extent].map(|field| Expr::field(buffer, field, dim)))
+        });
+        let known = params
+            .chain(fields)
+            .filter_map(|leaf| Some((leaf.clone(), Expr::constant(leaf.ty(), sizes.leaf(&leaf)?))));
+        let mut simplifier = Simplifier::with_values(known);
+        // Coordinates get the bounds that they have at every size, as they do in the compiler.
+        let general = &mut Simplifier::with_values(pipeline.pinned_fields());
+        let simplified = |func: &Func, general: &mut Simplifier| {
+            let stages = func.stages.iter().map(|stage| stage.map_exprs(|e| general.expr(e))).collect();
+            Func { stages, args: func.args.clone(), ..*func }
+        };
+        let mut funcs = pipeline.funcs.values().map(|func| (func.name, simplified(func, general))).collect();
+        let guards = guard_accesses(&mut funcs, pipeline, inputs, general)?;
+        let (regions, needed) = Demand::whole(&funcs, &Demand::accesses(&funcs), pipeline, &mut simplifier)?;
+        Ok(Inference { guards, regions, needed, simplifier })
+    }
+
+    fn constant(&mut self, region: &[Span]) -> Option<Vec<Range>> {
+        let mut constant = |e: &Expr| i32::try_from(self.simplifier.expr(e).as_int()?).ok();
+        let range =
+            |span: &Span| Some(Range { min: constant(&span.min)?, extent: constant(&span.extent())?.max(0) });
+        region.iter().map(range).collect()
+    }
+
+    fn most_points(&mut self, region: &[Span]) -> f64 {
+        let mut extent = |span: &Span| self.simplifier.upper_bound(&span.extent());
+        region.iter().map(|span| extent(span).map_or(f64::INFINITY, |extent| extent.max(0) as f64)).product()
+    }
+}
+
+/// The region that the algorithm may need of each input. One is left out if it is never read, or if its
+/// region depends on something that `sizes` lacks, such as its own extents. Where data could ask for a
+/// vast region, it is taken to stay within the input.
+pub fn required_inputs(
+    pipeline: &Pipeline,
+    sizes: &Sizes,
+) -> Result<IndexMap<Name, Vec<Range>>, BoundsError> {
+    let mut inference = Inference::new(pipeline, sizes, Inputs::GrownToFit)?;
+    let region = |input: Name| Some((input, inference.constant(&inference.needed.get(&input)?.clone())?));
+    Ok(pipeline.inputs.iter().map(|input| input.name).filter_map(region).collect())
+}
+
+/// The Funcs that a schedule should inline, since a buffer for one would be vast, would have bounds that
+/// are only found by running, or would need more of an input than there is.
+pub fn unstorable(pipeline: &Pipeline, sizes: &Sizes) -> FxHashSet<Name> {
+    let is_plain = |at: &Expr| {
+        let sum = Linear::of(at);
+        at.is_uniform() || (is_exact(at) && sum.terms().all(|(atom, _)| atom.args().is_empty()))
+    };
+    let is_regular = |stage: &Definition| {
+        let mut calls =
+            calls_in(stage.exprs()).into_iter().filter(|call| pipeline.funcs.contains_key(&call.0));
+        let is_box = |call: &Expr| {
+            call.args().iter().all(is_plain) && call.args().iter().flat_map(Expr::vars).all_unique()
+        };
+        calls.all(|(_, call)| is_box(call) && stage.predicate.is_none())
+    };
+    if pipeline.funcs.values().flat_map(|func| &func.stages).all(is_regular) {
+        return FxHashSet::default();
+    }
+    let candidates = match Inference::new(pipeline, &completed(pipeline, sizes), Inputs::Checked) {
+        Ok(mut inference) => {
+            [too_large(pipeline, &mut inference), overreaching(pipeline, sizes, &mut inference)]
+        }
+        Err(error) => [[error.buffer].into_iter().collect(), FxHashSet::default()],
+    };
+    let (mut copies, mut found) = (FxHashMap::<Name, f64>::default(), FxHashSet::default());
+    for func in pipeline.funcs.values().rev() {
+        let own = copies.get(&func.name).copied().unwrap_or(1.0);
+        let is_inlined = candidates.iter().any(|set| set.contains(&func.name))
+            && pipeline.output(func.name).is_none()
+            && func.is_pointwise()
+            && own <= MOST_COPIES;
+        found.extend(is_inlined.then_some(func.name));
+        for (callee, _) in calls_in(func.stages.iter().flat_map(Definition::exprs)) {
+            *copies.entry(callee).or_default() += if is_inlined { own } else { 1.0 };
+        }
+    }
+    found
+}
+
+/// `sizes`, with estimates, defaults or typical values for what it lacks.
+fn completed(pipeline: &Pipeline, sizes: &Sizes) -> Sizes {
+    const TYPICAL_EXTENT: i32 = 32;
+    let mut sizes = sizes.clone();
+    for param in &pipeline.params {
+        sizes.params.entry(param.name).or_insert(param.default.unwrap_or(Scalar::Int(4)));
+    }
+    let inputs = pipeline.inputs.iter().map(|input| (input.name, input.dims.len(), &input.estimate));
+    let outputs =
+        pipeline.outputs.iter().map(|it| (it.func, pipeline.funcs[&it.func].args.len(), &it.estimate));
+    for (name, dims, estimate) in inputs.chain(outputs) {
+        let typical = || vec![Range::from_zero(TYPICAL_EXTENT); dims];
+        sizes.buffers.entry(name).or_insert_with(|| estimate.clone().unwrap_or_else(typical));
+    }
+    sizes
+}
+
+/// Those whose regions are vast or unknown, because some data says where they are read.
+fn too_large(pipeline: &Pipeline, inference: &mut Inference) -> FxHashSet<Name> {
+    let (mut led_by_data, mut found) = (FxHashSet::default(), FxHashSet::default());
+    for func in pipeline.funcs.values().rev() {
+        let region = inference.regions.get(&func.name).map(|own| own.needed.clone());
+        let points = region.filter(|_| led_by_data.contains(&func.name)).map(|it| inference.most_points(&it));
+        let largest = |name: &Name| inference.regions.get(name).map(|own| own.needed.clone());
+        let outputs = pipeline.outputs.iter().filter_map(|output| largest(&output.func)).collect_vec();
+        if let Some(points) = points.filter(|&points| points > MOST_SPECULATIVE) {
+            // A grid with a level for each of some dozen intensities is in proportion to the picture.
+            let largest = outputs.iter().map(|region| inference.most_points(region)).fold(0.0, f64::max);
+            found.extend((points > 256.0 * largest || points.is_infinite()).then_some(func.name));
+        }
+        for (callee, call) in calls_in(func.stages.iter().flat_map(Definition::exprs)) {
+            if led_by_data.contains(&func.name) || !call.args().iter().all(is_exact) {
+                led_by_data.insert(callee);
+            }
+        }
+    }
+    found.extend(inference.guards.windows.iter().map(|window| window.callee));
+    found
+}
+
+/// Those that lead to an input which does not cover their regions.
+fn overreaching(pipeline: &Pipeline, sizes: &Sizes, inference: &mut Inference) -> FxHashSet<Name> {
+    let tables = pipeline.tables.iter().map(|table| (table.name, table.data.shape()));
+    let inputs = pipeline.inputs.iter().filter_map(|it| Some((it.name, &sizes.buffers.get(&it.name)?[..])));
+    let mut exposed = FxHashSet::default();
+    for (name, shape) in inputs.chain(tables) {
+        let Some(needed) = inference.needed.get(&name) else { continue };
+        let mut covers = |(range, span): (&Range, &Span)| {
+            let covered = Span::of_range(range).covers(span).or(span.max.lt(&span.min));
+            inference.simplifier.expr(&covered).as_bool() == Some(true)
+        };
+        if !shape.iter().zip(needed).all(&mut covers) {
+            exposed.insert(name);
+        }
+    }
+    for func in pipeline.funcs.values() {
+        if func.callees().iter().any(|callee| exposed.contains(callee)) {
+            exposed.insert(func.name);
+        }
+    }
+    exposed
+}

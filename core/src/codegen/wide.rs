@@ -1,0 +1,109 @@
+//! Indices in 64 bits.
+//!
+//! Lowering regroups sums of indices as if they could not overflow: `z < limit` may become
+//! `z - limit + 1 <= 0`, whatever `limit` is. So a scalar index has 64 bits wherever it bounds a loop or an
+//! allocation, forms an address or is compared. Vectors keep 32, and leave their common part to a scalar.
+
+use super::emitter::Emitter;
+use crate::analysis::is_index;
+use crate::ir::{Expr, Op, Type, with_stack};
+
+impl Emitter<'_, '_> {
+    /// The scalar integer `e` as an `i64`.
+    pub fn widened(&mut self, e: &Expr) -> Expr {
+        if let Some(value) = e.as_int() {
+            return Expr::int(Type::I64, value);
+        }
+        if !is_index(e) {
+            return e.cast(Type::I64);
+        }
+        if let Some(done) = self.unit.widened.get(e) {
+            return done.clone();
+        }
+        let done = with_stack(|| match e.view() {
+            (op @ (Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Mod | Op::Min | Op::Max), [a, b]) => {
+                self.widened(a).binary(op, self.widened(b))
+            }
+            (Op::Select, [condition, a, b]) => condition.select(self.widened(a), self.widened(b)),
+            (Op::Var(name), _) => wide_var(name),
+            _ => e.cast(Type::I64),
+        });
+        self.unit.widened.insert(e.clone(), done.clone());
+        done
+    }
+
+    /// An equal expression that no regrouped sum can overflow, if `e` is a comparison or a clamp that needs one.
+    pub fn without_overflow(&mut self, e: &Expr) -> Option<Expr> {
+        let [a, b] = e.args() else { return None };
+        match e.op() {
+            _ if a.ty().element() != Type::I32 => None,
+            op if op.is_comparison() && e.reads_memory() => self.with_saturated_limits(op, a, b),
+            op if op.is_comparison() && e.ty().is_scalar() => {
+                (!is_narrow(a) || !is_narrow(b)).then(|| self.widened(a).binary(op, self.widened(b)))
+            }
+            op if op.is_comparison() => self.rebased(op, a, b),
+            op @ (Op::Min | Op::Max) => self.with_saturated_limits(op, a, b),
+            _ => None,
+        }
+    }
+
+    fn with_saturated_limits(&mut self, op: Op, a: &Expr, b: &Expr) -> Option<Expr> {
+        let operands = [a, b].map(|operand| {
+            let scalar = self.uniform(operand).unwrap_or(operand.clone());
+            let is_limit = is_index(&scalar) && !is_narrow(&scalar) && !(is_index(a) && is_index(b));
+            is_limit.then(|| saturated(&self.widened(&scalar), i32::MIN.into(), i32::MAX.into(), Type::I32))
+        });
+        let [new_a, new_b] = operands.clone();
+        let changed = new_a.unwrap_or(a.clone()).broadcast(a.lanes()).binary(op, new_b.unwrap_or(b.clone()));
+        (operands != [None, None]).then_some(changed)
+    }
+
+    /// Compares what differs from lane to lane with the difference of the rest.
+    fn rebased(&mut self, op: Op, a: &Expr, b: &Expr) -> Option<Expr> {
+        let [(a_lanes, a_rest), (b_lanes, b_rest)] = [a, b].map(|side| self.by_lane(side));
+        let is_done = |side: &Expr, lanes: &Option<Expr>, rest: &Expr| {
+            lanes.as_ref().map_or(is_narrow(rest), |lanes| lanes == side)
+        };
+        let (lanes, limit, lanes_are_left) = match (&a_lanes, &b_lanes) {
+            (Some(lanes), None) => (lanes.clone(), self.widened(&(&b_rest - &a_rest)), true),
+            (None, Some(lanes)) => (lanes.clone(), self.widened(&(&a_rest - &b_rest)), false),
+            (Some(left), Some(right)) => (left - right, self.widened(&(&b_rest - &a_rest)), true),
+            (None, None) => return Some(a_rest.binary(op, b_rest).broadcast(a.lanes())),
+        };
+        // Bytes take a quarter of the registers.
+        let count = i64::from(a.lanes());
+        let is_long = usize::from(a.lanes()) * 4 > self.target().vector_bytes() && count <= i8::MAX.into();
+        let (lanes, limit) = match is_long && lanes == Expr::index(0).ramp(1, a.lanes()) {
+            true => (Expr::int(Type::I8, 0).ramp(1, a.lanes()), saturated(&limit, -1, count, Type::I8)),
+            false if is_done(a, &a_lanes, &a_rest) && is_done(b, &b_lanes, &b_rest) => return None,
+            false => (lanes, saturated(&limit, i32::MIN.into(), i32::MAX.into(), Type::I32)),
+        };
+        Some(if lanes_are_left { lanes.binary(op, limit) } else { limit.binary(op, lanes) })
+    }
+
+    /// Splits a vector of indices into what differs from lane to lane, if anything, and a scalar.
+    fn by_lane(&self, e: &Expr) -> (Option<Expr>, Expr) {
+        let (varying, offset) = self.peel(e);
+        let plus_offset =
+            |scalar: &Expr| if offset.as_int() == Some(0) { scalar.clone() } else { scalar + &offset };
+        match varying.view() {
+            (Op::Broadcast, [scalar]) => (None, plus_offset(scalar)),
+            (Op::Ramp, [base, stride]) => (Some(Expr::index(0).ramp(stride, e.lanes())), plus_offset(base)),
+            _ => (Some(varying), offset),
+        }
+    }
+}
+
+/// The `i64` that a loop counter or a named index is bound to as well. No name in a module has a tab.
+pub fn wide_var(name: crate::ir::Name) -> Expr {
+    Expr::typed_var(format!("{name}\t").into(), Type::I64)
+}
+
+/// Whether the index `e` is the same in 32 bits.
+fn is_narrow(e: &Expr) -> bool {
+    !matches!(e.op(), Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Min | Op::Max | Op::Select | Op::Var(_))
+}
+
+fn saturated(wide: &Expr, min: i64, max: i64, ty: Type) -> Expr {
+    wide.clamp(min, max).cast(ty)
+}

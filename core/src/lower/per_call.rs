@@ -1,0 +1,107 @@
+//! Gives an inline reduction a copy of its own at each call whose coordinates come from data.
+//!
+//! `g(map(x))` would compute, for each `x`, all of `g` that the map could name. The copy is `g` with the
+//! map written into it, as a Func of `x`, so it is computed at one point.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Lowering;
+use crate::bounds::is_exact;
+use crate::ir::{Expr, Name, Op, Transformer, calls_in, with_stack};
+use crate::pipeline::{Definition, Func};
+use crate::schedule::{FuncPlan, Level, Plan};
+
+/// Copies may call other reductions, and so multiply. Past this many, the rest are called as they are.
+const MOST_COPIES: usize = 4096;
+
+pub(super) fn copy_reductions(lowering: &mut Lowering) {
+    let originals = std::mem::take(&mut lowering.funcs);
+    let hosts = hosts(&lowering.plan);
+    let is_free = |func: &&Func| {
+        lowering.plan.funcs[&func.name].compute == Level::Inline
+            && func.is_pointwise()
+            && !hosts.contains(&func.name)
+    };
+    let free = originals.values().filter(is_free).map(|func| (func.name, func.clone())).collect();
+    let mut copier = Copier { lowering, free, copies: 0 };
+    originals.into_values().for_each(|func| copier.add(func));
+}
+
+/// The Funcs whose loops some directive of another names.
+fn hosts(plan: &Plan) -> FxHashSet<Name> {
+    let of_levels = plan.funcs.values().flat_map(|own| [own.compute, own.store, own.hoist]);
+    let of_levels =
+        of_levels.filter_map(|level| if let Level::At { func, .. } = level { Some(func) } else { None });
+    let stages = plan.funcs.iter().flat_map(|(&func, own)| own.stages.iter().map(move |stage| (func, stage)));
+    let shared = stages.filter_map(|(func, stage)| Some([func, stage.compute_with.as_ref()?.func]));
+    of_levels.chain(shared.flatten()).collect()
+}
+
+struct Copier<'a, 'b> {
+    lowering: &'a mut Lowering<'b>,
+    /// The inline reductions that may be copied.
+    free: IndexMap<Name, Func>,
+    copies: usize,
+}
+
+impl Copier<'_, '_> {
+    /// Adds `func` to the pipeline, after the copies that it calls.
+    fn add(&mut self, mut func: Func) {
+        let (name, mut copies) = (func.name, FxHashMap::default());
+        let mut redirect = Transformer::new(Expr::reads_memory, |e| match e.view() {
+            (Op::Call(callee, element), at) if self.wants_copy(name, callee, at) => {
+                let copy = copies
+                    .entry((callee, at.to_vec()))
+                    .or_insert_with(|| with_stack(|| self.copy(callee, at)));
+                Expr::call(copy.0, element.into(), e.ty(), copy.1.iter().copied().map(Expr::var))
+            }
+            _ => e,
+        });
+        func.stages.iter_mut().for_each(|stage| *stage = stage.map_exprs(|e| redirect.apply(e)));
+        drop(redirect);
+        self.lowering.funcs.insert(name, func);
+    }
+
+    fn wants_copy(&self, caller: Name, callee: Name, at: &[Expr]) -> bool {
+        self.free.contains_key(&callee)
+            && !at.iter().all(is_exact)
+            && calls_in(at).iter().all(|call| call.0 != caller)
+            && self.copies < MOST_COPIES
+    }
+
+    /// The name of the copy, and the caller's variables that it takes.
+    fn copy(&mut self, callee: Name, at: &[Expr]) -> (Name, Vec<Name>) {
+        self.copies += 1;
+        let (original, names) = (&self.free[&callee], &mut self.lowering.names);
+        let (name, vars) =
+            (names.numbered(&format!("{callee}.at")), at.iter().flat_map(Expr::vars).unique().collect_vec());
+        let args = vars.iter().map(|var| names.fresh(var)).collect_vec();
+        let site = args.iter().copied().map(Expr::var).collect_vec();
+        let renamed = vars.iter().copied().zip(site.iter().cloned()).collect();
+        let at = original.args.iter().copied().zip(at.iter().map(|at| at.substitute_all(&renamed))).collect();
+        let mut own_calls = Transformer::new(Expr::reads_memory, |e| match e.op() {
+            Op::Call(own, element) if own == callee => Expr::call(name, element.into(), e.ty(), site.clone()),
+            _ => e,
+        });
+        let simplifier = &mut self.lowering.simplifier;
+        let stage = |stage: &Definition| Definition {
+            site: site.clone(),
+            ..stage.map_exprs(|e| simplifier.expr(&own_calls.apply(&e.substitute_all(&at))))
+        };
+        let copy = Func { name, args, stages: original.stages.iter().map(stage).collect() };
+
+        // Loops over the reduction stay unrolled, unless they were split.
+        let mut plan = FuncPlan::new(&copy);
+        for (own, given) in plan.stages.iter_mut().zip(&self.lowering.plan.funcs[&callee].stages) {
+            for dim in own.dims.iter_mut().filter(|_| given.splits.is_empty()) {
+                dim.kind = given.position(dim.var).map_or(dim.kind, |position| given.dims[position].kind);
+            }
+            (own.atomic, own.allow_race_conditions) = (given.atomic, given.allow_race_conditions);
+        }
+        self.lowering.plan.funcs.insert(name, plan);
+        self.add(copy);
+        (name, vars)
+    }
+}

@@ -1,0 +1,67 @@
+//! Generated code stays inside its buffers, and gives the values that the language defines.
+
+use loopwright_autoscheduler::data::{output_buffers, random_arguments};
+use loopwright_core::lang;
+use loopwright_core::options::Options;
+use loopwright_core::pipeline::Sizes;
+use loopwright_core::runtime::Range;
+use loopwright_core::target::Target;
+use loopwright_fuzz_pipelines::{Case, Tally, run_guarded};
+use rayon::prelude::*;
+
+/// A fault kills the test, whose last lines then name the seeds. `scripts/fuzz pipelines` runs many more.
+#[test]
+fn random_cases_pass() {
+    let attempt = |seed: u64| {
+        println!("seed {seed}");
+        let check =
+            |case: Case| case.check().unwrap_or_else(|failure| panic!("seed {seed}: {failure}\n{case}"));
+        Case::draw(seed).into_iter().map(check).sum::<Tally>()
+    };
+    let tally: Tally = (0..120_u64).into_par_iter().map(attempt).sum();
+    println!("{tally}");
+    assert!(tally.runs > 4 * tally.refusals && tally.compared > tally.undefined, "{tally}");
+}
+
+#[test]
+fn the_cases_that_once_failed_pass() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
+    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        let case: Case = std::fs::read_to_string(&path).unwrap().parse().unwrap();
+        case.check().unwrap_or_else(|failure| panic!("{}: {failure}", path.display()));
+    }
+}
+
+fn shaped(shapes: &[(&str, &[(i32, i32)])]) -> Sizes {
+    let ranges = |shape: &[(i32, i32)]| shape.iter().map(|&(min, extent)| Range { min, extent }).collect();
+    Sizes {
+        buffers: shapes.iter().map(|&(name, shape)| (name.into(), ranges(shape))).collect(),
+        ..Sizes::default()
+    }
+}
+
+#[test]
+fn coordinates_and_scratch_that_are_too_large_are_errors() {
+    let cases = [
+        ("output out(x) = src(x * 65536)", "", (65536, 1), "needs 4294967296 to 4294967296"),
+        ("f(x) = x  output out(x) = f(x + 9)", "f.compute_root()", (i32::MAX - 8, 4), "do not fit 32 bits"),
+        (
+            "e = repeat_edge(src)  output out(x) = e(x * 44100 / 48000)",
+            "out.vectorize(x, 8)",
+            (0, 50_000),
+            "do not fit 32 bits",
+        ),
+        ("f(x, y) = src(0)  output out(x) = f(x, x)", "f.compute_root()", (0, 50_000), "scratch memory"),
+    ];
+    for (text, schedule, range, message) in cases {
+        let pipeline = lang::parse(&format!("input src: u8[x]  {text}")).unwrap().pipeline;
+        let schedule = lang::parse_schedule(schedule, &pipeline).unwrap().schedule;
+        let options = Options { target: Target { threads: 1, ..Target::host() }, strict_float: false };
+        let kernel = loopwright_core::compile(&pipeline, &schedule, &options).unwrap();
+        let sizes = shaped(&[("src", &[(0, 16)]), ("out", &[range])]);
+        let (arguments, blank) =
+            (random_arguments(&pipeline, &sizes, 0).unwrap(), output_buffers(&pipeline, &sizes).unwrap());
+        let error = run_guarded(&kernel, &pipeline, &arguments, &blank).unwrap_err();
+        assert!(error.0.contains(message), "{text}: {error}");
+    }
+}

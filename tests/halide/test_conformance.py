@@ -4,7 +4,7 @@ The cases share one process, so Halide numbers their names differently every tim
 """
 
 import pytest
-from harness import Case, call, load_cases, without_vectors
+from harness import Case, call, for_halide, load_cases
 
 CASES = load_cases("cases.py", "more_cases.py")
 # The interpreter is slow, and some manual schedules need room.
@@ -46,7 +46,7 @@ def test_searched_schedule(name, tmp_path):
     case, schedule, module = Case(CASES[name]), tmp_path / "case.schedule", tmp_path / "emitted.py"
     file = case.serialize(tmp_path)
     call("schedule", file, *case.bind(case.size, tmp_path), "--beam", 2, "-o", schedule)
-    call("emit", file, "--schedule", without_vectors(schedule), "--as", "halide-py", "-o", module)
+    call("emit", file, "--schedule", for_halide(schedule, name), "--as", "halide-py", "-o", module)
     renumbered = Case(CASES[name]) if case.is_repeatable else case
     renumbered.apply_emitted(module)
     for size in [case.size, *case.other_sizes]:

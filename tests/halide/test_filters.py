@@ -4,7 +4,7 @@ import halide as hl
 import numpy as np
 import pytest
 from comparison import examples
-from harness import ROOT, call, without_vectors
+from harness import ROOT, call, for_halide
 from scipy import signal
 from test_suite import scheduled_in_halide
 
@@ -41,7 +41,7 @@ def test_example(name, kept, tmp_path):
     ours = run(source, schedule, src, tmp_path)
     examples.check(name, src, ours)
 
-    pipeline, inputs = scheduled_in_halide(source, without_vectors(schedule), tmp_path / "emitted.py")
+    pipeline, inputs = scheduled_in_halide(source, for_halide(schedule, name), tmp_path / "emitted.py")
     theirs = np.empty_like(ours)
     inputs["src"].set(hl.Buffer(src))
     pipeline.realize(hl.Buffer(theirs))

@@ -91,3 +91,22 @@ def test_a_deep_expression_is_read(tmp_path):
     for step in range(1000):
         want = want * np.uint32(3) + np.uint32(step)
     assert np.array_equal(np.load(tmp_path / "out.npy"), want)
+
+
+@pytest.mark.parametrize("place", ["in an arm of a select", "in an empty reduction"])
+def test_a_require_is_checked_only_where_halide_would(place, tmp_path):
+    n = hl.Param(hl.Int(32), "n")
+    guarded = hl.require(n > 3, x + n, hl.Expr("too few"))
+    value = hl.select(n > 0, guarded, 0) if "select" in place else hl.sum(guarded + hl.RDom([(0, n)]).x)
+    file = serialized(func("out", x, value), tmp_path)
+    run = ["run", file, "--size", 2, "--output", tmp_path / "out.npy"]
+    call(*run, "--param", "n=0")
+    assert np.load(tmp_path / "out.npy").tolist() == [0, 0]
+    assert "too few" in attempt(*run, "--param", "n=2").stderr
+
+
+def test_powers_of_zero_are_halides(tmp_path):
+    base = hl.Param(hl.Float(32), "base", 0.0)
+    out = func("out", x, hl.pow(base, hl.f32(x - 2) / 2))
+    call("run", serialized(out, tmp_path), "--param", "base=0", "--size", 5, "--output", tmp_path / "out.npy")
+    assert np.load(tmp_path / "out.npy").tolist() == np.array(out.realize([5])).tolist()

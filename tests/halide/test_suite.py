@@ -12,7 +12,7 @@ from comparison.contest import check_output, mentions_floats
 from comparison.forked import Failure, Forked
 from comparison.peer import shape_of
 from comparison.suite import MANUAL, PIPELINES, SUITE
-from harness import BINARY, ROOT, call, without_vectors
+from harness import BINARY, ROOT, call, for_halide
 
 
 def small(buffer):
@@ -35,7 +35,7 @@ def test_suite(source, tmp_path):
     # Halide must accept the schedule whole; `scripts/compare` runs it so.
     whole, _ = scheduled_in_halide(source, schedule, emitted)
     whole.compile_to_module(whole.infer_arguments(), "whole", hl.get_jit_target_from_environment())
-    pipeline, inputs = scheduled_in_halide(source, without_vectors(schedule), emitted)
+    pipeline, inputs = scheduled_in_halide(source, for_halide(schedule, source.stem), emitted)
 
     rng, flags = np.random.default_rng(0), []
     for name, image in inputs.items():

@@ -18,13 +18,15 @@ use super::predicate::{fact, promise_predicate};
 use super::{
     BoundsError, Demand, Interval, Intervals, Region, Span, buffer_region, is_exact, rvar_span, slope,
 };
-use crate::analysis::Slope;
+use crate::analysis::{Linear, Slope};
 use crate::ir::{Expr, Message, Name, Op, Transformer, Type, calls_in, with_stack};
 use crate::pipeline::{Definition, Func, Parts, Source};
 use crate::simplify::Simplifier;
 
 /// Bounds that data could spread over more points than this are no better than none.
 const WIDEST: f64 = (1 << 26) as f64;
+/// Likewise for how far data may move a point of a picture, since each row would grow by that much.
+const FARTHEST_DISPLACEMENT: i64 = 1 << 12;
 
 /// What to do about a read that may or may not be inside an input.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,6 +60,8 @@ pub struct Window {
     pub callee: Name,
     /// In the terms of the definitions as they were given.
     pub coordinates: Vec<Expr>,
+    /// Whether they are in the stage's `where`, so that its tests of data cannot be made without them.
+    pub is_in_predicate: bool,
     /// Two parameters that the pipeline lacks.
     pub limits: Span,
 }
@@ -83,6 +87,7 @@ pub fn guard_accesses(
                 guards: &mut guards,
                 own: IndexMap::new(),
                 inputs,
+                is_in_predicate: true,
                 is_skipped: None,
                 memo: FxHashMap::default(),
             };
@@ -109,6 +114,7 @@ struct Guard<'a, 'b> {
     /// By dimension, the parameters that stand for the region that is needed of the Func itself.
     own: IndexMap<usize, Span>,
     inputs: Inputs,
+    is_in_predicate: bool,
     /// The test of data under which the access at hand does not count.
     is_skipped: Option<Expr>,
     memo: FxHashMap<Expr, Expr>,
@@ -118,6 +124,7 @@ impl Guard<'_, '_> {
     fn definition(&mut self) -> Definition {
         let definition = self.definition;
         let predicate = definition.predicate.as_ref().map(|predicate| self.expr(predicate));
+        self.is_in_predicate = false;
         let on_data = predicate.iter().flat_map(Expr::conjuncts).filter(Expr::reads_memory);
         self.is_skipped = on_data.reduce(|all, next| all.and(next)).map(|runs| !runs);
         let site = self.coordinates(self.stage.0, &definition.site, false);
@@ -167,7 +174,11 @@ impl Guard<'_, '_> {
             spread(&self.confiner.span(at, Extent::Local)?)
         };
         let spreads = bounded.iter().map(spread).map(|spread| spread.unwrap_or(1)).collect_vec();
-        if spreads.iter().map(|&spread| spread as f64).product::<f64>() > WIDEST {
+        let is_displaced = |at: &Expr| Linear::of(at).terms().any(|(atom, _)| atom.as_var().is_some());
+        let moves_far = |(at, &spread): (&Expr, &i64)| spread > FARTHEST_DISPLACEMENT && is_displaced(at);
+        if spreads.iter().map(|&spread| spread as f64).product::<f64>() > WIDEST
+            || (coordinates.len() > 1 && coordinates.iter().zip(&spreads).any(moves_far))
+        {
             bounded.iter_mut().zip(spreads).filter(|it| it.1 > SMALL_TABLE).for_each(|it| *it.0 = None);
         }
         bounded
@@ -175,9 +186,10 @@ impl Guard<'_, '_> {
 
     /// `value` is `given`, with its own accesses guarded.
     fn in_window(&mut self, callee: Name, dim: usize, given: &Expr, value: &Expr, is_checked: bool) -> Expr {
-        let (func, stage) = self.stage;
+        let ((func, stage), is_in_predicate) = (self.stage, self.is_in_predicate);
         let limits = || {
-            let end = |end| Expr::param(format!("{func}.{stage} {callee}.{dim} {end}").into(), Type::I32);
+            let place = format!("{func}.{stage}{}", if is_in_predicate { ".where" } else { "" });
+            let end = |end| Expr::param(format!("{place} {callee}.{dim} {end}").into(), Type::I32);
             Span { min: end("min"), max: end("max") }
         };
         let value = self.enforced(value);
@@ -185,7 +197,7 @@ impl Guard<'_, '_> {
             let (limits, windows) = (limits(), &mut self.guards.windows);
             if !windows.iter().any(|window| window.limits == limits) {
                 let (region, coordinates, limits) = (Region::new(), Vec::new(), limits.clone());
-                windows.push(Window { stage: self.stage, region, callee, coordinates, limits });
+                windows.push(Window { stage: self.stage, region, callee, coordinates, is_in_predicate, limits });
             }
             let window = windows.iter_mut().find(|window| window.limits == limits);
             window.into_iter().for_each(|window| window.coordinates.push(saturating(given)));

@@ -196,6 +196,11 @@ impl<'a> Intervals<'a> {
             return known.clone();
         }
         let mut interval = with_stack(|| self.node(e));
+        if self.is_monotonic && e.ty().is_integer() && e.reads_memory() {
+            // Or else `x` plus a saturated value would pass for having bounds.
+            let is_useful = |end: &Expr| end.evaluate(|_| None).is_none_or(|it| it.to_f64().abs() < USELESS);
+            interval = Interval { min: interval.min.filter(is_useful), max: interval.max.filter(is_useful) };
+        }
         if interval.both().is_none() {
             let ValueRange { min, max, .. } = self.transferred(e, Undefined::Ignored);
             let usable =

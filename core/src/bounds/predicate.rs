@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::interval::USELESS;
 use super::is_exact;
 use crate::analysis::{Limit, Linear, is_index};
 use crate::ir::{Expr, Name, Op, Transformer};
@@ -40,7 +41,9 @@ pub(super) fn promise_predicate(stage: &Definition) -> Definition {
 
 /// The sum that is at most zero where one condition of a `where` holds, if bounds can use it.
 pub(super) fn fact(condition: &Expr) -> Option<Linear> {
-    Linear::of_comparison(condition).filter(|_| condition.args().iter().all(is_exact))
+    // A limit so far out would tighten nothing, and might overflow.
+    let is_near = |sum: &Linear| (sum.constant.abs() as f64) < USELESS;
+    Linear::of_comparison(condition).filter(|sum| is_near(sum) && condition.args().iter().all(is_exact))
 }
 
 /// `coordinate` with the limits that `facts` put on each variable. A fact about several of its own

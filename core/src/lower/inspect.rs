@@ -73,7 +73,9 @@ fn reduction(name: Name, user: &Func, window: &Window) -> Func {
         user.args.iter().zip(&window.region).enumerate().filter(|&(dim, _)| user.is_pure_in(stage, dim));
     let pure = pure.map(|(_, (&name, span))| RVar { name, min: span.min.clone(), extent: span.extent() });
     let conditions = definition.predicate.iter().flat_map(Expr::conjuncts);
-    let known = conditions.filter(|condition| calls_in([condition]).iter().all(|call| call.0 != user.name));
+    let known = conditions.filter(|condition| {
+        calls_in([condition]).iter().all(|call| call.0 != user.name && !window.is_in_predicate)
+    });
     let limit = |(element, op)| {
         let so_far = Expr::call(name, element, Type::I32, []);
         window.coordinates.iter().fold(so_far, |limit, coordinate| limit.binary(op, coordinate))

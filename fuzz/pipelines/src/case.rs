@@ -212,13 +212,14 @@ impl Case {
         if reference.is_spent() {
             return Ok(Tally::default());
         }
+        let has_stray_read = reference.has_stray_read || reference.reads_outside;
         let mut results = match run_guarded(kernel, pipeline, &arguments, &blank) {
             Ok(results) => Vec::from(results.map(|outputs| ("compiled", outputs))),
-            Err(error) if self.may_stop(&error, plan, &sizes, is_hostile, reference.has_stray_read) => {
+            Err(error) if self.may_stop(&error, plan, &sizes, is_hostile, has_stray_read) => {
                 return Ok(Tally { runs: 1, refusals: 1, ..Tally::default() });
             }
-            // No drawn case reads outside an input on tame data, but a shrunk one may.
-            Err(RunError(message)) if reference.has_stray_read && !is_hostile => {
+            // No drawn case does that unless it may stop, but a shrunk one may.
+            Err(RunError(message)) if reference.reads_outside => {
                 return Err(failure(Kind::Malformed)(&at(message)));
             }
             Err(RunError(message)) => return Err(failure(Kind::NotRun)(&at(message))),

@@ -24,7 +24,9 @@ pub struct Reference<'a> {
     strict_float: bool,
     /// By Func, stage, and the coordinates in which that is pure.
     slices: FxHashMap<(Name, usize, Point), Slice>,
-    /// Whether an input was read outside its buffer, or anything at an undefined coordinate.
+    /// Whether an input was read outside its buffer.
+    pub reads_outside: bool,
+    /// Whether anything was read at an undefined coordinate.
     pub has_stray_read: bool,
     steps: u64,
 }
@@ -57,6 +59,7 @@ impl<'a> Reference<'a> {
             sizes,
             strict_float,
             slices: FxHashMap::default(),
+            reads_outside: false,
             has_stray_read: false,
             steps: 0,
         }
@@ -165,7 +168,7 @@ impl<'a> Reference<'a> {
             }
         };
         let offset = buffer.offset(&point.iter().map(|&at| at.into()).collect_vec());
-        self.has_stray_read |= offset.is_none();
+        self.reads_outside |= offset.is_none();
         Some(buffer.get(offset?))
     }
 

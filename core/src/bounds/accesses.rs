@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Into a Func, with bounds | It is confined to them |
 //! | Into a Func, with none | It is confined to a [`Window`], which is found before the pipeline runs |
+//! | Into a Func that must be stored and reads an input, not reaching its bounds | Likewise, or the input might seem too small |
 //! | Of a store, with none | The store is skipped outside the region that is needed |
 //! | Into an input, reaching its bounds | It stays, and the input is checked on entry to cover them |
 //! | Into an input, otherwise | It is confined to the input, with a [`Check`] that this changed nothing |
@@ -13,19 +14,20 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::coordinates::{Confiner, Extent, SMALL_TABLE, spread};
+use super::edges::{Dimensions, exposed};
 use super::interval::as_bound;
 use super::predicate::{fact, promise_predicate};
 use super::{
     BoundsError, Demand, Interval, Intervals, Region, Span, buffer_region, is_exact, rvar_span, slope,
 };
 use crate::analysis::{Linear, Slope};
-use crate::ir::{Expr, Message, Name, Op, Transformer, Type, calls_in, with_stack};
+use crate::ir::{Expr, Field, Message, Name, Op, Transformer, Type, calls_in, with_stack};
 use crate::pipeline::{Definition, Func, Parts, Source};
 use crate::simplify::Simplifier;
 
 /// Bounds that data could spread over more points than this are no better than none.
 const WIDEST: f64 = (1 << 26) as f64;
-/// Likewise for how far data may move a point of a picture, since each row would grow by that much.
+/// Likewise for how far data may move a point, since each tile would grow by that much.
 const FARTHEST_DISPLACEMENT: i64 = 1 << 12;
 
 /// What to do about a read that may or may not be inside an input.
@@ -76,11 +78,14 @@ pub fn guard_accesses(
     let original = funcs.clone();
     let mut confiner = Confiner::new(&original, &parts.tables, simplifier);
     let (mut guards, mut own_windows) = (Guards::default(), Vec::new());
+    let mut exposed = exposed(parts, |_, _| false);
+    exposed.retain(|(func, _)| parts.output(*func).is_some() || !parts.funcs[func].is_pointwise());
     for func in original.values() {
         for (stage, definition) in func.stages.iter().enumerate() {
             let mut guard = Guard {
                 confiner: &mut confiner,
                 parts,
+                exposed: &exposed,
                 done: funcs,
                 stage: (func.name, stage),
                 definition,
@@ -106,6 +111,8 @@ pub fn guard_accesses(
 struct Guard<'a, 'b> {
     confiner: &'a mut Confiner<'b>,
     parts: &'a Parts,
+    /// Where a Func that cannot be inline has values only as far as an input reaches.
+    exposed: &'a Dimensions,
     /// The producers in here have been rewritten.
     done: &'a IndexMap<Name, Func>,
     stage: (Name, usize),
@@ -162,9 +169,20 @@ impl Guard<'_, '_> {
         let values = given.iter().map(|at| self.expr(at)).collect_vec();
         let bounded = self.bounded(&values);
         let coordinate = |(dim, bounded): (usize, Option<Expr>)| {
+            let bounded = bounded.filter(|at| !self.may_overreach(callee, dim, at));
             bounded.unwrap_or_else(|| self.in_window(callee, dim, &given[dim], &values[dim], is_checked))
         };
         bounded.into_iter().enumerate().map(coordinate).collect()
+    }
+
+    /// Whether the bounds of `at` may need more of an input than its values do.
+    fn may_overreach(&mut self, callee: Name, dim: usize, at: &Expr) -> bool {
+        let is_own = |e: &Expr| matches!(e.op(), Op::Call(func, _) if func == self.stage.0);
+        self.exposed.contains(&(callee, dim))
+            && callee != self.stage.0
+            && !at.any(is_own)
+            && !(is_exact(at) && self.reaches_its_bounds(at))
+            && !is_clamped_to_buffer(at)
     }
 
     fn bounded(&mut self, coordinates: &[Expr]) -> Vec<Option<Expr>> {
@@ -177,7 +195,7 @@ impl Guard<'_, '_> {
         let is_displaced = |at: &Expr| Linear::of(at).terms().any(|(atom, _)| atom.as_var().is_some());
         let moves_far = |(at, &spread): (&Expr, &i64)| spread > FARTHEST_DISPLACEMENT && is_displaced(at);
         if spreads.iter().map(|&spread| spread as f64).product::<f64>() > WIDEST
-            || (coordinates.len() > 1 && coordinates.iter().zip(&spreads).any(moves_far))
+            || coordinates.iter().zip(&spreads).any(moves_far)
         {
             bounded.iter_mut().zip(spreads).filter(|it| it.1 > SMALL_TABLE).for_each(|it| *it.0 = None);
         }
@@ -197,7 +215,14 @@ impl Guard<'_, '_> {
             let (limits, windows) = (limits(), &mut self.guards.windows);
             if !windows.iter().any(|window| window.limits == limits) {
                 let (region, coordinates, limits) = (Region::new(), Vec::new(), limits.clone());
-                windows.push(Window { stage: self.stage, region, callee, coordinates, is_in_predicate, limits });
+                windows.push(Window {
+                    stage: self.stage,
+                    region,
+                    callee,
+                    coordinates,
+                    is_in_predicate,
+                    limits,
+                });
             }
             let window = windows.iter_mut().find(|window| window.limits == limits);
             window.into_iter().for_each(|window| window.coordinates.push(saturating(given)));
@@ -292,6 +317,14 @@ impl Guard<'_, '_> {
             checks.push(Check { condition, message, read });
         }
     }
+}
+
+/// Whether the user has kept `at` between the ends of some buffer, which is most likely the one that it leads to.
+fn is_clamped_to_buffer(at: &Expr) -> bool {
+    let ends_at = |last: &Expr| {
+        Linear::of(last).terms().any(|(atom, _)| matches!(atom.op(), Op::Field(_, Field::Extent, _)))
+    };
+    matches!(at.view(), (Op::Confine, [_, first, last]) if first.is_uniform() && last.is_uniform() && ends_at(last))
 }
 
 /// `e` with its casts from floats made saturating, outside any call.

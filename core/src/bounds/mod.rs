@@ -5,6 +5,7 @@
 
 mod accesses;
 mod coordinates;
+mod edges;
 mod index_inputs;
 mod interval;
 mod monotonic;
@@ -15,6 +16,7 @@ mod sized;
 
 pub use accesses::{Check, Guards, Inputs, Window, guard_accesses};
 pub use coordinates::is_exact;
+pub use edges::{Dimensions, paddable};
 pub use index_inputs::index_ranges;
 pub use interval::{Interval, Intervals};
 pub use monotonic::slope;

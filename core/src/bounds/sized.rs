@@ -4,7 +4,9 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{BoundsError, Demand, FuncRegions, Guards, Inputs, Region, Span, guard_accesses, is_exact};
+use super::{
+    BoundsError, Demand, FuncRegions, Guards, Inputs, Region, Span, edges, guard_accesses, is_exact,
+};
 use crate::analysis::Linear;
 use crate::ir::{Expr, Field, Name, Scalar, calls_in};
 use crate::pipeline::{Definition, Func, Pipeline, Sizes};
@@ -152,11 +154,14 @@ fn too_large(pipeline: &Pipeline, inference: &mut Inference) -> FxHashSet<Name> 
     found
 }
 
-/// Those that lead to an input which does not cover their regions.
+/// Those that lead to an input which does not cover their regions or, if its size is unknown, might not.
 fn overreaching(pipeline: &Pipeline, sizes: &Sizes, inference: &mut Inference) -> FxHashSet<Name> {
     let tables = pipeline.tables.iter().map(|table| (table.name, table.data.shape()));
     let inputs = pipeline.inputs.iter().filter_map(|it| Some((it.name, &sizes.buffers.get(&it.name)?[..])));
     let mut exposed = FxHashSet::default();
+    let is_unknown = |name: &Name| pipeline.input(*name).is_some() && !sizes.buffers.contains_key(name);
+    let unclamped = edges::exposed(pipeline, |_, _| false).into_iter().map(|(func, _)| func);
+    exposed.extend(unclamped.filter(|func| pipeline.funcs[func].callees().iter().any(is_unknown)));
     for (name, shape) in inputs.chain(tables) {
         let Some(needed) = inference.needed.get(&name) else { continue };
         let mut covers = |(range, span): (&Range, &Span)| {

@@ -6,7 +6,7 @@
 
 use itertools::Itertools;
 
-use super::builder::Address;
+use super::builder::{Address, Value};
 use super::emitter::{Emitter, Key};
 use crate::analysis::Linear;
 use crate::ir::{Expr, Name, Op, Type};
@@ -52,6 +52,12 @@ impl<'ctx> Emitter<'_, 'ctx> {
             }
         }
         b.advance_by(address, element, sum.constant)
+    }
+
+    /// A scalar `offset` plus the vector `index`. Either may wrap in 32 bits, where their sum cannot.
+    pub fn whole_index(&mut self, offset: &Expr, index: &Expr) -> Value<'ctx> {
+        let offset = self.widened(offset).cast(Type::I32).broadcast(index.lanes());
+        self.b.add(self.value(index), self.value(&offset))
     }
 
     /// A scalar `index` as a sum of `i64` terms.

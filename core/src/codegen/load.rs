@@ -71,7 +71,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 .map(|it| self.load_clamped(buffer, ty, &offset, &it, mask)),
         };
         shaped.unwrap_or_else(|| {
-            let (base, offsets) = (self.address(buffer, element, &offset), self.value(&index));
+            let (base, offsets) = (self.base(buffer), self.whole_index(&offset, &index));
             self.gather(base, offsets, ty, mask)
         })
     }

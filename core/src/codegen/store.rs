@@ -43,7 +43,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 }
             }
             _ => {
-                let (base, offsets) = (self.address(buffer, ty, &offset), self.value(&index));
+                let (base, offsets) = (self.base(buffer), self.whole_index(&offset, &index));
                 self.scatter(base, offsets, value, mask);
             }
         }

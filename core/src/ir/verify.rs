@@ -216,7 +216,10 @@ impl<'a> Verifier<'a> {
             }
             Stmt::Prefetch { buffer, index } => {
                 self.expect("the index of a prefetch", index, Type::I32);
-                self.find(Entity::Buffer, *buffer, None);
+                // Until it is flattened, it names a Func by coordinates, as a store does.
+                if !matches!(index.op(), Op::Call(..)) {
+                    self.find(Entity::Buffer, *buffer, None);
+                }
             }
             Stmt::Produce { body, .. } => self.block(body, None),
             Stmt::Provide { func, coordinates, value, .. } => {

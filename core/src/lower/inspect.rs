@@ -124,7 +124,8 @@ fn as_pipeline(
     };
     let funcs = funcs.values().chain([&output]).map(local).collect();
     drop(localize);
-    let params = outer.keys().map(|param| Param { name: param.to_string().into(), ty: Type::I32, default: None });
+    let params =
+        outer.keys().map(|param| Param { name: param.to_string().into(), ty: Type::I32, default: None });
     let parts = Parts {
         params: whole.params.iter().cloned().chain(params).collect(),
         funcs,

@@ -1,4 +1,4 @@
-//! Gives an inline reduction a copy of its own at each call whose coordinates come from data.
+//! Gives an inline reduction a copy of its own at each call, unless its calls make a compact box.
 //!
 //! `g(map(x))` would compute, for each `x`, all of `g` that the map could name. The copy is `g` with the
 //! map written into it, as a Func of `x`, so it is computed at one point.
@@ -8,6 +8,7 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Lowering;
+use crate::analysis::Linear;
 use crate::bounds::is_exact;
 use crate::ir::{Expr, Name, Op, Transformer, calls_in, with_stack};
 use crate::pipeline::{Definition, Func};
@@ -39,6 +40,23 @@ fn hosts(plan: &Plan) -> FxHashSet<Name> {
     of_levels.chain(shared.flatten()).collect()
 }
 
+/// Those that some stage of `func` calls at points whose bounding box may hold many others.
+fn scattered_callees(func: &Func) -> FxHashSet<Name> {
+    let jumps = |e: &Expr| matches!(e.op(), Op::Select | Op::Mod) && !e.is_uniform();
+    let mut scattered = FxHashSet::default();
+    for stage in &func.stages {
+        let mut firsts = FxHashMap::default();
+        for (callee, call) in calls_in(stage.exprs()) {
+            let first: &Expr = firsts.entry(callee).or_insert(call);
+            let is_near = |(at, other): (&Expr, &Expr)| {
+                is_exact(at) && !at.any(jumps) && Linear::difference(at, other).as_constant().is_some()
+            };
+            scattered.extend((!call.args().iter().zip(first.args()).all(is_near)).then_some(callee));
+        }
+    }
+    scattered
+}
+
 struct Copier<'a, 'b> {
     lowering: &'a mut Lowering<'b>,
     /// The inline reductions that may be copied.
@@ -49,9 +67,11 @@ struct Copier<'a, 'b> {
 impl Copier<'_, '_> {
     /// Adds `func` to the pipeline, after the copies that it calls.
     fn add(&mut self, mut func: Func) {
-        let (name, mut copies) = (func.name, FxHashMap::default());
+        let (name, mut copies, scattered) = (func.name, FxHashMap::default(), scattered_callees(&func));
         let mut redirect = Transformer::new(Expr::reads_memory, |e| match e.view() {
-            (Op::Call(callee, element), at) if self.wants_copy(name, callee, at) => {
+            (Op::Call(callee, element), at)
+                if scattered.contains(&callee) && self.can_copy(name, callee, at) =>
+            {
                 let copy = copies
                     .entry((callee, at.to_vec()))
                     .or_insert_with(|| with_stack(|| self.copy(callee, at)));
@@ -64,9 +84,8 @@ impl Copier<'_, '_> {
         self.lowering.funcs.insert(name, func);
     }
 
-    fn wants_copy(&self, caller: Name, callee: Name, at: &[Expr]) -> bool {
+    fn can_copy(&self, caller: Name, callee: Name, at: &[Expr]) -> bool {
         self.free.contains_key(&callee)
-            && !at.iter().all(is_exact)
             && calls_in(at).iter().all(|call| call.0 != caller)
             && self.copies < MOST_COPIES
     }
@@ -77,7 +96,7 @@ impl Copier<'_, '_> {
         let (original, names) = (&self.free[&callee], &mut self.lowering.names);
         let (name, vars) =
             (names.numbered(&format!("{callee}.at")), at.iter().flat_map(Expr::vars).unique().collect_vec());
-        let args = vars.iter().map(|var| names.fresh(var)).collect_vec();
+        let args = vars.iter().map(|var| names.fresh(format!("{name}.{var}"))).collect_vec();
         let site = args.iter().copied().map(Expr::var).collect_vec();
         let renamed = vars.iter().copied().zip(site.iter().cloned()).collect();
         let at = original.args.iter().copied().zip(at.iter().map(|at| at.substitute_all(&renamed))).collect();
@@ -88,7 +107,7 @@ impl Copier<'_, '_> {
         let simplifier = &mut self.lowering.simplifier;
         let stage = |stage: &Definition| Definition {
             site: site.clone(),
-            ..stage.map_exprs(|e| simplifier.expr(&own_calls.apply(&e.substitute_all(&at))))
+            ..stage.map_exprs(|e| simplifier.expr(&own_calls.apply(e).substitute_all(&at)))
         };
         let copy = Func { name, args, stages: original.stages.iter().map(stage).collect() };
 

@@ -32,7 +32,7 @@ pub fn strategies(
     options: &Options,
 ) -> Vec<ScheduleBuilder> {
     let filter = &expanded.filter;
-    let vector = (options.target.vector_bytes() / filter.state_type().bytes()) as i32;
+    let vector = (options.target.vector_bytes() / filter.element.bytes()) as i32;
     let is_wide = |dim: usize| extents[dim] >= SIDE as u32;
     let mut tilings = vec![expanded.tiles.clone()];
     if expanded.tiles.is_empty() && !(options.strict_float && filter.element.is_float()) {

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use super::body::{Access, Body, OpKind};
 use super::index::{FuncValues, Index, Indexer};
 use super::kept::Pin;
-use super::overrun::safe_dimensions;
 use super::region::{Certainty, HIDDEN, Mask, Region, Span, bit, include, key_of, points};
 use crate::analysis::independent_vars;
+use crate::bounds::paddable;
 use crate::ir::{Expr, Field, Name, calls_in};
 use crate::options::Options;
 use crate::pipeline::{Func, Pipeline, Sizes};
@@ -161,12 +161,13 @@ impl Graph {
             values: FuncValues::default(),
             regions: vec![None; buffers.len()],
         };
-        let (safe, consumers) = (safe_dimensions(pipeline), pipeline.consumers());
+        let (paddable, consumers) = (paddable(pipeline), pipeline.consumers());
         let mut funcs = Vec::new();
         for func in pipeline.funcs.values().rev() {
             let consumers = consumers.get(&func.name).into_iter().flatten().map(|name| builder.ids[name]);
             let consumers = consumers.sorted().collect();
-            funcs.push(builder.func(func, consumers, safe[&func.name])?);
+            let dims = (0..func.args.len()).filter(|&dim| paddable.contains(&(func.name, dim)));
+            funcs.push(builder.func(func, consumers, dims.fold(0, |mask, dim| mask | bit(dim)))?);
         }
         let buffers: Vec<BufferInfo> = (buffers.into_iter().enumerate())
             .map(|(id, (name, bytes))| {

@@ -17,7 +17,6 @@ mod kept;
 mod moves;
 mod mutate;
 mod nest;
-mod overrun;
 mod read;
 mod region;
 mod rewrites;

@@ -85,6 +85,8 @@ pub struct Failure {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     pub schedules: u64,
+    /// Those that were cut off in a run that a random choice or an extreme parameter made vast.
+    pub too_slow: u64,
     pub runs: u64,
     /// The runs that stopped with an error that they were entitled to.
     pub refusals: u64,
@@ -129,9 +131,19 @@ impl Case {
 
     /// A fault of memory kills the process instead.
     pub fn check(&self) -> Result<Tally, Failure> {
+        self.check_with(&|_| ())
+    }
+
+    /// As [`Case::check`]. Before each run, `announce` is told whether that may rightly take very long.
+    pub fn check_with(&self, announce: &dyn Fn(bool)) -> Result<Tally, Failure> {
         let mut case = self.clone();
         case.schedule_it()?;
-        unwinding(|| case.check_runs())
+        unwinding(|| case.check_runs(announce))
+    }
+
+    /// Whether the schedule was picked with no regard to its cost.
+    fn may_be_wasteful(&self) -> bool {
+        matches!(self.settings.origin, Origin::Moves | Origin::Random)
     }
 
     fn pipeline(&self) -> Result<Pipeline, Failure> {
@@ -180,22 +192,27 @@ impl Case {
         Ok((plan, codegen::jit(&module, &options).map_err(|error| refused(&error))?))
     }
 
-    fn check_runs(&self) -> Result<Tally, Failure> {
+    fn check_runs(&self, announce: &dyn Fn(bool)) -> Result<Tally, Failure> {
         let pipeline = self.pipeline()?;
         let (plan, kernel) = self.compile(&pipeline)?;
-        let runs = self.settings.runs.iter().map(|&seed| self.check_run(&pipeline, &plan, &kernel, seed));
+        let runs = self
+            .settings
+            .runs
+            .iter()
+            .map(|&seed| self.check_run(&pipeline, (&plan, &kernel), seed, announce));
         Ok(Tally { schedules: 1, ..runs.sum::<Result<Tally, Failure>>()? })
     }
 
     fn check_run(
         &self,
         pipeline: &Pipeline,
-        plan: &Plan,
-        kernel: &Kernel,
+        (plan, kernel): (&Plan, &Kernel),
         seed: u64,
+        announce: &dyn Fn(bool),
     ) -> Result<Tally, Failure> {
         let (rng, is_hostile) = (&mut ChaCha8Rng::seed_from_u64(seed), seed % 2 == 1);
         let sizes = data::sizes(pipeline, *SHAPES.choose(rng).expect("not empty"), is_hostile, rng);
+        announce(self.may_be_wasteful() || has_extreme_param(pipeline, &sizes));
         let arguments = data::arguments(pipeline, &sizes, is_hostile, rng);
         let mut blank = output_buffers(pipeline, &sizes).map_err(|error| failure(Kind::Malformed)(&error))?;
         blank.iter_mut().for_each(|buffer| (0..buffer.len()).for_each(|at| buffer.set(at, Scalar::Int(113))));
@@ -256,17 +273,21 @@ impl Case {
         let is_of_coverage = error.contains("schedule") || error.contains("outside the coordinates");
         let is_of_size = error.contains("do not fit 32 bits") || error.contains("memory");
         let is_stored = |func: &Name| plan.funcs[func].compute != Level::Inline;
-        let has_extreme_param =
-            plan.pipeline.params.iter().any(|it| it.default != sizes.params.get(&it.name).copied());
         let is_far = sizes.buffers.values().flatten().any(|range| range.min > 1 << 20);
         // A random schedule may round up past the end of a buffer, as a manual one may.
-        ((is_of_coverage || error.contains("memory")) && self.settings.origin == Origin::Random && may_overrun(&self.schedule))
+        (is_of_coverage && self.settings.origin == Origin::Random && may_overrun(&self.schedule))
+            || (error.contains("memory") && self.may_be_wasteful())
             || ((is_of_coverage || is_of_size) && is_hostile && self.source.contains(MAY_STOP))
             || (is_of_coverage && has_stray_read && self.source.contains(MAY_STOP))
-            || (is_of_size && ((is_hostile && has_extreme_param) || is_far))
+            || (is_of_size && ((is_hostile && has_extreme_param(&plan.pipeline, sizes)) || is_far))
             // The schedule was made for other sizes.
             || unstorable(&plan.pipeline, sizes).iter().any(is_stored)
     }
+}
+
+/// Such a parameter may put two reads of one Func billions of points apart.
+fn has_extreme_param(pipeline: &Pipeline, sizes: &Sizes) -> bool {
+    pipeline.params.iter().any(|it| it.default.is_some() && it.default != sizes.params.get(&it.name).copied())
 }
 
 /// Whether a schedule has a directive that may make it need more than small buffers hold.
@@ -339,6 +360,7 @@ impl Sum for Tally {
     fn sum<I: Iterator<Item = Tally>>(tallies: I) -> Tally {
         tallies.fold(Tally::default(), |a, b| Tally {
             schedules: a.schedules + b.schedules,
+            too_slow: a.too_slow + b.too_slow,
             runs: a.runs + b.runs,
             refusals: a.refusals + b.refusals,
             compared: a.compared + b.compared,
@@ -349,10 +371,11 @@ impl Sum for Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tally { schedules, runs, refusals, compared, undefined } = self;
+        let Tally { schedules, too_slow, runs, refusals, compared, undefined } = self;
         write!(
             f,
-            "{schedules} schedules, {runs} runs ({refusals} rightly stopped), {compared} values compared ({undefined} more undefined)"
+            "{schedules} schedules ({too_slow} more too slow), {runs} runs ({refusals} rightly stopped), \
+             {compared} values compared ({undefined} more undefined)"
         )
     }
 }

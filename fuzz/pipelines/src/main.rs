@@ -13,8 +13,9 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use loopwright_fuzz_pipelines::{Case, Failure, Kind, Tally, shrink};
 
-/// A worker that takes longer over one case is taken to hang.
-const SECONDS_PER_CASE: u32 = 60;
+/// Limits on processor time: for one case, past which it is taken to hang, and for a run that may be vast.
+const SECONDS_PER_CASE: i64 = 60;
+const SECONDS_FOR_WASTE: i64 = 2;
 const LONGEST_SHRINKING: Duration = Duration::from_secs(30);
 
 #[derive(Parser)]
@@ -143,7 +144,11 @@ impl Worker {
             return Ok(serde_json::from_str(&line?)?);
         }
         let status = std::mem::replace(self, Worker::start()?).process.wait()?;
-        let kind = if status.signal() == Some(libc::SIGALRM) { Kind::Hang } else { Kind::Crash };
+        let kind = match status.signal() {
+            Some(libc::SIGVTALRM) => return Ok(Ok(Tally { too_slow: 1, ..Tally::default() })),
+            Some(libc::SIGPROF) => Kind::Hang,
+            _ => Kind::Crash,
+        };
         Ok(Err(Failure { kind, message: status.to_string() }))
     }
 }
@@ -151,13 +156,20 @@ impl Worker {
 fn serve() -> Result<()> {
     for line in io::stdin().lines() {
         let mut case: Case = serde_json::from_str::<String>(&line?)?.parse()?;
-        // SAFETY: this only sets a timer, whose signal ends the process.
-        unsafe { libc::alarm(SECONDS_PER_CASE) };
+        end_after(libc::ITIMER_PROF, SECONDS_PER_CASE);
         let scheduled = case.schedule_it();
         println!("{}", serde_json::json!(case.to_string()));
-        println!("{}", serde_json::json!(scheduled.and_then(|()| case.check())));
-        // SAFETY: likewise, this stops it.
-        unsafe { libc::alarm(0) };
+        let limit = |is_vast| end_after(libc::ITIMER_VIRTUAL, if is_vast { SECONDS_FOR_WASTE } else { 0 });
+        let verdict = scheduled.and_then(|()| case.check_with(&limit));
+        end_after(libc::ITIMER_VIRTUAL, 0);
+        println!("{}", serde_json::json!(verdict));
     }
     Ok(())
+}
+
+/// Sets a timer whose signal ends the process. Zero stops it.
+fn end_after(timer: libc::c_int, seconds: i64) {
+    let [it_interval, it_value] = [0, seconds].map(|tv_sec| libc::timeval { tv_sec, tv_usec: 0 });
+    // SAFETY: the new value outlives the call, and the old one is not asked for.
+    unsafe { libc::setitimer(timer, &libc::itimerval { it_interval, it_value }, std::ptr::null_mut()) };
 }

@@ -1,0 +1,75 @@
+//! Finds where computing more of a Func than is required might read past the edge of an input.
+//!
+//! Ensures: in any other dimension no point reads an input or a table out of bounds, at any size and
+//! wherever the Func's producers are computed. Estimates play no part.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::ir::{Expr, Field, Intrinsic, Name, Op, Scalar, calls_in};
+use crate::pipeline::{Definition, Func, Parts};
+
+/// Funcs, each with the position of an argument.
+pub type Dimensions = FxHashSet<(Name, usize)>;
+
+/// The dimensions in which a schedule may round a Func's region up.
+pub fn paddable(parts: &Parts) -> Dimensions {
+    let is_promised = |func: &Func| {
+        let mut exprs = func.stages.iter().flat_map(Definition::exprs);
+        exprs.any(|e| e.any(|e| e.op() == Op::Intrinsic(Intrinsic::UnsafePromiseClamped)))
+    };
+    // A user's promise covers only the points that are required.
+    let closed: FxHashMap<Name, bool> = parts
+        .funcs
+        .values()
+        .map(|it| (it.name, parts.output(it.name).is_some() || is_promised(it)))
+        .collect();
+    let exposed = exposed(parts, |func, dim| closed[&func.name] || !func.is_always_pure_in(dim));
+    let all = parts.funcs.values().flat_map(|func| (0..func.args.len()).map(|dim| (func.name, dim)));
+    all.filter(|dim| !exposed.contains(dim)).collect()
+}
+
+/// The dimensions that lead to an input with no clamp to its bounds, or to a dimension that `is_edge`.
+pub(super) fn exposed(parts: &Parts, is_edge: impl Fn(&Func, usize) -> bool) -> Dimensions {
+    let mut exposed = Dimensions::default();
+    for func in parts.funcs.values() {
+        let mut vars = FxHashSet::default();
+        let calls = calls_in(func.stages.iter().flat_map(Definition::exprs));
+        for (callee, call) in calls.into_iter().filter(|(callee, _)| *callee != func.name) {
+            let is_exposed = |&(dim, at): &(usize, &Expr)| match parts.funcs.contains_key(&callee) {
+                true => exposed.contains(&(callee, dim)),
+                false => !is_clamped(at, callee, dim),
+            };
+            vars.extend(call.args().iter().enumerate().filter(is_exposed).flat_map(|(_, at)| at.vars()));
+        }
+        let dims = (0..func.args.len()).filter(|&dim| vars.contains(&func.args[dim]) || is_edge(func, dim));
+        exposed.extend(dims.map(|dim| (func.name, dim)));
+    }
+    exposed
+}
+
+/// Whether `coordinate` is clamped to the bounds of dimension `dim` of `input`.
+fn is_clamped(coordinate: &Expr, input: Name, dim: usize) -> bool {
+    let is = |e: &Expr, expected: fn(i128, i128) -> i128| {
+        let [min, extent] = [Field::Min, Field::Extent].map(|field| Expr::field(input, field, dim));
+        let affine =
+            !e.any(|e| !matches!(e.op(), Op::Add | Op::Sub | Op::Const(_)) && *e != min && *e != extent);
+        // Three points determine an affine function of two variables.
+        affine
+            && [(0, 1), (1, 1), (0, 2)].into_iter().all(|(at_min, at_extent)| {
+                let value = e.evaluate(|leaf| match leaf.op() {
+                    Op::Field(..) => Some(Scalar::Int(if *leaf == min { at_min } else { at_extent })),
+                    _ => None,
+                });
+                value == Some(Scalar::Int(expected(at_min, at_extent)))
+            })
+    };
+    let limits = |op: Op, e: &Expr| match op {
+        Op::Max => is(e, |min, _| min),
+        _ => is(e, |min, extent| min + extent - 1),
+    };
+    let (outer @ (Op::Min | Op::Max), [a, b]) = coordinate.view() else { return false };
+    let inner = if outer == Op::Min { Op::Max } else { Op::Min };
+    [(a, b), (b, a)].into_iter().any(|(value, limit)| {
+        limits(outer, limit) && value.op() == inner && value.args().iter().any(|limit| limits(inner, limit))
+    })
+}

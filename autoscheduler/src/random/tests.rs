@@ -20,7 +20,7 @@ fn every_seed_gives_a_pipeline_of_a_reasonable_size() {
         assert_eq!(source(seed), source(seed));
         let pipeline = pipeline(seed).unwrap_or_else(|error| panic!("{error}"));
         let sizes = sizes(&pipeline, i32::MAX).unwrap_or_else(|error| panic!("{error}\n{}", source(seed)));
-        assert_eq!(sizes.buffers.len(), pipeline.inputs.len() + pipeline.outputs.len(), "seed {seed}");
+        assert_eq!(sizes.buffers.len(), pipeline.inputs.len() + pipeline.outputs.len(), "{}", source(seed));
         assert!(
             sizes.buffers.values().all(|shape| (1..50_000_000).contains(&elements(shape))),
             "seed {seed}"

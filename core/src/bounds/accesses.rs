@@ -60,6 +60,7 @@ pub struct Window {
     /// Where the stage runs, in the dimensions in which it is pure.
     pub region: Region,
     pub callee: Name,
+    pub dim: usize,
     /// In the terms of the definitions as they were given.
     pub coordinates: Vec<Expr>,
     /// Whether they are in the stage's `where`, so that its tests of data cannot be made without them.
@@ -178,7 +179,8 @@ impl Guard<'_, '_> {
     /// Whether the bounds of `at` may need more of an input than its values do.
     fn may_overreach(&mut self, callee: Name, dim: usize, at: &Expr) -> bool {
         let is_own = |e: &Expr| matches!(e.op(), Op::Call(func, _) if func == self.stage.0);
-        self.exposed.contains(&(callee, dim))
+        self.inputs == Inputs::Checked
+            && self.exposed.contains(&(callee, dim))
             && callee != self.stage.0
             && !at.any(is_own)
             && !(is_exact(at) && self.reaches_its_bounds(at))
@@ -219,6 +221,7 @@ impl Guard<'_, '_> {
                     stage: self.stage,
                     region,
                     callee,
+                    dim,
                     coordinates,
                     is_in_predicate,
                     limits,

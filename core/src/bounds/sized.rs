@@ -78,20 +78,9 @@ pub fn required_inputs(
 /// The Funcs that a schedule should inline, since a buffer for one would be vast, would have bounds that
 /// are only found by running, or would need more of an input than there is.
 pub fn unstorable(pipeline: &Pipeline, sizes: &Sizes) -> FxHashSet<Name> {
-    let is_plain = |at: &Expr| {
-        let sum = Linear::of(at);
-        at.is_uniform() || (is_exact(at) && sum.terms().all(|(atom, _)| atom.args().is_empty()))
-    };
-    let is_regular = |stage: &Definition| {
-        let mut calls =
-            calls_in(stage.exprs()).into_iter().filter(|call| pipeline.funcs.contains_key(&call.0));
-        let is_box = |call: &Expr| {
-            call.args().iter().all(is_plain) && call.args().iter().flat_map(Expr::vars).all_unique()
-        };
-        calls.all(|(_, call)| is_box(call) && stage.predicate.is_none())
-    };
-    if pipeline.funcs.values().flat_map(|func| &func.stages).all(is_regular) {
-        return FxHashSet::default();
+    let loose = loosely_bounded(pipeline);
+    if loose.is_empty() {
+        return loose;
     }
     let candidates = match Inference::new(pipeline, &completed(pipeline, sizes), Inputs::Checked) {
         Ok(mut inference) => {
@@ -103,6 +92,7 @@ pub fn unstorable(pipeline: &Pipeline, sizes: &Sizes) -> FxHashSet<Name> {
     for func in pipeline.funcs.values().rev() {
         let own = copies.get(&func.name).copied().unwrap_or(1.0);
         let is_inlined = candidates.iter().any(|set| set.contains(&func.name))
+            && loose.contains(&func.name)
             && pipeline.output(func.name).is_none()
             && func.is_pointwise()
             && own <= MOST_COPIES;
@@ -112,6 +102,28 @@ pub fn unstorable(pipeline: &Pipeline, sizes: &Sizes) -> FxHashSet<Name> {
         }
     }
     found
+}
+
+/// The Funcs whose regions may have points that nothing reads.
+fn loosely_bounded(pipeline: &Pipeline) -> FxHashSet<Name> {
+    let is_plain = |at: &Expr| {
+        let sum = Linear::of(at);
+        at.is_uniform() || (is_exact(at) && sum.terms().all(|(atom, _)| atom.args().is_empty()))
+    };
+    let is_box = |call: &Expr| {
+        call.args().iter().all(is_plain) && call.args().iter().flat_map(Expr::vars).all_unique()
+    };
+    let mut loose = FxHashSet::default();
+    for func in pipeline.funcs.values().rev() {
+        let is_loose = loose.contains(&func.name);
+        for stage in &func.stages {
+            let calls =
+                calls_in(stage.exprs()).into_iter().filter(|call| pipeline.funcs.contains_key(&call.0));
+            let calls = calls.filter(|(_, call)| is_loose || stage.predicate.is_some() || !is_box(call));
+            loose.extend(calls.map(|(callee, _)| callee).filter(|&callee| callee != func.name));
+        }
+    }
+    loose
 }
 
 /// `sizes`, with estimates, defaults or typical values for what it lacks.
@@ -158,7 +170,8 @@ fn too_large(pipeline: &Pipeline, inference: &mut Inference) -> FxHashSet<Name> 
 fn overreaching(pipeline: &Pipeline, sizes: &Sizes, inference: &mut Inference) -> FxHashSet<Name> {
     let tables = pipeline.tables.iter().map(|table| (table.name, table.data.shape()));
     let inputs = pipeline.inputs.iter().filter_map(|it| Some((it.name, &sizes.buffers.get(&it.name)?[..])));
-    let mut exposed = FxHashSet::default();
+    // A read that is checked as it happens would be checked at the surplus points too.
+    let mut exposed: FxHashSet<Name> = inference.guards.checks.keys().map(|stage| stage.0).collect();
     let is_unknown = |name: &Name| pipeline.input(*name).is_some() && !sizes.buffers.contains_key(name);
     let unclamped = edges::exposed(pipeline, |_, _| false).into_iter().map(|(func, _)| func);
     exposed.extend(unclamped.filter(|func| pipeline.funcs[func].callees().iter().any(is_unknown)));

@@ -12,7 +12,7 @@ use inkwell::module::Linkage;
 use inkwell::types::BasicType;
 use inkwell::values::{BasicValue, FunctionValue, MetadataValue, PointerValue};
 use itertools::Itertools;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::builder::{Address, Builder, Raw, Value, built, stored};
 use super::wide::wide_var;
@@ -76,6 +76,8 @@ pub struct Unit<'ctx> {
     reads: FxHashMap<Expr, u64>,
     /// Indices as `i64` expressions.
     pub widened: FxHashMap<Expr, Expr>,
+    /// The named indices that [may be vast](Emitter::may_be_vast).
+    pub vast: FxHashSet<Name>,
     /// The first thing met that lowering should not have left.
     fault: Option<String>,
 }
@@ -294,6 +296,9 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
 
     /// Binds an `i32` scalar by its `i64` value, which may be one that does not fit.
     pub fn bind_index(&mut self, name: Name, wide: Value<'ctx>, definition: Option<Expr>) {
+        if definition.as_ref().is_some_and(|definition| self.may_be_vast(definition)) {
+            self.unit.vast.insert(name);
+        }
         self.bind(name, self.b.cast(wide, Type::I32), definition);
         self.bind(wide_var(name).as_var().expect("it is a variable"), wide, None);
     }

@@ -53,7 +53,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
     }
 
     fn derived(&mut self, e: &Expr) -> Option<Value<'ctx>> {
-        if let Some(plainer) = plain::rewrite(e, self.options).or_else(|| self.without_overflow(e)) {
+        if let Some(plainer) = self.without_overflow(e).or_else(|| plain::rewrite(e, self.options)) {
             return Some(self.value(&plainer));
         }
         let args = self.values(e.args());

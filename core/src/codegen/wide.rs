@@ -2,11 +2,16 @@
 //!
 //! Lowering regroups sums of indices as if they could not overflow: `z < limit` may become
 //! `z - limit + 1 <= 0`, whatever `limit` is. So a scalar index has 64 bits wherever it bounds a loop or an
-//! allocation, forms an address or is compared. Vectors keep 32, and leave their common part to a scalar.
+//! allocation, forms an address, or is compared or divided. Vectors keep 32, and leave their common part to a
+//! scalar, except in a clamp whose operands may be vast.
 
 use super::emitter::Emitter;
 use crate::analysis::is_index;
 use crate::ir::{Expr, Op, Type, with_stack};
+
+const VAST: u64 = 1 << 28;
+/// How far into a vector of indices its ramps are looked for.
+const DEPTH: u32 = 6;
 
 impl Emitter<'_, '_> {
     /// The scalar integer `e` as an `i64`.
@@ -32,7 +37,7 @@ impl Emitter<'_, '_> {
         done
     }
 
-    /// An equal expression that no regrouped sum can overflow, if `e` is a comparison or a clamp that needs one.
+    /// An equal expression that no regrouped sum can overflow, if `e` is a comparison, a clamp or a quotient that needs one.
     pub fn without_overflow(&mut self, e: &Expr) -> Option<Expr> {
         let [a, b] = e.args() else { return None };
         match e.op() {
@@ -42,8 +47,45 @@ impl Emitter<'_, '_> {
                 (!is_narrow(a) || !is_narrow(b)).then(|| self.widened(a).binary(op, self.widened(b)))
             }
             op if op.is_comparison() => self.rebased(op, a, b),
+            Op::Min | Op::Max | Op::Div | Op::Mod if is_index(e) => {
+                (!is_narrow(a) || !is_narrow(b)).then(|| self.widened(e).cast(Type::I32))
+            }
+            Op::Min | Op::Max if e.ty().is_vector() && !e.reads_memory() && self.has_vast_ramp(e, DEPTH) => {
+                Some(self.widened_lanes(e, DEPTH).cast(e.ty()))
+            }
             op @ (Op::Min | Op::Max) => self.with_saturated_limits(op, a, b),
             _ => None,
+        }
+    }
+
+    /// Whether `e` may be far beyond any coordinate, as a limit in a `where` may.
+    pub fn may_be_vast(&self, e: &Expr) -> bool {
+        e.any(|e| match e.op() {
+            Op::Param(_) => true,
+            Op::Var(name) => self.unit.vast.contains(&name),
+            _ => e.as_i64().is_some_and(|value| value.unsigned_abs() >= VAST),
+        })
+    }
+
+    fn has_vast_ramp(&self, e: &Expr, depth: u32) -> bool {
+        match self.resolve(e).view() {
+            (Op::Ramp, [base, _]) => self.may_be_vast(base),
+            (Op::Add | Op::Sub | Op::Min | Op::Max, operands) if depth > 0 => {
+                operands.iter().any(|operand| self.has_vast_ramp(operand, depth - 1))
+            }
+            _ => false,
+        }
+    }
+
+    /// The vector of indices `e`, in lanes of 64 bits.
+    fn widened_lanes(&mut self, e: &Expr, depth: u32) -> Expr {
+        match self.resolve(e).clone().view() {
+            (Op::Ramp, [base, stride]) => self.widened(base).ramp(self.widened(stride), e.lanes()),
+            (Op::Broadcast, [scalar]) => self.widened(scalar).broadcast(e.lanes()),
+            (op @ (Op::Add | Op::Sub | Op::Min | Op::Max), [a, b]) if depth > 0 => {
+                self.widened_lanes(a, depth - 1).binary(op, self.widened_lanes(b, depth - 1))
+            }
+            _ => e.cast(Type::I64.with_lanes(e.lanes())),
         }
     }
 

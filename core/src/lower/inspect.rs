@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::{LowerError, Lowering, lower_part};
 use crate::bounds::Window;
 use crate::ir::{
-    Allocation, Block, Expr, Memory, Name, Op, Stmt, Transformer, Type, calls_in, map_exprs, map_stmts,
+    Allocation, Block, Expr, Field, Memory, Name, Op, Stmt, Transformer, Type, calls_in, map_exprs, map_stmts,
 };
 use crate::pipeline::{Definition, Func, Output, Param, Parts, Pipeline, RVar, Sizes};
 use crate::schedule::plain;
@@ -61,9 +61,17 @@ fn inspector(
         |&buffer| Allocation { buffer, element, extents: extents.clone(), memory: Memory::Auto, alias: None };
     let [min, max] = [0, 1].map(|position| Expr::load(results[position], element, Expr::index(0)));
     // A stage that runs nowhere leaves them crossed.
-    let limits = [&min, &max].map(|limit| min.le(&max).select(limit.clone(), Expr::index(0)));
+    let idle = harmless_point(&lowering.plan.pipeline, window);
+    let limits = [&min, &max].map(|limit| min.le(&max).select(limit.clone(), idle.clone()));
     let run = Stmt::when(Expr::bool(true), module.body);
     Ok((results.iter().map(allocate).map(Stmt::Allocate).chain([run]).collect(), limits))
+}
+
+/// Where to compute a Func that is not read after all, so that it needs no more of the inputs than they have.
+fn harmless_point(parts: &Parts, &Window { callee, dim, .. }: &Window) -> Expr {
+    let input = parts.inputs.iter().find(|input| dim < input.dims.len()).map(|input| input.name);
+    let buffer = parts.output(callee).map(|output| output.func).or(input);
+    buffer.map_or(Expr::index(0), |buffer| Expr::field(buffer, Field::Min, dim))
 }
 
 /// A Func with no arguments, whose two values are the limits.
@@ -71,6 +79,8 @@ fn reduction(name: Name, user: &Func, window: &Window) -> Func {
     let (stage, definition) = (window.stage.1, &user.stages[window.stage.1]);
     let pure =
         user.args.iter().zip(&window.region).enumerate().filter(|&(dim, _)| user.is_pure_in(stage, dim));
+    let matters = |var: Name| window.coordinates.iter().chain(&definition.predicate).any(|e| e.mentions(var));
+    let pure = pure.filter(|&(_, (&var, _))| matters(var));
     let pure = pure.map(|(_, (&name, span))| RVar { name, min: span.min.clone(), extent: span.extent() });
     let conditions = definition.predicate.iter().flat_map(Expr::conjuncts);
     let known = conditions.filter(|condition| {

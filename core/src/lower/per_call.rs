@@ -16,6 +16,8 @@ use crate::schedule::{FuncPlan, Level, Plan};
 
 /// Copies may call other reductions, and so multiply. Past this many, the rest are called as they are.
 const MOST_COPIES: usize = 4096;
+/// Past this many, they keep their loops whatever the schedule says.
+const MOST_UNROLLED_COPIES: usize = 32;
 
 pub(super) fn copy_reductions(lowering: &mut Lowering) {
     let originals = std::mem::take(&mut lowering.funcs);
@@ -114,7 +116,9 @@ impl Copier<'_, '_> {
         // Loops over the reduction stay unrolled, unless they were split.
         let mut plan = FuncPlan::new(&copy);
         for (own, given) in plan.stages.iter_mut().zip(&self.lowering.plan.funcs[&callee].stages) {
-            for dim in own.dims.iter_mut().filter(|_| given.splits.is_empty()) {
+            for dim in
+                own.dims.iter_mut().filter(|_| given.splits.is_empty() && self.copies <= MOST_UNROLLED_COPIES)
+            {
                 dim.kind = given.position(dim.var).map_or(dim.kind, |position| given.dims[position].kind);
             }
             (own.atomic, own.allow_race_conditions) = (given.atomic, given.allow_race_conditions);

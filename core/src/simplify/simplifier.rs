@@ -86,6 +86,12 @@ impl Simplifier {
         if let Some(constant) = e.fold() {
             return constant;
         }
+        // With no variable, nothing would take a promise away outside the loop in which it holds.
+        if let (Op::Intrinsic(Intrinsic::PromiseClamped), [value, ..]) = e.view()
+            && e.is_uniform()
+        {
+            return value.clone();
+        }
         let e = match self.index_form(&e) {
             Some(normal) if normal != e => return self.known_value(&normal).unwrap_or(normal),
             Some(_) => e,

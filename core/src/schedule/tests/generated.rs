@@ -68,7 +68,8 @@ fn plain_schedules_are_legal_and_compute_every_reduction_at_root() {
         let plan =
             schedule.apply_under(&pipeline, true).unwrap_or_else(|error| panic!("{error}\n{schedule}"));
         assert_round_trip(&schedule, &pipeline);
-        for func in pipeline.funcs.values().filter(|func| func.has_updates()) {
+        let unstorable = crate::bounds::unstorable(&pipeline, &Default::default());
+        for func in pipeline.funcs.values().filter(|it| it.has_updates() && !unstorable.contains(&it.name)) {
             assert_eq!(plan.funcs[&func.name].compute, Level::Root, "{}", func.name);
         }
     }

@@ -5,6 +5,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::is_exact;
 use crate::ir::{Expr, Field, Intrinsic, Name, Op, Scalar, calls_in};
 use crate::pipeline::{Definition, Func, Parts};
 
@@ -45,6 +46,30 @@ pub(super) fn exposed(parts: &Parts, is_edge: impl Fn(&Func, usize) -> bool) -> 
         exposed.extend(dims.map(|dim| (func.name, dim)));
     }
     exposed
+}
+
+/// The dimensions in which a Func's region may end beyond the last point that is read.
+pub(super) fn overshot(parts: &Parts) -> Dimensions {
+    let mut overshot = Dimensions::default();
+    for func in parts.funcs.values().rev() {
+        let dims = (0..func.args.len()).filter(|&dim| overshot.contains(&(func.name, dim)));
+        let vars: Vec<Name> = dims.map(|dim| func.args[dim]).collect();
+        for stage in &func.stages {
+            let is_loose = |at: &Expr| {
+                stage.predicate.is_some() || may_jump(at) || vars.iter().any(|&var| at.mentions(var))
+            };
+            for (callee, call) in calls_in(stage.exprs()).into_iter().filter(|call| call.0 != func.name) {
+                let dims = (0..call.args().len()).filter(|&dim| is_loose(&call.args()[dim]));
+                overshot.extend(dims.map(|dim| (callee, dim)));
+            }
+        }
+    }
+    overshot
+}
+
+/// Whether a coordinate may go back and forth as its variables ascend.
+pub fn may_jump(at: &Expr) -> bool {
+    !is_exact(at) || at.any(|e| matches!(e.op(), Op::Select | Op::Mod) && !e.is_uniform())
 }
 
 /// Whether `coordinate` is clamped to the bounds of dimension `dim` of `input`.

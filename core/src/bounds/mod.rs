@@ -16,7 +16,7 @@ mod sized;
 
 pub use accesses::{Check, Guards, Inputs, Window, guard_accesses};
 pub use coordinates::is_exact;
-pub use edges::{Dimensions, paddable};
+pub use edges::{Dimensions, may_jump, paddable};
 pub use index_inputs::index_ranges;
 pub use interval::{Interval, Intervals};
 pub use monotonic::slope;

@@ -170,11 +170,7 @@ fn too_large(pipeline: &Pipeline, inference: &mut Inference) -> FxHashSet<Name> 
 fn overreaching(pipeline: &Pipeline, sizes: &Sizes, inference: &mut Inference) -> FxHashSet<Name> {
     let tables = pipeline.tables.iter().map(|table| (table.name, table.data.shape()));
     let inputs = pipeline.inputs.iter().filter_map(|it| Some((it.name, &sizes.buffers.get(&it.name)?[..])));
-    // A read that is checked as it happens would be checked at the surplus points too.
-    let mut exposed: FxHashSet<Name> = inference.guards.checks.keys().map(|stage| stage.0).collect();
-    let is_unknown = |name: &Name| pipeline.input(*name).is_some() && !sizes.buffers.contains_key(name);
-    let unclamped = edges::exposed(pipeline, |_, _| false).into_iter().map(|(func, _)| func);
-    exposed.extend(unclamped.filter(|func| pipeline.funcs[func].callees().iter().any(is_unknown)));
+    let mut uncovered = FxHashSet::default();
     for (name, shape) in inputs.chain(tables) {
         let Some(needed) = inference.needed.get(&name) else { continue };
         let mut covers = |(range, span): (&Range, &Span)| {
@@ -182,13 +178,25 @@ fn overreaching(pipeline: &Pipeline, sizes: &Sizes, inference: &mut Inference) -
             inference.simplifier.expr(&covered).as_bool() == Some(true)
         };
         if !shape.iter().zip(needed).all(&mut covers) {
-            exposed.insert(name);
+            uncovered.insert(name);
         }
     }
+    // A read that is checked as it happens would be checked at the surplus points too.
+    let checks = inference.guards.checks.values().flatten();
+    let checked = checks.filter(|check| is_exact(&check.read.2)).map(|check| check.read.0);
+    let unknown = pipeline.inputs.iter().map(|it| it.name).filter(|name| !sizes.buffers.contains_key(name));
+    let in_doubt = with_consumers(pipeline, checked.chain(unknown).collect());
+    let (exposed, overshot) = (edges::exposed(pipeline, |_, _| false), edges::overshot(pipeline));
+    let at_risk = exposed.intersection(&overshot).map(|&(func, _)| func).filter(|it| in_doubt.contains(it));
+    with_consumers(pipeline, uncovered).into_iter().chain(at_risk).collect()
+}
+
+/// `buffers`, and the Funcs that depend on them.
+fn with_consumers(pipeline: &Pipeline, mut buffers: FxHashSet<Name>) -> FxHashSet<Name> {
     for func in pipeline.funcs.values() {
-        if func.callees().iter().any(|callee| exposed.contains(callee)) {
-            exposed.insert(func.name);
+        if func.callees().iter().any(|callee| buffers.contains(callee)) {
+            buffers.insert(func.name);
         }
     }
-    exposed
+    buffers
 }

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Lowering;
 use crate::analysis::Linear;
-use crate::bounds::is_exact;
+use crate::bounds::may_jump;
 use crate::ir::{Expr, Name, Op, Transformer, calls_in, with_stack};
 use crate::pipeline::{Definition, Func};
 use crate::schedule::{FuncPlan, Level, Plan};
@@ -44,14 +44,13 @@ fn hosts(plan: &Plan) -> FxHashSet<Name> {
 
 /// Those that some stage of `func` calls at points whose bounding box may hold many others.
 fn scattered_callees(func: &Func) -> FxHashSet<Name> {
-    let jumps = |e: &Expr| matches!(e.op(), Op::Select | Op::Mod) && !e.is_uniform();
     let mut scattered = FxHashSet::default();
     for stage in &func.stages {
         let mut firsts = FxHashMap::default();
         for (callee, call) in calls_in(stage.exprs()) {
             let first: &Expr = firsts.entry(callee).or_insert(call);
             let is_near = |(at, other): (&Expr, &Expr)| {
-                is_exact(at) && !at.any(jumps) && Linear::difference(at, other).as_constant().is_some()
+                !may_jump(at) && Linear::difference(at, other).as_constant().is_some()
             };
             scattered.extend((!call.args().iter().zip(first.args()).all(is_near)).then_some(callee));
         }

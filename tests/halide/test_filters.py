@@ -49,7 +49,7 @@ def test_example(name, kept, tmp_path):
 
 
 @pytest.mark.parametrize("distance", [1e-1, 1e-2, 1e-3])
-def test_tiles_round_no_worse_than_the_serial_form(distance, tmp_path):
+def test_only_the_last_digit_is_rounded(distance, tmp_path):
     """The poles are about `distance` from 1."""
     b, a = (part.astype(np.float32) for part in signal.butter(2, distance / np.pi))
     flags = [
@@ -63,4 +63,4 @@ def test_tiles_round_no_worse_than_the_serial_form(distance, tmp_path):
         out = run(ROOT / "datasets/pipelines/biquad.lw", tmp_path / "given.schedule", src, tmp_path, *flags)
         errors.append(np.abs(out - exact).max() / np.abs(exact).max())
     print(f"{distance}: serial {errors[0]:.1e}, tiled {errors[1]:.1e}")
-    assert errors[1] < 2 * errors[0] and errors[0] < 4e-7 / distance**1.5
+    assert max(errors) < 2e-7

@@ -146,6 +146,9 @@ pub struct FuncRegions {
     pub stages: Vec<Region>,
 }
 
+/// Those of each Func at root, and what is needed of every buffer.
+type WholeRegions = (IndexMap<Name, FuncRegions>, FxHashMap<Name, Region>);
+
 /// The regions asked for so far.
 #[derive(Clone)]
 pub struct Demand<'a> {
@@ -188,7 +191,7 @@ impl<'a> Demand<'a> {
         accesses: &'a FxHashMap<Name, Vec<Accesses>>,
         parts: &Parts,
         simplifier: &mut Simplifier,
-    ) -> Result<(IndexMap<Name, FuncRegions>, FxHashMap<Name, Region>), BoundsError> {
+    ) -> Result<WholeRegions, BoundsError> {
         let mut demand = Demand::of_outputs(funcs, accesses, parts, simplifier);
         Ok((demand.propagate(simplifier, |_| true, |_, _, _| {})?, demand.needed))
     }

@@ -43,8 +43,14 @@ pub struct Graph {
     pub(super) pinned: FxHashMap<Expr, i64>,
     /// Whether any `select` or `mux` could fold away under unrolling.
     pub(super) has_phases: bool,
-    /// With the number of calls in all of them.
-    inlined: RwLock<(FxHashMap<(u64, u64), Arc<Body>>, usize)>,
+    inlined: RwLock<Inlined>,
+}
+
+/// The results of inlining, by the keys of the caller and the callee.
+#[derive(Default)]
+struct Inlined {
+    bodies: FxHashMap<(u64, u64), Arc<Body>>,
+    calls: usize,
 }
 
 pub struct BufferInfo {
@@ -196,16 +202,16 @@ impl Graph {
             .or(rolled.as_ref())
             .unwrap_or(&self.funcs[func].stages[0].body);
         let key = (body.key, callee.key);
-        if let Some(known) = self.inlined.read().unwrap_or_else(PoisonError::into_inner).0.get(&key) {
+        if let Some(known) = self.inlined.read().unwrap_or_else(PoisonError::into_inner).bodies.get(&key) {
             return known.clone();
         }
         let result = Arc::new(body.inline(func, callee));
-        let (known, calls) = &mut *self.inlined.write().unwrap_or_else(PoisonError::into_inner);
-        if *calls > MOST_REMEMBERED_CALLS {
-            (*known, *calls) = Default::default();
+        let mut inlined = self.inlined.write().unwrap_or_else(PoisonError::into_inner);
+        if inlined.calls > MOST_REMEMBERED_CALLS {
+            *inlined = Inlined::default();
         }
-        known.insert(key, result.clone());
-        *calls += result.call_count();
+        inlined.bodies.insert(key, result.clone());
+        inlined.calls += result.call_count();
         result
     }
 }

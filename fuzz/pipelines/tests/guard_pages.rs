@@ -46,7 +46,7 @@ fn coordinates_and_scratch_that_are_too_large_are_errors() {
         ("output out(x) = src(x * 65536)", "", (65536, 1), "needs 4294967296 to 4294967296"),
         ("f(x) = x  output out(x) = f(x + 9)", "f.compute_root()", (i32::MAX - 8, 4), "do not fit 32 bits"),
         (
-            "e = repeat_edge(src)  output out(x) = e(x * 44100 / 48000)",
+            "e = repeat_edge(src)  output out(x) = e(x * 44101 / 48000)",
             "out.vectorize(x, 8)",
             (0, 50_000),
             "do not fit 32 bits",

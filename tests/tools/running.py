@@ -6,6 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+ROOT = Path(__file__).resolve().parents[2]
+BUILT = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "debug"
+
 
 def attempt(*args):
     return subprocess.run([os.environ["LOOPWRIGHT"], *map(str, args)], capture_output=True, text=True)

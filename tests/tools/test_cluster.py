@@ -10,8 +10,8 @@ from collections import Counter
 from pathlib import Path
 
 import psutil
-from conftest import ROOT
 from distributed import LocalCluster
+from running import ROOT
 
 COMMAND = [sys.executable, ROOT / "scripts/cluster.py", "--log", "log.jsonl", "--trials", "2", "--shard", "2"]
 

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from conftest import ROOT
+from running import ROOT
 
 
 def output(*command, **options):

@@ -8,8 +8,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import BUILT
 from playwright.sync_api import sync_playwright
+from running import BUILT
 
 LOGS = {"own_cost_model": "<script>alert(1).jsonl", "own_strategy": "a & b.jsonl"}
 

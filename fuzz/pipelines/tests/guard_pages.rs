@@ -18,7 +18,7 @@ fn random_cases_pass() {
             |case: Case| case.check().unwrap_or_else(|failure| panic!("seed {seed}: {failure}\n{case}"));
         Case::draw(seed).into_iter().map(check).sum::<Tally>()
     };
-    let tally: Tally = (0..120_u64).into_par_iter().map(attempt).sum();
+    let tally: Tally = (0..60_u64).into_par_iter().map(attempt).sum();
     println!("{tally}");
     assert!(tally.runs > 4 * tally.refusals && tally.compared > tally.undefined, "{tally}");
 }

@@ -25,6 +25,6 @@ pub use loopwright_core::ir::Memory;
 pub use loopwright_core::pipeline::builder::{
     Boundary, Builder, Domain, Expr, Exprs, Func, Interval, Scans, Type, Var,
 };
-pub use loopwright_core::recfilter::{Border, Category};
+pub use loopwright_core::pipeline::filter::{Border, Category};
 pub use loopwright_core::schedule::{Alignment, Tail};
 pub use loopwright_core::schedule::{Amount, ChainBuilder, Factor, ScheduleBuilder, StageName};

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result};
 use loopwright_core::bounds::index_ranges;
-use loopwright_core::ir::{Name, Scalar, Type};
+use loopwright_core::ir::{Buffer, Name, Range, Scalar, Type};
 use loopwright_core::pipeline::{Pipeline, Sizes};
-use loopwright_core::runtime::{Arguments, Buffer, Range};
+use loopwright_core::runtime::Arguments;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

@@ -1,9 +1,9 @@
 //! One pipeline at given sizes on this machine, and the ways of proposing schedules for it.
 
 use anyhow::{Context, Result};
+use loopwright_core::ir::Buffer;
 use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
-use loopwright_core::runtime::Buffer;
 use loopwright_core::schedule::{self, Schedule};
 use loopwright_core::space::LoopNest;
 use loopwright_cost_model::Cost;

@@ -14,10 +14,10 @@ pub mod lang;
 pub mod lower;
 pub mod options;
 pub mod pipeline;
-pub mod recfilter;
 pub mod runtime;
 pub mod schedule;
 pub mod simplify;
+mod source;
 pub mod space;
 pub mod target;
 

@@ -7,7 +7,7 @@
 mod evaluate;
 mod facts;
 mod features;
-mod lesson;
+mod loss;
 mod model;
 mod network;
 mod remaining;

@@ -12,7 +12,7 @@ use tch::nn::{AdamW, OptimizerConfig, VarStore};
 use tch::{Device, Tensor};
 
 use crate::evaluate::Evaluation;
-use crate::lesson::Lesson;
+use crate::loss::Minibatch;
 use crate::model::Model;
 use crate::network::Parameter;
 use crate::sample::{Example, Sample, groups};
@@ -65,8 +65,8 @@ pub fn train(start: &Model, samples: &[Sample], options: &TrainOptions) -> Resul
     groups.shuffle(&mut rng);
     let held_out = ((groups.len() as f64 * options.held_out) as usize).min(groups.len() - 1);
     let (unseen, training) = groups.split_at(held_out);
-    let validation: Vec<Lesson> =
-        unseen.iter().map(|group| Lesson::of([group.iter().take(256).collect()])).collect();
+    let validation: Vec<Minibatch> =
+        unseen.iter().map(|group| Minibatch::of([group.iter().take(256).collect()])).collect();
 
     let store = VarStore::new(Device::Cpu);
     let variable = |(index, parameter): (usize, &Parameter)| {
@@ -76,7 +76,7 @@ pub fn train(start: &Model, samples: &[Sample], options: &TrainOptions) -> Resul
     let mut optimizer = AdamW::default().wd(WEIGHT_DECAY).build(&store, options.learning_rate)?;
     let check = || {
         tch::no_grad(|| {
-            validation.iter().map(|lesson| lesson.loss(&parameters).double_value(&[])).sum::<f64>()
+            validation.iter().map(|minibatch| minibatch.loss(&parameters).double_value(&[])).sum::<f64>()
         })
     };
 
@@ -84,10 +84,10 @@ pub fn train(start: &Model, samples: &[Sample], options: &TrainOptions) -> Resul
     for step in 1..=options.steps {
         optimizer.set_lr(options.learning_rate * (1.0 - 0.99 * step as f64 / options.steps as f64));
         let chosen: Vec<&Vec<Example>> = training.choose_multiple(&mut rng, GROUPS_PER_STEP).collect();
-        let lesson = Lesson::of(
+        let minibatch = Minibatch::of(
             chosen.iter().map(|group| group.choose_multiple(&mut rng, SAMPLES_PER_GROUP).collect()),
         );
-        optimizer.backward_step_clip_norm(&lesson.loss(&parameters), 1.0);
+        optimizer.backward_step_clip_norm(&minibatch.loss(&parameters), 1.0);
         let is_last =
             step == options.steps || options.time_limit.is_some_and(|limit| began.elapsed() >= limit);
         if is_last || step % STEPS_PER_CHECK == 0 {

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use anyhow::{Context, anyhow};
 use itertools::Itertools;
 use loopwright_autoscheduler::data::{output_buffers, random_arguments};
-use loopwright_core::ir::{Name, Scalar, Type};
+use loopwright_core::ir::{self, Name, Scalar, Type};
 use loopwright_core::pipeline::{self, Sizes};
-use loopwright_core::runtime::{self, Arguments, RunError};
+use loopwright_core::runtime::{Arguments, RunError};
 
 use super::buffer::narrow;
 use super::error::require;
@@ -32,7 +32,7 @@ impl Bindings {
     /// Nothing bound yet.
     pub fn new(pipeline: &Pipeline) -> Bindings {
         let pipeline = pipeline.inner.clone();
-        let placeholder = runtime::Buffer::new(Type::U8, &[]).expect("one element fits");
+        let placeholder = ir::Buffer::new(Type::U8, &[]).expect("one element fits");
         let arguments = Arguments {
             inputs: vec![placeholder; pipeline.inputs.len()],
             params: pipeline.params.iter().map(|param| param.default.unwrap_or(Scalar::Int(0))).collect(),
@@ -153,7 +153,7 @@ impl Bindings {
     /// Has `compute` fill new outputs from the bound inputs.
     pub(crate) fn run(
         &self,
-        compute: impl FnOnce(&Arguments, &mut [runtime::Buffer]) -> std::result::Result<(), RunError>,
+        compute: impl FnOnce(&Arguments, &mut [ir::Buffer]) -> std::result::Result<(), RunError>,
     ) -> anyhow::Result<Outputs> {
         self.require_inputs()?;
         let sizes = self.sizes()?;

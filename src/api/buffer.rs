@@ -4,8 +4,7 @@ use std::fmt;
 use std::ops::Index;
 
 use indexmap::IndexMap;
-use loopwright_core::ir::Type;
-use loopwright_core::runtime::{self, Range};
+use loopwright_core::ir::{self, Range, Type};
 
 use super::error::require;
 use crate::{Error, Result};
@@ -43,7 +42,7 @@ elements!(Float: f32 => F32, f64 => F64);
 
 /// A dense array whose first dimension is innermost.
 #[derive(Clone, PartialEq)]
-pub struct Buffer(pub(crate) runtime::Buffer);
+pub struct Buffer(pub(crate) ir::Buffer);
 
 impl Buffer {
     /// A copy of `values`, which must have as many elements as the product of `extents`.
@@ -51,7 +50,7 @@ impl Buffer {
         let shape: Vec<Range> = narrow(extents)?.into_iter().map(Range::from_zero).collect();
         let wanted = extents.iter().fold(1_usize, |length, &extent| length.saturating_mul(extent));
         require!(values.len() == wanted, "{} elements cannot fill a buffer of {extents:?}", values.len());
-        let mut buffer = runtime::Buffer::new(T::TYPE, &shape).map_err(Error::new)?;
+        let mut buffer = ir::Buffer::new(T::TYPE, &shape).map_err(Error::new)?;
         buffer.bytes_mut().copy_from_slice(bytemuck::cast_slice(values));
         Ok(Buffer(buffer))
     }

@@ -28,7 +28,12 @@ impl Schedule {
 
     /// Finishes a schedule that was written in Rust, and checks that it is legal for `pipeline`.
     pub fn build(builder: &ScheduleBuilder, pipeline: &Pipeline) -> Result<Schedule> {
-        Schedule::parse(&builder.to_string(), pipeline)
+        let amount = |text: &str| {
+            lang::parse_amount(text, &pipeline.inner).map_err(|fault| Source::inline(text).error(&fault))
+        };
+        let schedule = builder.finish(amount)?;
+        schedule.apply(&pipeline.inner).map_err(Error::new)?;
+        Ok(Schedule(schedule))
     }
 
     /// The baseline: every stage at root, vectorized, and parallel over rows.

@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use loopwright_core::ir::{Expr, Field, Name, Type};
+use loopwright_core::ir::{Buffer, Expr, Field, Name, Range, Type};
 use loopwright_core::pipeline::{Input, Pipeline, Sizes};
-use loopwright_core::runtime::{Buffer, Range};
 
 use crate::files::{self, Declared, Destination, Dim, Encoding, Ledger};
 use crate::names::{self, Role};

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use indexmap::IndexSet;
 use itertools::Itertools;
-use loopwright_core::runtime::{Buffer, Element};
+use loopwright_core::ir::{Buffer, Element};
 use loopwright_cost_model::{FEATURES, StageFacts, TERMS};
 use rayon::prelude::*;
 use serde_json::json;

@@ -5,8 +5,7 @@ use std::borrow::Cow;
 use anyhow::Result;
 use bytemuck::{Pod, pod_read_unaligned};
 use itertools::Itertools;
-use loopwright_core::ir::Type;
-use loopwright_core::runtime::{Buffer, Range};
+use loopwright_core::ir::{Buffer, Range, Type};
 
 use super::axes::{CHANNEL, PAGE, X, Y};
 

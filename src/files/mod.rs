@@ -15,7 +15,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-use loopwright_core::runtime::{Buffer, Range};
+use loopwright_core::ir::{Buffer, Range};
 
 pub use axes::{Declared, Dim};
 pub use destination::{Destination, write_all};

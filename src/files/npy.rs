@@ -5,8 +5,7 @@ use std::io::Read;
 use anyhow::{Context, Result, bail, ensure};
 use bytemuck::{CheckedBitPattern, NoUninit};
 use itertools::Itertools;
-use loopwright_core::ir::{Kind, Type};
-use loopwright_core::runtime::{Buffer, Range};
+use loopwright_core::ir::{Buffer, Kind, Range, Type};
 use npyz::{AutoSerialize, DType, Deserialize, NpyFile, Order, TypeChar, WriteOptions, WriterBuilder};
 
 use super::axes::{Declared, Dim};

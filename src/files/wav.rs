@@ -3,8 +3,7 @@
 use std::io::Cursor;
 
 use anyhow::{Context, Result, ensure};
-use loopwright_core::ir::Type;
-use loopwright_core::runtime::{Buffer, Range};
+use loopwright_core::ir::{Buffer, Range, Type};
 use waveadapter::{SampleFormat, WavParams, WavReader, WavSpec, WavWriter};
 
 use super::axes::{CHANNEL, Declared, Layout, X};

@@ -2,9 +2,8 @@
 
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
-use loopwright_core::ir::{Expr, Field, Name, Op, Scalar};
+use loopwright_core::ir::{Expr, Field, Name, Op, Range, Scalar};
 use loopwright_core::pipeline::{Pipeline, Sizes};
-use loopwright_core::runtime::Range;
 
 use super::{Given, dimensions};
 

@@ -3,9 +3,8 @@
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use loopwright_core::bounds::required_inputs;
-use loopwright_core::ir::Name;
+use loopwright_core::ir::{Name, Range};
 use loopwright_core::pipeline::{Pipeline, Sizes};
-use loopwright_core::runtime::Range;
 
 use super::{Fields, Given};
 

@@ -11,9 +11,9 @@ use loopwright_autoscheduler::deadline::Deadline;
 use loopwright_autoscheduler::log::{Machine, Measurement, Outcome, Workload};
 use loopwright_autoscheduler::measure::Effort;
 use loopwright_autoscheduler::worker::{Job, Runner};
+use loopwright_core::ir::Range;
 use loopwright_core::lang;
 use loopwright_core::pipeline::Sizes;
-use loopwright_core::runtime::Range;
 use loopwright_core::target::Target;
 
 use crate::folder::Folder;

@@ -5,7 +5,8 @@ mod turn;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use loopwright_core::runtime::{Arguments, Buffer, Kernel, RunError};
+use loopwright_core::ir::Buffer;
+use loopwright_core::runtime::{Arguments, Kernel, RunError};
 use serde::{Deserialize, Serialize};
 
 pub use turn::Turn;

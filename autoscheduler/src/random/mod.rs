@@ -12,9 +12,8 @@ mod tests;
 mod writer;
 
 use anyhow::{Context, Result, anyhow};
-use loopwright_core::ir::{Scalar, Type};
+use loopwright_core::ir::{Range, Scalar, Type};
 use loopwright_core::pipeline::{Pipeline, Sizes};
-use loopwright_core::runtime::Range;
 use loopwright_core::{bounds, lang};
 use rand::Rng;
 use rand::seq::IndexedRandom;

@@ -117,10 +117,10 @@ impl Breeder {
 
 #[cfg(test)]
 mod tests {
+    use loopwright_core::ir::Range;
     use loopwright_core::lang;
     use loopwright_core::options::Options;
     use loopwright_core::pipeline::Sizes;
-    use loopwright_core::runtime::Range;
     use loopwright_core::space::Space;
     use loopwright_core::target::{Isa, Target};
 

@@ -4,8 +4,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use loopwright_core::ir::Type;
-use loopwright_core::runtime::Range;
+use loopwright_core::ir::{Range, Type};
 use serde::{Deserialize, Serialize};
 
 use crate::log::{Machine, Outcome, Workload};

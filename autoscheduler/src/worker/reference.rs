@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use loopwright_core::compare::compare;
 use loopwright_core::interpret::interpret_some;
+use loopwright_core::ir::Buffer;
 use loopwright_core::pipeline::{Pipeline, Sizes};
-use loopwright_core::runtime::{Arguments, Buffer, Kernel};
+use loopwright_core::runtime::{Arguments, Kernel};
 
 use super::protocol::Fault;
 use crate::data::{output_buffers, random_arguments};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
-use loopwright_core::runtime::Buffer;
+use loopwright_core::ir::Buffer;
 
 use super::process::Process;
 use super::protocol::{Baseline, Fault, Load, Reply, Request};

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use loopwright_core::compare::compare_at;
+use loopwright_core::ir::Buffer;
 use loopwright_core::lower::lower;
 use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
-use loopwright_core::runtime::{Arguments, Buffer, Kernel};
+use loopwright_core::runtime::{Arguments, Kernel};
 use loopwright_core::{codegen, schedule};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;

@@ -5,10 +5,10 @@
 use itertools::Itertools;
 
 use crate::codegen::{self, CodegenError};
-use crate::halide::{Language, Scope, c_type};
 use crate::ir::{BufferArgument, Module};
 use crate::options::Options;
 use crate::runtime::Interface;
+use crate::source::{Identifiers, c_string, c_type};
 
 /// What users see of the runtime. Each header has a copy.
 const PUBLIC: &str = include_str!("loopwright.h");
@@ -51,11 +51,11 @@ fn arguments(interface: &Interface) -> Vec<(String, &str, String)> {
 }
 
 fn header(interface: &Interface, function: &str, cpu: &str) -> String {
-    let mut scope = Scope::new(Language::Cpp);
-    scope.identifier("loopwright_buffer");
+    let mut identifiers = Identifiers::default();
+    identifiers.fresh("loopwright_buffer");
     let declared = arguments(interface)
         .into_iter()
-        .map(|(ty, name, about)| format!("\n    {ty}{} /* {about} */", scope.identifier(name)));
+        .map(|(ty, name, about)| format!("\n    {ty}{} /* {about} */", identifiers.fresh(name)));
     format!(
         "/* A pipeline compiled by Loopwright for the processor {cpu}. Link with -lpthread -lm. */\n\
          #pragma once\n\n{PUBLIC}\n\
@@ -67,16 +67,15 @@ fn header(interface: &Interface, function: &str, cpu: &str) -> String {
 }
 
 fn wrapper(interface: &Interface, function: &str, entry: &str) -> String {
-    let string = |text: &str| Language::Cpp.string(text);
     let Interface { inputs, params, outputs, messages, .. } = interface;
     let slots = inputs.iter().chain(outputs).map(|argument| {
-        let (name, ty) = (string(&argument.name), argument.element.to_string().to_uppercase());
+        let (name, ty) = (c_string(&argument.name), argument.element.to_string().to_uppercase());
         format!("{{{name}, LOOPWRIGHT_{ty}, {}}}", argument.dimensions)
     });
     let messages = messages.iter().map(|pieces| {
         format!(
             "\n        (const char *const[]){{{}, 0}},",
-            pieces.iter().map(|piece| string(piece)).format(", ")
+            pieces.iter().map(|piece| c_string(piece)).format(", ")
         )
     });
     let declared = arguments(interface).into_iter().enumerate().map(|(at, (ty, ..))| format!("{ty}a{at}"));

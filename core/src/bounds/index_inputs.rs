@@ -5,9 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::sized::Inference;
 use super::{Inputs, is_exact};
 use crate::analysis::{Ranges, Undefined, ValueRange};
-use crate::ir::{Expr, Intrinsic, Name, Op, Scalar, calls_in};
+use crate::ir::{Expr, Intrinsic, Name, Op, Range, Scalar, calls_in};
 use crate::pipeline::{Definition, Pipeline, Sizes, Source};
-use crate::runtime::Range;
 
 /// The values to give an input that leads to a window, whose Func has all coordinates.
 const LABELS: Range = Range { min: 0, extent: 256 };

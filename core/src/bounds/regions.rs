@@ -6,9 +6,8 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
 
 use super::{BoundsError, Interval, Intervals};
-use crate::ir::{Expr, Field, Name, calls_in};
+use crate::ir::{Expr, Field, Name, Range, calls_in};
 use crate::pipeline::{Func, Parts, RVar};
-use crate::runtime::Range;
 use crate::simplify::Simplifier;
 
 /// Inclusive coordinates in one dimension. It is empty when `max < min`.

@@ -8,9 +8,8 @@ use super::{
     BoundsError, Demand, FuncRegions, Guards, Inputs, Region, Span, edges, guard_accesses, is_exact,
 };
 use crate::analysis::Linear;
-use crate::ir::{Expr, Field, Name, Scalar, calls_in};
+use crate::ir::{Expr, Field, Name, Range, Scalar, calls_in};
 use crate::pipeline::{Definition, Func, Pipeline, Sizes};
-use crate::runtime::Range;
 use crate::simplify::Simplifier;
 
 /// No buffer is made larger than this for the sake of coordinates that data might have.

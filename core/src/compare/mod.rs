@@ -3,18 +3,17 @@
 //! Outputs that no rounded float feeds must be equal. The others get a tolerance, which
 //! `docs/tuning.md` states, and which a wrong row, column or tail cannot hide in.
 
-mod latitude;
 #[cfg(test)]
 mod tests;
+mod tolerance;
 
 use itertools::{Itertools, izip};
 use rustc_hash::FxHashMap;
 
-use latitude::{Latitude, latitudes, longest_sum};
+use tolerance::{Tolerance, longest_sum, tolerances};
 
-use crate::ir::{Name, Scalar};
+use crate::ir::{Buffer, Name, Range, Scalar};
 use crate::pipeline::{Pipeline, Sizes};
-use crate::runtime::{Buffer, Range};
 
 /// Rounding may move a float by this share of its own magnitude or of the output's typical one.
 const SINGLE_TOLERANCE: f64 = 2e-4;
@@ -52,21 +51,21 @@ pub fn compare_at(
     expected: &[Buffer],
     actual: &[Buffer],
 ) -> Result<(), Mismatch> {
-    let (outputs, widening) = (latitudes(pipeline), (longest_sum(pipeline, sizes) / LONG_SUM).max(1.0));
+    let (outputs, widening) = (tolerances(pipeline), (longest_sum(pipeline, sizes) / LONG_SUM).max(1.0));
     if expected.len() != outputs.len() || actual.len() != outputs.len() {
         let (wanted, expected, actual) = (outputs.len(), expected.len(), actual.len());
         return Err(Mismatch(format!(
             "the pipeline has {wanted} output buffers, not {expected} and {actual}"
         )));
     }
-    izip!(outputs, expected, actual).try_for_each(|((name, latitude), expected, actual)| {
-        compare_buffers(name, if strict { Latitude::Bits } else { latitude }, widening, expected, actual)
+    izip!(outputs, expected, actual).try_for_each(|((name, tolerance), expected, actual)| {
+        compare_buffers(name, if strict { Tolerance::Bits } else { tolerance }, widening, expected, actual)
     })
 }
 
 fn compare_buffers(
     name: Name,
-    latitude: Latitude,
+    tolerance: Tolerance,
     widening: f64,
     expected: &Buffer,
     actual: &Buffer,
@@ -74,10 +73,10 @@ fn compare_buffers(
     if (expected.element(), expected.shape()) != (actual.element(), actual.shape()) {
         return Err(Mismatch(format!("`{name}` is {actual:?}, unlike {expected:?} in type or shape")));
     }
-    let wrong = wrong_offsets(latitude, widening, expected, actual);
+    let wrong = wrong_offsets(tolerance, widening, expected, actual);
     let Some(&first) = wrong.first() else { return Ok(()) };
-    let pattern = match latitude {
-        Latitude::Flips => match pattern(expected, &wrong) {
+    let pattern = match tolerance {
+        Tolerance::Flips => match pattern(expected, &wrong) {
             Some(pattern) => format!(", {pattern}"),
             None => return Ok(()),
         },
@@ -94,28 +93,28 @@ fn compare_buffers(
 }
 
 /// The elements that differ by more than rounding.
-fn wrong_offsets(latitude: Latitude, widening: f64, expected: &Buffer, actual: &Buffer) -> Vec<usize> {
+fn wrong_offsets(tolerance: Tolerance, widening: f64, expected: &Buffer, actual: &Buffer) -> Vec<usize> {
     const BLOCK: usize = 64;
-    let tolerance = widening
-        * match latitude {
-            Latitude::Bits | Latitude::Value => 0.0,
-            Latitude::Double if expected.element().bits == 64 => DOUBLE_TOLERANCE,
+    let share = widening
+        * match tolerance {
+            Tolerance::Bits | Tolerance::Value => 0.0,
+            Tolerance::Double if expected.element().bits == 64 => DOUBLE_TOLERANCE,
             _ => SINGLE_TOLERANCE,
         };
     let typical = typical_magnitude(expected);
-    let near = |a: f64, b: f64| a.is_finite() && (a - b).abs() <= tolerance * a.abs().max(typical);
+    let near = |a: f64, b: f64| a.is_finite() && (a - b).abs() <= share * a.abs().max(typical);
     let agree = |offset: usize| match (expected.get(offset), actual.get(offset)) {
         (Scalar::Float(a), Scalar::Float(b)) => {
             a.to_bits() == b.to_bits()
                 || (a.is_nan() && b.is_nan())
-                || (latitude > Latitude::Bits && near(a, b))
+                || (tolerance > Tolerance::Bits && near(a, b))
         }
-        (a, b) if tolerance == 0.0 || expected.element().is_bool() => a == b,
+        (a, b) if share == 0.0 || expected.element().is_bool() => a == b,
         // Large integers are further apart than one where an f32 has run out of digits.
         (a, b) => (a.to_i128() - b.to_i128()).abs() <= 1 + (a.to_i128().abs() >> 16),
     };
     // Tuning compares whole photographs in every trial, so the usual cases skip `agree`.
-    let singles = expected.as_slice::<f32>().zip(actual.as_slice::<f32>()).filter(|_| tolerance > 0.0);
+    let singles = expected.as_slice::<f32>().zip(actual.as_slice::<f32>()).filter(|_| share > 0.0);
     let bytes = BLOCK * expected.element().bytes();
     let blocks = expected.bytes().chunks(bytes).zip(actual.bytes().chunks(bytes));
     (blocks.positions(|(a, b)| a != b))

@@ -6,5 +6,4 @@ mod import;
 mod names;
 
 pub use emit::{EmitError, Language, calls, emit};
-pub(crate) use emit::{Scope, c_type};
 pub use import::{ImportError, Imported, import};

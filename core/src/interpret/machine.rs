@@ -15,9 +15,9 @@ use smallvec::SmallVec;
 use super::grid::{Grid, Point};
 use super::program::{Program, Source, Step};
 use super::{World, operate};
-use crate::ir::{Name, Scalar, Type, with_stack};
+use crate::ir::{Buffer, Name, Scalar, Type, with_stack};
 use crate::pipeline::Func;
-use crate::runtime::{Buffer, RunError};
+use crate::runtime::RunError;
 
 /// Reading the clock costs about as much as evaluating a point.
 const POINTS_PER_LOOK_AT_CLOCK: u64 = 1024;
@@ -25,13 +25,13 @@ const POINTS_PER_LOOK_AT_CLOCK: u64 = 1024;
 pub(super) struct Machine<'a> {
     world: &'a World<'a>,
     /// Per Func, per stage.
-    stages: Vec<Vec<Stage<'a>>>,
+    stages: Vec<Vec<StageState<'a>>>,
     /// Evaluation fails after this.
     deadline: Option<Instant>,
     points: u64,
 }
 
-struct Stage<'a> {
+struct StageState<'a> {
     program: Rc<Program<'a>>,
     /// A stage never needs another of its own slices while it runs one, so one set is enough.
     registers: Vec<Scalar>,
@@ -53,7 +53,7 @@ impl<'a> Machine<'a> {
         let prepare = |func: &Func, stage| {
             let program = Rc::new(Program::new(world, func, stage)?);
             let values = func.types().into_iter().map(Grid::new).collect();
-            Ok(Stage {
+            Ok(StageState {
                 registers: program.registers.clone(),
                 program,
                 values,
@@ -75,7 +75,7 @@ impl<'a> Machine<'a> {
         self.after(StageId { func, stage: self.stages[func].len() - 1 }, element, point)
     }
 
-    fn stage(&mut self, id: StageId) -> &mut Stage<'a> {
+    fn stage(&mut self, id: StageId) -> &mut StageState<'a> {
         &mut self.stages[id.func][id.stage]
     }
 

@@ -17,9 +17,9 @@ use itertools::Itertools;
 use machine::Machine;
 pub use scalar::{is_defined, operate};
 
-use crate::ir::{Name, Scalar, Type};
+use crate::ir::{Buffer, Name, Scalar, Type};
 use crate::pipeline::Pipeline;
-use crate::runtime::{Arguments, Buffer, RunError};
+use crate::runtime::{Arguments, RunError};
 
 /// Fills `outputs`, which has one buffer per tuple element of each output, in order.
 pub fn interpret(pipeline: &Pipeline, arguments: &Arguments, outputs: &mut [Buffer]) -> Result<(), RunError> {

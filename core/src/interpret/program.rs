@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{World, operate};
-use crate::ir::{Expr, Field, Intrinsic, Name, Op, Scalar, Type, with_stack};
+use crate::ir::{Buffer, Expr, Field, Intrinsic, Name, Op, Scalar, Type, with_stack};
 use crate::pipeline::Func;
-use crate::runtime::{Buffer, RunError};
+use crate::runtime::RunError;
 
 pub(super) type Register = usize;
 pub(super) type Registers = SmallVec<[Register; 4]>;

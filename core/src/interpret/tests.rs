@@ -2,9 +2,8 @@ use std::sync::Arc;
 
 use super::*;
 use crate::ir::Scalar::{Float, Int};
-use crate::ir::{Expr, Field, Intrinsic, Op};
+use crate::ir::{Expr, Field, Intrinsic, Op, Range};
 use crate::pipeline::{Definition, Func, Input, Output, Parts, RVar, Requirement};
-use crate::runtime::Range;
 
 #[test]
 fn integer_operations_have_halides_values() {

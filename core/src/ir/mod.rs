@@ -1,7 +1,8 @@
-//! The intermediate representation: types, expressions and statements.
+//! The intermediate representation: types, expressions, statements, and buffers as values.
 //!
 //! It names no instruction set.
 
+mod buffer;
 mod build;
 mod expand;
 mod expr;
@@ -15,6 +16,7 @@ mod typing;
 mod verify;
 mod walk;
 
+pub use buffer::{Buffer, BufferError, Element, Range};
 pub use build::Operand;
 pub use expand::expand;
 pub use expr::{Args, Expr, VarFilter};

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::{Block, Name, Type};
-use crate::runtime::Buffer;
+use super::{Block, Buffer, Name, Type};
 
 /// A function from input buffers and parameters to output buffers.
 ///

@@ -12,7 +12,7 @@ mod tests;
 
 pub use lexer::quote;
 pub use print::{print, print_expr};
-pub use schedule::{ChainSpans, ScheduleText, parse_schedule};
+pub use schedule::{ChainSpans, ScheduleText, parse_amount, parse_schedule};
 
 use crate::diagnostic::Diagnostic;
 use crate::ir::Expr;

@@ -5,8 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Definition, Func, Output, Parts, PipelineError, Source, typed};
 use crate::diagnostic::{Diagnostic, counted, refuse};
-use crate::ir::{Expr, Name, Op, Scalar, Type, calls_in, visit_all};
-use crate::runtime::Range;
+use crate::ir::{Expr, Name, Op, Range, Scalar, Type, calls_in, visit_all};
 
 /// The most dimensions of a Func, a buffer or a reduction domain.
 pub const MAX_DIMENSIONS: usize = 16;

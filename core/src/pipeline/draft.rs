@@ -11,9 +11,8 @@ use super::{
     Definition, Func, Input, Output, Param, Parts, Pipeline, PipelineError, RVar, Requirement, Source, Table,
 };
 use crate::diagnostic::{Diagnostic, counted, refuse};
-use crate::ir::{Expr, Field, Name, Op, Scalar, Type, calls_in, visit_all};
-use crate::recfilter::Filter;
-use crate::runtime::{Buffer, Range};
+use crate::ir::{Buffer, Expr, Field, Name, Op, Range, Scalar, Type, calls_in, visit_all};
+use crate::pipeline::filter::Filter;
 
 type Checked<T> = Result<T, Diagnostic>;
 

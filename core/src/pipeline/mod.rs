@@ -3,6 +3,7 @@
 pub mod builder;
 pub mod check;
 pub mod draft;
+pub mod filter;
 mod graph;
 pub mod idioms;
 mod sizes;
@@ -16,9 +17,8 @@ use itertools::Itertools;
 pub use graph::{PipelineError, Source};
 pub use sizes::Sizes;
 
-use crate::ir::{Expr, Name, Scalar, Type, calls_in};
-use crate::recfilter::Filter;
-use crate::runtime::{Buffer, Range};
+use crate::ir::{Buffer, Expr, Name, Range, Scalar, Type, calls_in};
+use crate::pipeline::filter::Filter;
 
 /// A checked, immutable pipeline. Cloning is cheap. See [`Pipeline::new`].
 #[derive(Clone, Debug, PartialEq)]

@@ -3,8 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::ir::{Expr, Field, Name, Op, Scalar};
-use crate::runtime::Range;
+use crate::ir::{Expr, Field, Name, Op, Range, Scalar};
 
 /// The shape of every input and output, and the value of every parameter. The search tunes for
 /// these; the code that it finds is right for all others too.

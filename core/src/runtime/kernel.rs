@@ -9,8 +9,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::abi::{Entry, Run};
-use super::{Arguments, Buffer, RunError, sampler, scratch};
-use crate::ir::{BufferArgument, Field, Name, Scalar, Type};
+use super::{Arguments, RunError, sampler, scratch};
+use crate::ir::{Buffer, BufferArgument, Field, Name, Scalar, Type};
 
 /// Stack for spilled registers and for the runtime, beyond what a kernel's allocations take.
 const SPARE_STACK_BYTES: usize = 512 << 10;

@@ -1,18 +1,16 @@
-//! What a running pipeline needs: buffers, parallel loops, scratch memory and errors.
+//! What a running pipeline needs: its arguments, parallel loops, scratch memory and errors.
 
 pub(crate) mod abi;
-mod buffer;
 mod kernel;
 mod parallel;
 mod sampler;
 mod scratch;
 
-pub use buffer::{Buffer, BufferError, Element, Range};
 pub use kernel::Kernel;
 pub(crate) use kernel::{Interface, Word};
 pub(crate) use scratch::ALIGNMENT;
 
-use crate::ir::Scalar;
+use crate::ir::{Buffer, Scalar};
 
 /// What a pipeline runs on, in the order in which it declares its inputs and its parameters.
 #[derive(Clone, Debug, Default)]

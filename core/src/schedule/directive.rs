@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::ir::{Expr, LoopKind, Memory, Name, Partition};
-use crate::recfilter::{Category, Grouping};
+use crate::pipeline::filter::{Category, Grouping};
 
 /// A plain value beside a pipeline. It names Funcs and loops, never positions.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -20,13 +20,14 @@ pub struct Chain {
     pub directives: Vec<Directive>,
 }
 
+/// `E` is another type only in a [`ScheduleBuilder`](super::ScheduleBuilder), which has no pipeline to make expressions of.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Directive {
+pub enum Directive<E = Expr> {
     // These change the subject of the rest of the chain.
     /// Goes on with an update, counted from zero.
     Update(usize),
     /// Goes on with the stage's branch for when the condition holds.
-    Specialize(Expr),
+    Specialize(E),
     /// Goes on with a Func called `name` that copies this one for `consumers`, or for all if empty.
     In {
         consumers: Vec<Name>,
@@ -54,7 +55,7 @@ pub enum Directive {
         old: Name,
         outer: Name,
         inner: Name,
-        factor: Expr,
+        factor: E,
         tail: Tail,
     },
     /// Splits each of `old`, then puts all inner loops inside all outer ones.
@@ -62,7 +63,7 @@ pub enum Directive {
         old: Vec<Name>,
         outer: Vec<Name>,
         inner: Vec<Name>,
-        factors: Vec<Expr>,
+        factors: Vec<E>,
         tail: Tail,
     },
     Fuse {
@@ -81,7 +82,7 @@ pub enum Directive {
     Mark {
         kind: LoopKind,
         var: Name,
-        split: Option<(Expr, Tail)>,
+        split: Option<(E, Tail)>,
     },
     Partition {
         var: Name,
@@ -93,7 +94,7 @@ pub enum Directive {
     },
     AllowRaceConditions,
     ComputeWith(ComputeWith),
-    Prefetch(Prefetch),
+    Prefetch(Prefetch<E>),
     /// Makes it an error that no specialization so far applies.
     SpecializeFail(String),
 
@@ -106,33 +107,33 @@ pub enum Directive {
     ReorderStorage(Vec<Name>),
     FoldStorage {
         var: Name,
-        factor: Expr,
+        factor: E,
     },
     AlignStorage {
         var: Name,
-        alignment: Expr,
+        alignment: E,
     },
     BoundStorage {
         var: Name,
-        extent: Expr,
+        extent: E,
     },
     Bound {
         var: Name,
-        min: Expr,
-        extent: Expr,
+        min: E,
+        extent: E,
     },
     BoundExtent {
         var: Name,
-        extent: Expr,
+        extent: E,
     },
     AlignBounds {
         var: Name,
-        modulus: Expr,
-        remainder: Expr,
+        modulus: E,
+        remainder: E,
     },
     AlignExtent {
         var: Name,
-        modulus: Expr,
+        modulus: E,
     },
 }
 
@@ -205,11 +206,11 @@ pub enum Alignment {
 
 /// In each iteration of `at`, fetches what it would read of `source` were `from` `offset` further on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Prefetch {
+pub struct Prefetch<E = Expr> {
     pub source: Name,
     pub at: Name,
     pub from: Name,
-    pub offset: Expr,
+    pub offset: E,
 }
 
 impl Chain {
@@ -226,7 +227,7 @@ impl Chain {
     }
 }
 
-impl Directive {
+impl<E> Directive<E> {
     /// The method that it is written as, here and in Halide.
     pub fn name(&self) -> &'static str {
         match self {
@@ -313,7 +314,9 @@ impl Directive {
             _ => self.new_func().map_or((func, stage), |name| (name, 0)),
         }
     }
+}
 
+impl Directive {
     /// The usual name of a wrapper or a clone: `f_in_g`, `f_clone_in_g`, or `f_in` for all consumers.
     pub fn wrapper_name(producer: Name, consumers: &[Name], is_clone: bool) -> Name {
         let method = if is_clone { "clone_in" } else { "in" };

@@ -4,37 +4,22 @@
 //! any that is wrong by itself, then checks how the Funcs' loops nest and gives a [`Plan`].
 
 mod apply;
-mod associativity;
 mod builder;
 mod directive;
 mod error;
-mod filters;
-mod fusion;
-mod json;
-mod lineage;
-mod loops;
-mod operand;
-mod partial;
-mod placement;
-mod plain;
+mod generate;
+mod legality;
 mod plan;
-mod random;
-mod rfactor;
-mod storage;
-mod tagged;
 #[cfg(test)]
 mod tests;
-mod wrap;
 
-pub use associativity::{Combiner, is_order_free};
+pub use apply::{Expanded, Given, MAX_FACTOR, folded, tagged_loops};
+pub(crate) use builder::Term;
 pub use builder::{Amount, ChainBuilder, Factor, ScheduleBuilder, StageName};
 pub use directive::{
     Alignment, Chain, ComputeWith, Directive, FilterRewrite, Level, OUTERMOST, Prefetch, Schedule, Tail,
 };
 pub use error::ScheduleError;
-pub use filters::Expanded;
-pub use operand::MAX_FACTOR;
-pub use partial::Given;
-pub use plain::plain;
+pub use generate::{plain, random};
+pub use legality::associativity::{Combiner, is_order_free};
 pub use plan::{Bound, Dim, FuncPlan, Plan, Role, Specialization, Split, StagePlan, StorageDim};
-pub use random::random;

@@ -11,10 +11,9 @@ use super::kept::Pin;
 use super::region::{Certainty, HIDDEN, Mask, Region, Span, bit, include, key_of, points};
 use crate::analysis::independent_vars;
 use crate::bounds::paddable;
-use crate::ir::{Expr, Field, Name, calls_in};
+use crate::ir::{Expr, Field, Name, Range, calls_in};
 use crate::options::Options;
 use crate::pipeline::{Func, Pipeline, Sizes};
-use crate::runtime::Range;
 use crate::schedule::{ScheduleError, is_order_free};
 use crate::target::Target;
 
@@ -67,7 +66,7 @@ pub struct FuncInfo {
     pub stages: Vec<Stage>,
     pub consumers: Vec<usize>,
     /// The dimensions in which it is harmless to compute more than is required.
-    pub may_overrun: Mask,
+    pub may_overcompute: Mask,
     pub(super) pin: Pin,
     /// Its work for one point when inline: with its reduction loops, then with them unrolled.
     pub(super) inline: [Option<Arc<Body>>; 2],
@@ -248,7 +247,7 @@ impl Builder<'_> {
         &mut self,
         func: &Arc<Func>,
         consumers: Vec<usize>,
-        may_overrun: Mask,
+        may_overcompute: Mask,
     ) -> Result<FuncInfo, SpaceError> {
         let (id, is_output) = (self.ids[&func.name], self.pipeline.output(func.name).is_some());
         let required = if is_output { self.given(func.name) } else { self.regions[id].clone() };
@@ -258,7 +257,8 @@ impl Builder<'_> {
             (0..func.stages.len()).map(|stage| self.stage(func, stage, &required)).try_collect()?;
         let inline = [false, true].map(|unrolled| inline_body(&stages, unrolled).map(Arc::new));
         let pin = Pin::none(stages.len());
-        let info = FuncInfo { func: func.clone(), is_output, stages, consumers, may_overrun, pin, inline };
+        let info =
+            FuncInfo { func: func.clone(), is_output, stages, consumers, may_overcompute, pin, inline };
         let region = info.computed(required);
         for stage in &info.stages {
             let vars = stage.ranges(&region);

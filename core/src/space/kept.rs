@@ -114,7 +114,7 @@ impl Graph {
         }
         // A fixed range may have no room for the points that rounding up asks for.
         if plan.funcs.values().any(has_fixed_range) {
-            self.funcs.iter_mut().for_each(|info| info.may_overrun = 0);
+            self.funcs.iter_mut().for_each(|info| info.may_overcompute = 0);
         }
     }
 
@@ -191,11 +191,11 @@ impl Kept<'_> {
         }
         let has_loops = stages.iter().any(StagePin::is_kept);
         // The user's tails may reach beyond a small tile.
-        let may_overrun = (0..info.func.args.len()).all(|dim| info.may_overrun & bit(dim) != 0);
+        let may_overcompute = (0..info.func.args.len()).all(|dim| info.may_overcompute & bit(dim) != 0);
         let shares_loops =
             self.guests.share_loops || self.plan.stages.iter().any(|stage| stage.compute_with.is_some());
         let stays_out = levels(self.plan).next().is_some()
-            || (has_loops && !may_overrun)
+            || (has_loops && !may_overcompute)
             || dims().any(|dim| dim.kind == LoopKind::Parallel)
             || has_fixed_range(self.plan)
             || self.plan.bounds.iter().any(|bound| *bound != Bound::default())

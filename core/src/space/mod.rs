@@ -20,6 +20,7 @@ mod nest;
 mod read;
 mod region;
 mod rewrites;
+mod strategy;
 mod tails;
 mod tiling;
 

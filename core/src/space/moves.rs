@@ -346,7 +346,7 @@ impl LoopNest {
         let [compute, store] = self.allowed_sites(func, demand, [compute, compute - usize::from(slides)]);
         let (info, slides) = (&self.graph().funcs[func], store < compute);
         (placement.compute, placement.store) = (demand[compute].site, demand[store].site);
-        placement.aligned &= if slides { 1 } else { !0 } & info.may_overrun;
+        placement.aligned &= if slides { 1 } else { !0 } & info.may_overcompute;
         info.pin.impose(&mut placement);
         for (stage, loops) in placement.stages.iter_mut().enumerate() {
             if info.pin.stages[stage].is_kept() {

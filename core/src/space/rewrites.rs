@@ -8,11 +8,10 @@ use rustc_hash::FxHashSet;
 use super::body::{Access, SHORT};
 use super::graph::{FuncInfo, Graph, Stage};
 use super::region::{bit, points};
+use super::strategy::strategies;
 use crate::ir::{Expr, Name, calls_in};
-use crate::lang::parse_schedule;
 use crate::options::Options;
 use crate::pipeline::{Definition, Func, Pipeline};
-use crate::recfilter::strategies;
 use crate::schedule::{Chain, Directive, Level, Schedule, ScheduleBuilder, ScheduleError, Tail};
 
 /// Reductions shorter than this gain nothing from any rewrite.
@@ -56,10 +55,8 @@ pub fn filter_strategies(
                 &extents,
                 options,
             );
-            let parsed = |text: &ScheduleBuilder| {
-                parse_schedule(&text.to_string(), pipeline).expect("a builder's text parses")
-            };
-            ways.push(texts.iter().map(|text| parsed(text).schedule.chains).collect());
+            let parsed = |text: &ScheduleBuilder| text.finish(|_| Err(())).expect("every amount is a number");
+            ways.push(texts.iter().map(|text| parsed(text).chains).collect());
         }
     }
     Ok(nth_of_each(&ways).map(|set| set.concat()).collect())

@@ -1,6 +1,6 @@
 //! Chooses what a block does where it overhangs the region, so that the result is right at every size.
 //!
-//! A guard is always right. Rounding up is right where the Func may overrun. An output's blocks go
+//! A guard is always right. Rounding up is right where the Func may overcompute. An output's blocks go
 //! unguarded only in a branch that tests its extents.
 
 use smallvec::{SmallVec, smallvec};
@@ -43,7 +43,7 @@ impl Tails {
             let folds = slides && loops.vector().is_none_or(|vector| vector.var != dim);
             if info.is_output && unrolls {
                 tails.specialize(graph, (func, stage), loops, dim);
-            } else if info.may_overrun & bit(dim) != 0 && !folds {
+            } else if info.may_overcompute & bit(dim) != 0 && !folds {
                 tails.of_block[dim] = Tail::RoundUp;
             }
         }
@@ -120,7 +120,7 @@ impl LoopNest {
         let even = Expr::index(extent.div_ceil(extent.div_ceil(each.factor?)).into());
         match info.is_output {
             true => Some(Expr::field(buffer.name, Field::Extent, each.var).min(even).max(1)),
-            false => (info.may_overrun & bit(each.var) != 0).then_some(even),
+            false => (info.may_overcompute & bit(each.var) != 0).then_some(even),
         }
     }
 }

@@ -11,11 +11,11 @@ use std::{env, fs, panic};
 
 use loopwright_core::compare::compare;
 use loopwright_core::interpret::interpret;
-use loopwright_core::ir::{Expr, Field, Name, Scalar};
+use loopwright_core::ir::{Buffer, Expr, Field, Name, Range, Scalar};
 use loopwright_core::lower::Passes;
 use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
-use loopwright_core::runtime::{Arguments, Buffer, Kernel, Range};
+use loopwright_core::runtime::{Arguments, Kernel};
 use loopwright_core::schedule::{self, Directive, Schedule, Tail};
 use loopwright_core::target::{Isa, Target};
 use loopwright_core::{CompileError, codegen, lang};
@@ -73,7 +73,7 @@ fn any_directive(schedule: &Schedule, test: impl Fn(&Directive) -> bool) -> bool
 }
 
 /// Whether the directive may make a schedule need more than small buffers hold.
-fn may_overrun(directive: &Directive) -> bool {
+fn may_overcompute(directive: &Directive) -> bool {
     match directive {
         Directive::Split { tail, .. }
         | Directive::Tile { tail, .. }
@@ -128,7 +128,9 @@ fn try_schedule(
         match kernel.run(arguments, &mut actual) {
             Ok(()) => compare(pipeline, true, expected, &actual)
                 .map_err(|mismatch| format!("{size}: {mismatch}"))?,
-            Err(error) if error.0.contains("schedule") && any_directive(schedule, may_overrun) => continue,
+            Err(error) if error.0.contains("schedule") && any_directive(schedule, may_overcompute) => {
+                continue;
+            }
             Err(error) => return Err(format!("{size}: {error}")),
         }
         compared += 1;

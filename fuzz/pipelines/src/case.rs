@@ -12,11 +12,11 @@ use loopwright_autoscheduler::random;
 use loopwright_autoscheduler::search::{Explorer, SearchOptions};
 use loopwright_core::bounds::unstorable;
 use loopwright_core::interpret::interpret;
-use loopwright_core::ir::{Memory, Name, Scalar};
+use loopwright_core::ir::{Buffer, Memory, Name, Scalar};
 use loopwright_core::lower::Passes;
 use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
-use loopwright_core::runtime::{Buffer, Kernel, RunError};
+use loopwright_core::runtime::{Kernel, RunError};
 use loopwright_core::schedule::{self, Level, Plan, Schedule};
 use loopwright_core::target::{Isa, Target};
 use loopwright_core::{codegen, lang};
@@ -275,7 +275,7 @@ impl Case {
         let is_stored = |func: &Name| plan.funcs[func].compute != Level::Inline;
         let is_far = sizes.buffers.values().flatten().any(|range| range.min > 1 << 20);
         // A random schedule may round up past the end of a buffer, as a manual one may.
-        (is_of_coverage && self.settings.origin == Origin::Random && may_overrun(&self.schedule))
+        (is_of_coverage && self.settings.origin == Origin::Random && may_overcompute(&self.schedule))
             || (error.contains("memory") && self.may_be_wasteful())
             || ((is_of_coverage || is_of_size) && is_hostile && self.source.contains(MAY_STOP))
             || (is_of_coverage && has_stray_read && self.source.contains(MAY_STOP))
@@ -291,7 +291,7 @@ fn has_extreme_param(pipeline: &Pipeline, sizes: &Sizes) -> bool {
 }
 
 /// Whether a schedule has a directive that may make it need more than small buffers hold.
-fn may_overrun(schedule: &str) -> bool {
+fn may_overcompute(schedule: &str) -> bool {
     let lacks_guard = |directive: &str| {
         let has_tail = ["split(", "tile("].iter().any(|name| directive.starts_with(name))
             || (["vectorize(", "unroll(", "parallel("].iter().any(|name| directive.starts_with(name))

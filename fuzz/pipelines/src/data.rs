@@ -1,9 +1,9 @@
 //! Sizes, parameters and the contents of inputs.
 
 use loopwright_autoscheduler::random;
-use loopwright_core::ir::{Expr, Field, Scalar, Type};
+use loopwright_core::ir::{Buffer, Expr, Field, Range, Scalar, Type};
 use loopwright_core::pipeline::{Pipeline, Sizes};
-use loopwright_core::runtime::{Arguments, Buffer, Range};
+use loopwright_core::runtime::Arguments;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 

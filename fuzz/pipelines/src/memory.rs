@@ -6,8 +6,9 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::{ptr, slice, thread};
 
+use loopwright_core::ir::{Buffer, Range};
 use loopwright_core::pipeline::Pipeline;
-use loopwright_core::runtime::{Arguments, Buffer, Kernel, Range, RunError};
+use loopwright_core::runtime::{Arguments, Kernel, RunError};
 
 const PAGE: usize = 4096;
 /// Hostile data may ask for gigabytes, which would take minutes to fill. It is told that there is no memory.

@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 use loopwright_core::interpret::{is_defined, operate};
-use loopwright_core::ir::{Expr, Field, Intrinsic, Name, Op, Scalar, with_stack};
+use loopwright_core::ir::{Buffer, Expr, Field, Intrinsic, Name, Op, Scalar, with_stack};
 use loopwright_core::pipeline::{Func, Pipeline, Sizes, Source};
-use loopwright_core::runtime::{Arguments, Buffer};
+use loopwright_core::runtime::Arguments;
 use rustc_hash::FxHashMap;
 
 /// `None` is undefined.

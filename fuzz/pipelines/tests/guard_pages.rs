@@ -1,10 +1,10 @@
 //! Generated code stays inside its buffers, and gives the values that the language defines.
 
 use loopwright_autoscheduler::data::{output_buffers, random_arguments};
+use loopwright_core::ir::Range;
 use loopwright_core::lang;
 use loopwright_core::options::Options;
 use loopwright_core::pipeline::Sizes;
-use loopwright_core::runtime::Range;
 use loopwright_core::target::Target;
 use loopwright_fuzz_pipelines::{Case, Tally, run_guarded};
 use rayon::prelude::*;

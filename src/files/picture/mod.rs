@@ -10,8 +10,7 @@ use std::io::BufReader;
 
 use anyhow::{Context, Result, bail, ensure};
 use image::metadata::Orientation;
-use loopwright_core::ir::Type;
-use loopwright_core::runtime::Buffer;
+use loopwright_core::ir::{Buffer, Type};
 
 use super::axes::{CHANNEL, Declared, PAGE, X, Y, is_few};
 use super::grid::{Grid, INTERLEAVED, Point, tabulate};

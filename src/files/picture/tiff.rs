@@ -5,8 +5,7 @@ use std::io::{Cursor, Read, Seek};
 use anyhow::{Context, Result, bail, ensure};
 use image::metadata::Orientation;
 use itertools::Itertools;
-use loopwright_core::ir::{Kind, Type};
-use loopwright_core::runtime::Buffer;
+use loopwright_core::ir::{Buffer, Kind, Type};
 use oxiarc_tiff::{
     ColorType, Decoder, Encoder, ExtraSamples, ImageInfo, ImageSpec, Limits,
     PhotometricInterpretation as Model, SampleFormat, Samples, Tag, colour,

@@ -6,8 +6,7 @@ use anyhow::{Result, ensure};
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::pnm::{GraymapHeader, PixmapHeader, PnmEncoder, PnmHeader, SampleEncoding};
 use image::{ColorType, ImageEncoder, ImageFormat};
-use loopwright_core::ir::Type;
-use loopwright_core::runtime::{Buffer, Range};
+use loopwright_core::ir::{Buffer, Range, Type};
 
 use super::{LEVEL_TYPES, tiff, white};
 use crate::files::axes::{Declared, Layout, is_few};

@@ -3,7 +3,7 @@ mod kept;
 
 use loopwright_core::compare::compare;
 use loopwright_core::interpret::interpret;
-use loopwright_core::runtime::Range;
+use loopwright_core::ir::Range;
 use loopwright_core::target::{Isa, Target};
 use loopwright_core::{compile, lang};
 use loopwright_cost_model::{Analytic, Model, StageFacts};

@@ -11,10 +11,10 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::interpret::operate;
 use crate::ir::{
-    Block, BufferArgument, Expr, Loop, LoopKind, Module, Name, Op, Partition, Scalar, Stmt, Type,
+    Block, Buffer, BufferArgument, Expr, Loop, LoopKind, Module, Name, Op, Partition, Range, Scalar, Stmt,
+    Type,
 };
 use crate::options::Options;
-use crate::runtime::{Buffer, Range};
 use crate::target::{Isa, Target};
 
 fn runnable_targets() -> Vec<Target> {

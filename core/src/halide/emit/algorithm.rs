@@ -9,11 +9,11 @@ use super::expr::{Leaves, Writer};
 use super::lookup::{dimension_of, parameter_name};
 use super::loops::variable_name;
 use super::scope::{Helper, Scope};
-use super::syntax::{WIDTH, c_type};
+use super::syntax::WIDTH;
 use crate::halide::names::{numbers, stem, unnumbered};
-use crate::ir::{Expr, Name, Op};
+use crate::ir::{Expr, Name, Op, Range};
 use crate::pipeline::{Definition, Func, Output, Pipeline, RVar, Sizes, Table};
-use crate::runtime::Range;
+use crate::source::c_type;
 
 pub fn write(pipeline: &Pipeline, language: Language) -> Scope {
     let names =

@@ -165,7 +165,7 @@ impl<'a> Writer<'a> {
                 self.language.call("Expr", [number])
             }
             (Cpp, _) if !Type::I32.holds(value.to_i128()) => {
-                format!("Expr({}({number}))", super::syntax::c_type(ty))
+                format!("Expr({}({number}))", crate::source::c_type(ty))
             }
             _ => self.language.call(&ty.to_string(), [number]),
         }

@@ -16,9 +16,6 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use scope::Scope;
-pub(crate) use syntax::c_type;
-
 use crate::pipeline::Pipeline;
 use crate::schedule::{Schedule, ScheduleError};
 

@@ -1,11 +1,12 @@
 //! The spellings in which C++ and Python differ.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 
 use itertools::Itertools;
 
 use super::Language::{self, Cpp, Python};
 use crate::ir::{Kind, Scalar, Type};
+use crate::source::{c_string, c_type, python_string};
 
 /// The longest line that is not broken, without its indentation.
 pub const WIDTH: usize = 100;
@@ -75,18 +76,8 @@ impl Language {
         }
     }
 
-    /// A string literal. Nothing in `text` can end it, or the line.
-    pub(crate) fn string(self, text: &str) -> String {
-        let mut quoted = String::from('"');
-        for c in text.chars() {
-            match (self, c) {
-                (_, '"' | '\\') | (Cpp, '?') => quoted.extend(['\\', c]),
-                (_, ' '..='~') => quoted.push(c),
-                (Cpp, _) => c.to_string().bytes().for_each(|byte| _ = write!(quoted, "\\{byte:03o}")),
-                (Python, _) => _ = write!(quoted, "\\U{:08x}", u32::from(c)),
-            }
-        }
-        quoted + "\""
+    pub(super) fn string(self, text: &str) -> String {
+        if self == Cpp { c_string(text) } else { python_string(text) }
     }
 
     pub(super) fn ty(self, ty: Type) -> String {
@@ -132,15 +123,5 @@ impl Language {
             }
             _ => format!("{value:?}"),
         }
-    }
-}
-
-pub fn c_type(ty: Type) -> String {
-    match (ty.kind, ty.bits) {
-        (_, 1) => "bool".into(),
-        (Kind::Int, bits) => format!("int{bits}_t"),
-        (Kind::UInt, bits) => format!("uint{bits}_t"),
-        (Kind::Float, 32) => "float".into(),
-        (Kind::Float, _) => "double".into(),
     }
 }

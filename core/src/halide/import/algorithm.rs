@@ -8,9 +8,8 @@ use rustc_hash::FxHashSet;
 use super::flat::Table;
 use super::{ImportError, Reader, Result};
 use crate::halide::names::stem;
-use crate::ir::{Expr, Field, Intrinsic, Name, Op};
+use crate::ir::{Buffer, Expr, Field, Intrinsic, Name, Op, Range};
 use crate::pipeline::{self, Definition, Func, Input, Output, Param, Pipeline, RVar, Requirement};
-use crate::runtime::{Buffer, Range};
 
 /// As many as a field's number can tell apart.
 const MAX_DIMENSIONS: i32 = 255;

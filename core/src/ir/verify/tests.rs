@@ -3,9 +3,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::*;
-use crate::ir::{Allocation, Block, BufferArgument, Field, Memory, Message, Partition, Reduction};
+use crate::ir::{Allocation, Block, Buffer, BufferArgument, Field, Memory, Message, Partition, Reduction};
 use crate::pipeline::typed::{self, Number};
-use crate::runtime::Buffer;
 
 /// Has the input `in`, the table `table`, the output `out`, all of `u8`, and the `f32` parameter `gain`.
 fn module(body: Block) -> Module {

@@ -7,7 +7,7 @@ use super::{At, Checked, Elaborator, Value};
 use crate::diagnostic::{Diagnostic, refuse};
 use crate::ir::Name;
 use crate::lang::syntax::{Member, Term, TermKind};
-use crate::recfilter::{Border, Design, Direction};
+use crate::pipeline::filter::{Border, Design, Direction};
 
 #[derive(Clone, Copy)]
 pub(super) enum Word {

@@ -16,9 +16,9 @@ use super::syntax::{Def, Identifier, Statement, Term, TermKind};
 use crate::diagnostic::{Diagnostic, Span, refuse};
 use crate::ir::{Expr, Name, Scalar};
 use crate::pipeline::draft::{Draft, Interval};
+use crate::pipeline::filter::Design;
 use crate::pipeline::typed::Number;
 use crate::pipeline::{Parts, Pipeline, check};
-use crate::recfilter::Design;
 
 /// How many steps a file may take, beyond one for each of its bytes.
 const MAX_STEPS: usize = 1_000_000;

@@ -4,13 +4,12 @@ use itertools::Itertools;
 
 use super::{At, Checked, Elaborator, Value};
 use crate::diagnostic::{Diagnostic, refuse};
-use crate::ir::{Expr, Name, Op, Type, with_stack};
+use crate::ir::{Expr, Name, Op, Range, Type, with_stack};
 use crate::lang::print_expr;
 use crate::lang::syntax::{Define, Identifier, OutputShape, Path, Statement, StatementKind, Term};
 use crate::pipeline::Input;
 use crate::pipeline::draft::Interval;
 use crate::pipeline::typed::{self, Number};
-use crate::runtime::Range;
 
 pub(super) fn named_type(written: &Identifier) -> Checked<Type> {
     Type::named(&written.name).ok_or_else(|| {

@@ -9,11 +9,10 @@ pub use expr::print_expr;
 use expr::{Context, bare_constant, callee_name, typed_constant};
 
 use super::lexer::{escape, quote};
-use crate::ir::{Expr, Name, Op};
+use crate::ir::{Expr, Name, Op, Range};
 use crate::pipeline::draft::fresh_name;
+use crate::pipeline::filter::{Border, Direction, Expansion, Filter, Scan, Tiles};
 use crate::pipeline::{Definition, Func, Input, Output, Param, Pipeline, RVar, Table};
-use crate::recfilter::{Border, Direction, Expansion, Filter, Scan, Tiles};
-use crate::runtime::Range;
 
 const INDENT: &str = "\n    ";
 const VALUES_PER_LINE: usize = 12;

@@ -1,12 +1,13 @@
 //! Schedule text: chains of directives that read as they do in Halide.
 
+mod json;
 mod migrate;
 mod parse;
 mod print;
 
 use super::cursor::Cursor;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::ir::{Memory, Partition};
+use crate::ir::{Expr, Memory, Partition};
 use crate::pipeline::Pipeline;
 use crate::schedule::{Alignment, Plan, Schedule, ScheduleError};
 
@@ -34,6 +35,13 @@ pub fn parse_schedule(source: &str, pipeline: &Pipeline) -> Result<ScheduleText,
     cursor.advance();
     let text = ScheduleText::read(cursor.braced()?, pipeline)?;
     if cursor.at_end() { Ok(text) } else { Err(cursor.unexpected("the end of the file")) }
+}
+
+/// Reads an expression over the parameters and the buffers' sizes, such as a directive takes.
+pub fn parse_amount(source: &str, pipeline: &Pipeline) -> Result<Expr, Diagnostic> {
+    let mut cursor = Cursor::new(source)?;
+    let amount = cursor.uniform(pipeline)?;
+    if cursor.at_end() { Ok(amount) } else { Err(cursor.unexpected("the end of the expression")) }
 }
 
 impl ScheduleText {

@@ -7,8 +7,8 @@ use crate::diagnostic::Diagnostic;
 use crate::ir::{Expr, LoopKind, Name, Partition};
 use crate::lang::cursor::Cursor;
 use crate::lang::lexer::Token;
+use crate::pipeline::filter::{Category, Grouping};
 use crate::pipeline::{Parts, Pipeline};
-use crate::recfilter::{Category, Grouping};
 use crate::schedule::{
     Chain, ComputeWith, Directive, FilterRewrite, Level, OUTERMOST, Prefetch, Schedule, Tail,
 };

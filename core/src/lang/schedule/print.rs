@@ -8,9 +8,10 @@ use super::{ALIGNMENTS, MEMORIES, OUTERMOST_WORD, POLICIES};
 use crate::ir::{Expr, Name, Partition};
 use crate::lang::lexer::{escape, quote};
 use crate::lang::print_expr;
-use crate::recfilter::Grouping;
+use crate::pipeline::filter::Grouping;
 use crate::schedule::{
-    Chain, ComputeWith, Directive, FilterRewrite, Level, OUTERMOST, Prefetch, Schedule, Tail,
+    Amount, Chain, ComputeWith, Directive, FilterRewrite, Level, OUTERMOST, Prefetch, Schedule,
+    ScheduleBuilder, Tail, Term,
 };
 
 /// A longer chain has one line for each directive.
@@ -24,18 +25,49 @@ impl Display for Schedule {
 
 impl Display for Chain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut subject = (self.func, 0);
-        let mut pieces = vec![name(&self.func)];
-        for directive in &self.directives {
-            pieces.push(format!(".{}({})", directive.name(), arguments(directive, subject)));
-            subject = directive.subject_after(subject);
-        }
-        let is_short = pieces.iter().map(String::len).sum::<usize>() <= WIDEST_LINE;
-        f.write_str(&pieces.join(if is_short { "" } else { "\n    " }))
+        f.write_str(&chain(self.func, &self.directives))
     }
 }
 
-fn arguments(directive: &Directive, (func, stage): (Name, usize)) -> String {
+impl Display for ScheduleBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.chains.iter().try_for_each(|each| writeln!(f, "{}", chain(each.func, &each.directives)))
+    }
+}
+
+/// A factor, a bound or a condition.
+trait Argument {
+    fn text(&self) -> String;
+}
+
+impl Argument for Expr {
+    /// The commas of a `let` must not be taken for those between arguments.
+    fn text(&self) -> String {
+        let text = print_expr(self);
+        if text.starts_with("let ") { format!("({text})") } else { text }
+    }
+}
+
+impl Argument for Amount {
+    fn text(&self) -> String {
+        match &self.0 {
+            Term::Number(value) => value.to_string(),
+            Term::Text(text) => format!("({text})"),
+        }
+    }
+}
+
+fn chain(func: Name, directives: &[Directive<impl Argument>]) -> String {
+    let (mut subject, mut pieces) = ((func, 0), vec![name(&func)]);
+    for directive in directives {
+        pieces.push(format!(".{}({})", directive.name(), arguments(directive, subject)));
+        subject = directive.subject_after(subject);
+    }
+    let is_short = pieces.iter().map(String::len).sum::<usize>() <= WIDEST_LINE;
+    pieces.join(if is_short { "" } else { "\n    " })
+}
+
+fn arguments(directive: &Directive<impl Argument>, (func, stage): (Name, usize)) -> String {
     let list = match directive {
         Directive::In { consumers, name: new } | Directive::CloneIn { consumers, name: new } => {
             let is_clone = matches!(directive, Directive::CloneIn { .. });
@@ -56,10 +88,10 @@ fn arguments(directive: &Directive, (func, stage): (Name, usize)) -> String {
             groups.iter().map(|group| format!("{group:?}")).collect()
         }
         Directive::Update(index) => vec![index.to_string()],
-        Directive::Specialize(condition) => vec![expr(condition)],
+        Directive::Specialize(condition) => vec![condition.text()],
         Directive::SpecializeFail(message) => vec![escape(message, '"')],
         Directive::Split { old, outer, inner, factor, tail } => {
-            with_tail(vec![var(old), var(outer), var(inner), expr(factor)], *tail)
+            with_tail(vec![var(old), var(outer), var(inner), factor.text()], *tail)
         }
         Directive::Tile { old, outer, inner, factors, tail } => {
             with_tail(tile(old, outer, inner, factors), *tail)
@@ -68,7 +100,7 @@ fn arguments(directive: &Directive, (func, stage): (Name, usize)) -> String {
         Directive::Rename { old, new } => vec![var(old), var(new)],
         Directive::Reorder(vars) | Directive::ReorderStorage(vars) => vars.iter().map(var).collect(),
         Directive::Mark { var: v, split: None, .. } => vec![var(v)],
-        Directive::Mark { var: v, split: Some((by, tail)), .. } => with_tail(vec![var(v), expr(by)], *tail),
+        Directive::Mark { var: v, split: Some((by, tail)), .. } => with_tail(vec![var(v), by.text()], *tail),
         Directive::Partition { var: v, policy: policy @ Partition::Auto } => {
             vec![var(v), word(&POLICIES, policy)]
         }
@@ -85,31 +117,31 @@ fn arguments(directive: &Directive, (func, stage): (Name, usize)) -> String {
                 .collect()
         }
         Directive::Prefetch(Prefetch { source, at, from, offset }) => {
-            vec![name(source), var(at), var(from), expr(offset)]
+            vec![name(source), var(at), var(from), offset.text()]
         }
         Directive::Compute(level) | Directive::Store(level) | Directive::HoistStorage(level) => match level {
             Level::At { func, stage, var: v } => vec![stage_name(func, *stage), var(v)],
             Level::Inline | Level::Root => Vec::new(),
         },
         Directive::StoreIn(memory) => vec![word(&MEMORIES, memory)],
-        Directive::Bound { var: v, min, extent } => vec![var(v), expr(min), expr(extent)],
-        Directive::AlignBounds { var: v, modulus, remainder } if *remainder != Expr::index(0) => {
-            vec![var(v), expr(modulus), expr(remainder)]
+        Directive::Bound { var: v, min, extent } => vec![var(v), min.text(), extent.text()],
+        Directive::AlignBounds { var: v, modulus, remainder } if remainder.text() != "0" => {
+            vec![var(v), modulus.text(), remainder.text()]
         }
         Directive::AlignBounds { var: v, modulus: amount, .. }
         | Directive::AlignExtent { var: v, modulus: amount }
         | Directive::FoldStorage { var: v, factor: amount }
         | Directive::AlignStorage { var: v, alignment: amount }
         | Directive::BoundStorage { var: v, extent: amount }
-        | Directive::BoundExtent { var: v, extent: amount } => vec![var(v), expr(amount)],
+        | Directive::BoundExtent { var: v, extent: amount } => vec![var(v), amount.text()],
     };
     list.join(", ")
 }
 
-fn tile(old: &[Name], outer: &[Name], inner: &[Name], factors: &[Expr]) -> Vec<String> {
+fn tile(old: &[Name], outer: &[Name], inner: &[Name], factors: &[impl Argument]) -> Vec<String> {
     let names = [Some(old), Some(outer).filter(|&outer| outer != old), Some(inner)].into_iter().flatten();
     let mut groups: Vec<Vec<String>> = names.map(|names| names.iter().map(var).collect()).collect();
-    groups.push(factors.iter().map(expr).collect());
+    groups.push(factors.iter().map(Argument::text).collect());
     if groups.iter().all(|group| group.len() == 2) {
         return groups.concat();
     }
@@ -141,12 +173,6 @@ fn name(name: &Name) -> String {
 
 fn var(var: &Name) -> String {
     if *var == OUTERMOST { OUTERMOST_WORD.into() } else { name(var) }
-}
-
-/// The commas of a `let` must not be taken for those between arguments.
-fn expr(e: &Expr) -> String {
-    let text = print_expr(e);
-    if text.starts_with("let ") { format!("({text})") } else { text }
 }
 
 fn word<T: PartialEq>(words: &[(&str, T)], value: &T) -> String {

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{elements, pipeline, run};
+use crate::ir::{Buffer, Range};
 use crate::lang::print_expr;
-use crate::runtime::{Buffer, Range};
 
 /// Checks `f` from `min` on, where the input `data` is 10, 40, 20, 30.
 #[track_caller]

@@ -7,8 +7,9 @@ use itertools::Itertools;
 
 use super::parse;
 use crate::interpret::interpret;
+use crate::ir::{Buffer, Range};
 use crate::pipeline::Pipeline;
-use crate::runtime::{Arguments, Buffer, Range};
+use crate::runtime::Arguments;
 
 #[track_caller]
 fn pipeline(source: &str) -> Pipeline {

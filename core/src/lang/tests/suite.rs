@@ -7,9 +7,8 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::{elements, pipeline, run};
-use crate::ir::{Scalar, Type};
+use crate::ir::{Buffer, Range, Scalar, Type};
 use crate::pipeline::{Pipeline, Sizes};
-use crate::runtime::{Buffer, Range};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../datasets/pipelines");
 

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::loops::Stage;
+use super::loops::StageLoops;
 use crate::ir::{Expr, Name, with_stack};
 use crate::pipeline::Func;
 use crate::schedule::{Alignment, Plan};
@@ -88,13 +88,13 @@ pub(super) fn order_stages(group: &[Name], plan: &Plan) -> Vec<Vec<(Name, usize)
 }
 
 /// Splits `stages` into those that share loop `depth` too.
-pub(super) fn sharing_loop<'a>(stages: &[Stage<'a>], depth: usize) -> Vec<Vec<Stage<'a>>> {
-    let mut sets: Vec<Vec<Stage>> = Vec::new();
+pub(super) fn sharing_loop<'a>(stages: &[StageLoops<'a>], depth: usize) -> Vec<Vec<StageLoops<'a>>> {
+    let mut sets: Vec<Vec<StageLoops>> = Vec::new();
     for stage in stages {
-        let shares = |other: &Stage| {
+        let shares = |other: &StageLoops| {
             stage.plan.compute_with.as_ref().is_some_and(|with| {
                 let is_shared =
-                    |stage: &Stage| stage.loops.iter().skip(depth).any(|each| each.label == with.var);
+                    |stage: &StageLoops| stage.loops.iter().skip(depth).any(|each| each.label == with.var);
                 (with.func, with.stage) == (other.func.name, other.index)
                     && is_shared(stage)
                     && is_shared(other)
@@ -110,9 +110,9 @@ pub(super) fn sharing_loop<'a>(stages: &[Stage<'a>], depth: usize) -> Vec<Vec<St
 }
 
 /// The iteration of their shared loop `depth` at which each stage starts, and how many there are.
-pub(super) fn line_up(stages: &[Stage], depth: usize, simplifier: &mut Simplifier) -> (Vec<Expr>, Expr) {
+pub(super) fn line_up(stages: &[StageLoops], depth: usize, simplifier: &mut Simplifier) -> (Vec<Expr>, Expr) {
     let lead = &stages[0].loops[depth];
-    let start = |stage: &Stage| {
+    let start = |stage: &StageLoops| {
         let own = &stage.loops[depth];
         let mut alignments = stage.plan.compute_with.iter().flat_map(|with| &with.alignments);
         match alignments.find(|(var, _)| *var == own.label).map(|(_, alignment)| alignment) {

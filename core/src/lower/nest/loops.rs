@@ -16,7 +16,7 @@ const MOST_UNROLLED: i64 = 4096;
 
 /// One stage at one place in the nest.
 #[derive(Clone)]
-pub(super) struct Stage<'a> {
+pub(super) struct StageLoops<'a> {
     pub func: &'a Func,
     pub index: usize,
     pub plan: &'a StagePlan,
@@ -48,7 +48,7 @@ enum Step {
     Rename { old: Name, new: Name },
 }
 
-impl<'a> Stage<'a> {
+impl<'a> StageLoops<'a> {
     /// The stage's loops over `region`. Nothing is computed beyond it in the `exact` dimensions.
     pub fn new(
         func: &'a Func,
@@ -58,7 +58,7 @@ impl<'a> Stage<'a> {
         exact: &[usize],
         names: &mut Names,
         simplifier: &mut Simplifier,
-    ) -> Stage<'a> {
+    ) -> StageLoops<'a> {
         let definition = &func.stages[index];
         let pure = (0..region.len())
             .filter(|&dim| func.is_pure_in(index, dim))
@@ -85,14 +85,14 @@ impl<'a> Stage<'a> {
             .collect();
 
         let mut values = loops.iter().map(|each| (each.label, &each.origin + Expr::var(each.var))).collect();
-        let mut overrun = FxHashSet::default();
+        let mut past_end = FxHashSet::default();
         let mut guards: Vec<Expr> =
-            steps.iter().rev().filter_map(|step| undo(step, &mut values, &mut overrun)).collect();
+            steps.iter().rev().filter_map(|step| undo(step, &mut values, &mut past_end)).collect();
         let predicates =
             definition.predicate.iter().flat_map(Expr::conjuncts).filter(|part| !part.reads_memory());
         guards.extend(predicates.map(|part| part.substitute_all(&values)));
         let values = original.iter().map(|(var, _)| (*var, values[var].clone())).collect();
-        Stage { func, index, plan, loops, values, guards }
+        StageLoops { func, index, plan, loops, values, guards }
     }
 
     pub fn definition(&self) -> &'a Definition {
@@ -112,7 +112,7 @@ impl<'a> Stage<'a> {
     }
 
     /// Runs in order the loops over impure reduction variables that no instruction can make atomic.
-    pub fn with_safe_kinds(mut self, strict_float: bool) -> Stage<'a> {
+    pub fn with_safe_kinds(mut self, strict_float: bool) -> StageLoops<'a> {
         let definition = self.definition();
         let reorders_floats = strict_float && definition.values.iter().any(|value| value.ty().is_float());
         let site_vars: Vec<Name> = definition.site.iter().flat_map(Expr::vars).collect();
@@ -201,7 +201,7 @@ impl<'a> Stage<'a> {
     }
 }
 
-/// Applies `split` to the ranges of the variables. `exact` holds those that must not overrun.
+/// Applies `split` to the ranges of the variables. `exact` holds those that must not overcompute.
 fn step(
     split: &Split,
     spans: &mut FxHashMap<Name, Span>,
@@ -243,25 +243,25 @@ fn step(
 }
 
 /// Replaces the values of the variables that `step` made by those that it consumed, and returns the
-/// guard that it needs. `overrun` holds the variables that may pass their ends.
+/// guard that it needs. `past_end` holds the variables that may pass their ends.
 ///
 /// A promise is about the whole value, origin included: bounding the origin and the offset apart
 /// would lose that a tile which starts late is short.
-fn undo(step: &Step, values: &mut FxHashMap<Name, Expr>, overrun: &mut FxHashSet<Name>) -> Option<Expr> {
+fn undo(step: &Step, values: &mut FxHashMap<Name, Expr>, past_end: &mut FxHashSet<Name>) -> Option<Expr> {
     let mut take = |var: &Name| values.remove(var).expect("each variable is a loop or is consumed later");
     let within = |value: &Expr, span: &Span| value.promise(None, Some(span.max.clone()));
     match step {
         Step::Split { old, outer, inner, factor, tail, span } => {
             let (start, offset) = (&span.min + take(outer) * factor, take(inner));
-            let (plain, inherited) = (&start + &offset, overrun.remove(outer) | overrun.remove(inner));
-            let (value, overruns) = match tail {
+            let (plain, inherited) = (&start + &offset, past_end.remove(outer) | past_end.remove(inner));
+            let (value, overcomputes) = match tail {
                 Some(Tail::ShiftInwards) => (start.min(&span.max - factor + 1) + offset, inherited),
                 Some(Tail::GuardWithIf) => (within(&plain, span), false),
                 None if !inherited && plain.has_hint() => (within(&plain, span), false),
                 _ => (plain.clone(), inherited || tail.is_some()),
             };
             values.insert(*old, value);
-            overrun.extend(overruns.then_some(*old));
+            past_end.extend(overcomputes.then_some(*old));
             return (*tail == Some(Tail::GuardWithIf)).then(|| plain.le(&span.max).likely());
         }
         Step::Fuse { inner, outer, fused, spans } => {
@@ -274,9 +274,9 @@ fn undo(step: &Step, values: &mut FxHashMap<Name, Expr>, overrun: &mut FxHashSet
             }
         }
         Step::Rename { old, new } => {
-            let (value, overruns) = (take(new), overrun.remove(new));
+            let (value, overcomputes) = (take(new), past_end.remove(new));
             values.insert(*old, value);
-            overrun.extend(overruns.then_some(*old));
+            past_end.extend(overcomputes.then_some(*old));
         }
     }
     None

@@ -1,7 +1,7 @@
 //! Builds the loop nest: each stage's loops, with its producers computed inside them.
 //!
 //! Ensures: a producer computes all that the algorithm needs of it at its place. A tail that
-//! overruns may read more; that is padding, which `place-storage` allocates and nobody uses.
+//! overcomputes may read more; that is padding, which `place-storage` allocates and nobody uses.
 
 mod fusion;
 mod loops;
@@ -12,7 +12,7 @@ mod slide;
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::loops::{Stage, StageLoop};
+use self::loops::{StageLoop, StageLoops};
 use self::site::{Site, Spot};
 use super::state::Names;
 use super::{LowerError, Lowering};
@@ -224,7 +224,8 @@ impl<'a> Nest<'a> {
             let plan = if position == 0 { first_plan } else { &self.plan.funcs[&func].stages[index] };
             let region: &Region = &site.regions[&func].stages[index];
             let exact = site.windows.get(&func).map_or(&[][..], |window| &window.moving);
-            let stage = Stage::new(&self.funcs[&func], index, plan, region, exact, self.names, simplifier);
+            let stage =
+                StageLoops::new(&self.funcs[&func], index, plan, region, exact, self.names, simplifier);
             block.extend(stage.factor_checks());
             members.push(stage.with_safe_kinds(self.strict_float));
         }
@@ -235,7 +236,7 @@ impl<'a> Nest<'a> {
     /// The code at the place inside the first `depth` loops of `stages`, the last of which is `each`.
     fn place(
         &mut self,
-        mut stages: Vec<Stage<'a>>,
+        mut stages: Vec<StageLoops<'a>>,
         depth: usize,
         each: Option<Loop>,
         simplifier: &mut Simplifier,
@@ -275,7 +276,7 @@ impl<'a> Nest<'a> {
     fn fill(
         &mut self,
         site: &Site,
-        stages: &[Stage<'a>],
+        stages: &[StageLoops<'a>],
         depth: usize,
         simplifier: &mut Simplifier,
     ) -> Result<Block> {
@@ -317,7 +318,7 @@ impl<'a> Nest<'a> {
     /// Opens the next loop of `stages`, which share it, or stores a value if there is none.
     fn descend(
         &mut self,
-        mut stages: Vec<Stage<'a>>,
+        mut stages: Vec<StageLoops<'a>>,
         depth: usize,
         simplifier: &mut Simplifier,
     ) -> Result<Block> {
@@ -335,7 +336,7 @@ impl<'a> Nest<'a> {
         self.place(stages, depth + 1, Some(each), simplifier)
     }
 
-    fn note_prefetches(&mut self, stages: &[Stage], depth: usize) {
+    fn note_prefetches(&mut self, stages: &[StageLoops], depth: usize) {
         for stage in stages {
             let Some(here) = depth.checked_sub(1).map(|last| &stage.loops[last]) else { continue };
             for prefetch in stage.plan.prefetches.iter().filter(|prefetch| prefetch.at == here.label) {

@@ -3,13 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::Names;
-use super::loops::Stage;
+use super::loops::StageLoops;
 use crate::bounds::Check;
 use crate::ir::{Block, Expr, Intrinsic, Name, Op, Stmt, Transformer, calls_in, with_stack};
 
 /// Stores one point of `stage`. `realized` names the buffer of each Func.
 pub(super) fn provide(
-    stage: &Stage,
+    stage: &StageLoops,
     checks: &[Check],
     realized: &FxHashMap<Name, Name>,
     names: &mut Names,

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::loops::Stage;
+use super::loops::StageLoops;
 use super::slide::Window;
 use super::{Nest, Result};
 use crate::bounds::{Demand, FuncRegions, Intervals, Region, Span, buffer_region};
@@ -71,8 +71,8 @@ impl<'a> Nest<'a> {
     }
 
     /// The place inside the first `depth` loops of `stages`.
-    pub fn site(&self, stages: &[Stage], depth: usize, simplifier: &mut Simplifier) -> Result<Site> {
-        let is_called = |func: Name, stage: &Stage| {
+    pub fn site(&self, stages: &[StageLoops], depth: usize, simplifier: &mut Simplifier) -> Result<Site> {
+        let is_called = |func: Name, stage: &StageLoops| {
             func != stage.func.name
                 && self.accesses[&stage.func.name][stage.index].buffers().any(|callee| callee == func)
         };

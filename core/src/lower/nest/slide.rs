@@ -23,7 +23,7 @@ pub(super) struct Window {
     first: Motion,
     /// What is new in each sliding dimension.
     pub spans: IndexMap<usize, Span>,
-    /// The dimensions in which the region moves while values are kept. A tail that overran in one of
+    /// The dimensions in which the region moves while values are kept. A tail that overcomputed in one of
     /// them would spoil those values.
     pub moving: Vec<usize>,
     /// See [`Realization::fold`](super::Realization::fold).

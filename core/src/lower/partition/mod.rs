@@ -1,16 +1,16 @@
 //! Gives loops a fast interior, free of tail guards and border clamps.
 //!
-//! Each statement offers a fast form and the wishes that make it right. Wishes travel outwards to
+//! Each statement offers a fast form and the assumptions that make it right. Assumptions travel outwards to
 //! the first loop that they depend on, which is cut where they hold. One slow copy serves both
 //! borders, and code that has two copies is never copied again, so nothing more than doubles.
 
 mod solve;
-mod wishes;
+mod steady;
 
 use rustc_hash::FxHashSet;
 
 use self::solve::Solution;
-use self::wishes::{Wisher, Wishes, is_possible};
+use self::steady::{Assumptions, SteadyState, is_possible};
 use super::state::Names;
 use super::{LowerError, Lowering};
 use crate::analysis::Linear;
@@ -38,7 +38,7 @@ pub(super) fn partition(lowering: &mut Lowering) -> Result<(), LowerError> {
 struct Versions {
     slow: Block,
     fast: Block,
-    wishes: Wishes,
+    assumptions: Assumptions,
     /// Whether `slow` has two copies of something already. There is then no other form.
     settled: bool,
 }
@@ -50,11 +50,11 @@ impl Versions {
 
     /// Chooses between the two by a branch.
     fn settle(self, simplifier: &mut Simplifier) -> Block {
-        if self.wishes.is_empty() {
+        if self.assumptions.is_empty() {
             return self.slow;
         }
         vec![Stmt::If {
-            condition: simplifier.expr(&self.wishes.condition()),
+            condition: simplifier.expr(&self.assumptions.condition()),
             then: self.fast,
             otherwise: self.slow,
         }]
@@ -63,7 +63,7 @@ impl Versions {
     fn append(&mut self, other: Versions) {
         self.slow.extend(other.slow);
         self.fast.extend(other.fast);
-        self.wishes.extend(other.wishes);
+        self.assumptions.extend(other.assumptions);
     }
 
     /// Puts both forms inside a statement.
@@ -104,10 +104,10 @@ impl Partitioner<'_> {
             Stmt::If { condition, then, otherwise } => self.branch(condition, then, otherwise, simplifier),
             Stmt::Produce { func, body } => {
                 let mut inner = self.block(body, simplifier);
-                // Another Func's wishes may fail where these hold, so they are joined only for the sake of registers.
+                // Another Func's assumptions may fail where these hold, so they are joined only for the sake of registers.
                 let is_large =
                     |stmt: &Stmt| matches!(stmt, Stmt::Store { buffer, .. } if !self.small.contains(buffer));
-                if !inner.wishes.is_empty() && statements(&inner.slow).any(is_large) {
+                if !inner.assumptions.is_empty() && statements(&inner.slow).any(is_large) {
                     inner = Versions::settled(inner.settle(simplifier));
                 }
                 inner.wrap(|body| Stmt::Produce { func, body })
@@ -118,15 +118,15 @@ impl Partitioner<'_> {
 
     fn leaf(&mut self, stmt: Stmt, simplifier: &mut Simplifier) -> Versions {
         let is_scalar = stmt.exprs().iter().all(|e| e.ty().is_scalar());
-        let mut wisher = Wisher::new(simplifier, self.innermost.filter(|_| is_scalar));
+        let mut steady_state = SteadyState::new(simplifier, self.innermost.filter(|_| is_scalar));
         let mut fast = stmt.clone();
         match &mut fast {
             Stmt::Store { index, value, .. } => {
-                (*index, *value) = (wisher.expr(index, true), wisher.expr(value, false))
+                (*index, *value) = (steady_state.expr(index, true), steady_state.expr(value, false))
             }
-            Stmt::Let { value, .. } => *value = wisher.expr(value, false),
+            Stmt::Let { value, .. } => *value = steady_state.expr(value, false),
             Stmt::Assert { condition, .. } if condition.has_likely() => {
-                *condition = wisher.condition(condition)
+                *condition = steady_state.condition(condition)
             }
             Stmt::Allocate(allocation) => {
                 let bytes = allocation
@@ -136,7 +136,7 @@ impl Partitioner<'_> {
             }
             _ => {}
         }
-        Versions { slow: vec![stmt], fast: vec![fast], wishes: wisher.wishes, settled: false }
+        Versions { slow: vec![stmt], fast: vec![fast], assumptions: steady_state.assumptions, settled: false }
     }
 
     fn branch(
@@ -152,20 +152,21 @@ impl Partitioner<'_> {
             return Versions::settled(vec![Stmt::If { condition, then, otherwise }]);
         }
         let mut inner = simplifier.assuming(&condition, |simplifier| self.block(then, simplifier));
-        let mut wisher = Wisher::new(simplifier, None);
-        let rest = wisher.condition(&condition);
-        if inner.settled && condition.ty().is_vector() && !wisher.wishes.is_empty() {
+        let mut steady_state = SteadyState::new(simplifier, None);
+        let rest = steady_state.condition(&condition);
+        if inner.settled && condition.ty().is_vector() && !steady_state.assumptions.is_empty() {
             // Masks on every access cost more than a third copy.
             let (fast, slow) =
                 (vec![Stmt::when(rest, inner.slow.clone())], vec![Stmt::when(condition, inner.slow)]);
             return Versions::settled(
-                Versions { slow, fast, wishes: wisher.wishes, settled: false }.settle(simplifier),
+                Versions { slow, fast, assumptions: steady_state.assumptions, settled: false }
+                    .settle(simplifier),
             );
         }
         if inner.settled {
             return inner.wrap(|then| Stmt::when(condition.clone(), then));
         }
-        inner.wishes.extend(wisher.wishes);
+        inner.assumptions.extend(steady_state.assumptions);
         Versions {
             slow: vec![Stmt::when(condition, inner.slow)],
             fast: vec![Stmt::when(rest, inner.fast)],
@@ -180,23 +181,23 @@ impl Partitioner<'_> {
             simplifier.in_loop(var, &each.min, &each.extent, |simplifier| self.block(body, simplifier));
         self.innermost = outer;
         let looped = |body: Block| Stmt::For(Loop { body, ..each.clone() });
-        if !inner.wishes.iter().any(|wish| wish.mentions(var)) {
+        if !inner.assumptions.iter().any(|assumption| assumption.mentions(var)) {
             return inner.wrap(looped);
         }
         if each.partition == Partition::Never {
             return Versions::settled(vec![looped(inner.slow)]);
         }
-        if let Some(wishes) = lift(&each, &inner, simplifier) {
-            return Versions { wishes, ..inner.wrap(looped) };
+        if let Some(assumptions) = lift(&each, &inner, simplifier) {
+            return Versions { assumptions, ..inner.wrap(looped) };
         }
         let mut solution = Solution::default();
         let solved = each.kind == LoopKind::Serial
-            && inner.wishes.iter().all(|wish| solution.add(wish, var).is_some());
+            && inner.assumptions.iter().all(|assumption| solution.add(assumption, var).is_some());
         let cut = simplifier.in_loop(var, &each.min, &each.extent, |simplifier| {
             if !solved {
                 return vec![looped(std::mem::take(&mut inner).settle(simplifier))];
             }
-            let steady = simplifier.expr(&inner.wishes.condition());
+            let steady = simplifier.expr(&inner.assumptions.condition());
             inner.fast =
                 simplifier.assuming(&steady, |simplifier| simplifier.block(std::mem::take(&mut inner.fast)));
             self.cut(&each, inner, solution)
@@ -226,18 +227,18 @@ impl Partitioner<'_> {
     }
 }
 
-/// Wishes that hold throughout `each`, if it only accumulates. Cutting an outer loop instead keeps
+/// Assumptions that hold throughout `each`, if it only accumulates. Cutting an outer loop instead keeps
 /// such a loop whole, and its accumulators in registers.
-fn lift(each: &Loop, inner: &Versions, simplifier: &mut Simplifier) -> Option<Wishes> {
+fn lift(each: &Loop, inner: &Versions, simplifier: &mut Simplifier) -> Option<Assumptions> {
     let moves = |stmt: &Stmt| matches!(stmt, Stmt::Store { index, .. } if index.mentions(each.var));
     if each.partition == Partition::Always || statements(&inner.slow).any(moves) {
         return None;
     }
     let mut intervals =
         Intervals::new(simplifier, [(each.var, Span::from_extent(&each.min, &each.extent).interval())]);
-    let mut lifted = Wishes::default();
-    for wish in inner.wishes.iter() {
-        let sum = wish.to_expr();
+    let mut lifted = Assumptions::default();
+    for assumption in inner.assumptions.iter() {
+        let sum = assumption.to_expr();
         let worst = Linear::of(&intervals.of(&sum).max?);
         if sum.vars() == [each.var] || !is_possible(&worst, intervals.simplifier()) {
             return None;

@@ -1,11 +1,11 @@
-//! Finds the iterations of a loop in which wishes hold.
+//! Finds the iterations of a loop in which assumptions hold.
 
 use itertools::Itertools;
 
 use crate::analysis::{Limit, Linear};
 use crate::ir::{Expr, Name, Op};
 
-/// Limits on a variable, and conditions without it, that together imply some wishes.
+/// Limits on a variable, and conditions without it, that together imply some assumptions.
 #[derive(Default)]
 pub(super) struct Solution {
     pub lower: Vec<Expr>,
@@ -14,31 +14,36 @@ pub(super) struct Solution {
 }
 
 impl Solution {
-    /// Adds what makes `wish <= 0`, if that can be found.
-    pub fn add(&mut self, wish: &Linear, var: Name) -> Option<()> {
-        match wish.solve(var) {
+    /// Adds what makes `assumption <= 0`, if that can be found.
+    pub fn add(&mut self, assumption: &Linear, var: Name) -> Option<()> {
+        match assumption.solve(var) {
             Some(Limit::AtLeast(limit)) => self.lower.push(limit),
             Some(Limit::AtMost(limit)) => self.upper.push(limit),
-            None if !wish.mentions(var) => self.conditions.push(wish.at_most_zero()),
-            None => return open(wish, var)?.split_extrema().iter().try_for_each(|part| self.add(part, var)),
+            None if !assumption.mentions(var) => self.conditions.push(assumption.at_most_zero()),
+            None => {
+                return open(assumption, var)?
+                    .split_extrema()
+                    .iter()
+                    .try_for_each(|part| self.add(part, var));
+            }
         }
         Some(())
     }
 }
 
-/// A wish that implies this one, and has `var` less deep.
-fn open(wish: &Linear, var: Name) -> Option<Linear> {
-    let (atom, factor) = wish.terms().filter(|(atom, _)| atom.mentions(var)).exactly_one().ok()?;
+/// An assumption that implies this one, and has `var` less deep.
+fn open(assumption: &Linear, var: Name) -> Option<Linear> {
+    let (atom, factor) = assumption.terms().filter(|(atom, _)| atom.mentions(var)).exactly_one().ok()?;
     match atom.view() {
         (Op::Min, operands) if factor > 0 => {
-            Some(wish.replace(atom, operands.iter().find(|e| e.mentions(var))?))
+            Some(assumption.replace(atom, operands.iter().find(|e| e.mentions(var))?))
         }
         (Op::Max, operands) if factor < 0 => {
-            Some(wish.replace(atom, operands.iter().find(|e| e.mentions(var))?))
+            Some(assumption.replace(atom, operands.iter().find(|e| e.mentions(var))?))
         }
         (Op::Div, [numerator, divisor]) => {
             let divisor = divisor.as_i64().filter(|&divisor| divisor > 0)?;
-            let rest = wish.replace(atom, &Expr::index(0)).scaled(divisor) + (1 - divisor);
+            let rest = assumption.replace(atom, &Expr::index(0)).scaled(divisor) + (1 - divisor);
             // `divisor * atom` lies between `numerator - (divisor - 1)` and `numerator`.
             let multiple = Linear::of(numerator) + if factor > 0 { 0 } else { 1 - divisor };
             Some(rest + &multiple.scaled(factor)).filter(Linear::fits)

@@ -1,7 +1,7 @@
 //! Recursive filters, written in Rust.
 
 use super::{Builder, Checked, Expr, Exprs, Func, Interval, Step, Var};
-use crate::recfilter::{Border, Design, Direction};
+use crate::pipeline::filter::{Border, Design, Direction};
 
 /// One or more scans along one dimension, for [`Builder::recursive_filter`]. Their coefficients may
 /// depend on parameters.

@@ -22,8 +22,7 @@ use super::draft::{self, Draft};
 use super::typed::{self, Number};
 use super::{Input, Pipeline, idioms};
 use crate::diagnostic::{Diagnostic, counted, refuse};
-use crate::ir::{self, Name, with_stack};
-use crate::runtime::Range;
+use crate::ir::{self, Name, Range, with_stack};
 
 /// A pipeline in the making. Producers come before their consumers, and so do their updates.
 #[derive(Debug, Default)]

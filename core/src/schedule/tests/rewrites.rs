@@ -5,9 +5,9 @@ use rand_chacha::ChaCha8Rng;
 
 use super::{SAMPLE, apply, loops, pipeline, plan, stage};
 use crate::interpret::interpret;
-use crate::ir::{Name, Scalar};
+use crate::ir::{Buffer, Name, Range, Scalar};
 use crate::pipeline::Pipeline;
-use crate::runtime::{Arguments, Buffer, Range};
+use crate::runtime::Arguments;
 use crate::schedule::{Plan, random};
 
 fn callees(plan: &Plan, func: &str) -> Vec<&'static str> {

@@ -103,5 +103,6 @@ fn the_builder_writes_what_a_person_would() {
                 total.update(0).rfactor(s, u as parts).specialize(flag).atomic()
                 g.tile(x, y, i, j, 4, 2)
                 g.compute_with(h, y, y: end).bound(x, 0, a.x.extent)";
+    assert_eq!(schedule.finish(|text| lang::parse_amount(text, &pipeline(SAMPLE))).unwrap(), parse(text));
     assert_eq!(parse(&schedule.to_string()), parse(text));
 }

@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     file.write_all(bytes).unwrap();
     if let Ok(mut history) = History::read(&[file.path().into()]) {
         history.drop_unusable(None);
-        for sample in samples(&history).unwrap() {
+        for sample in samples(&history, |_| true).unwrap() {
             drop(sample.nest().map(|nest| StageFacts::of_nest(&nest)));
         }
     }

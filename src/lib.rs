@@ -40,6 +40,7 @@ pub use api::compiler::{Compiler, Emit, Kernel};
 pub use api::error::{Error, Result};
 pub use api::pipeline::Pipeline;
 pub use api::schedule::Schedule;
+pub use api::space::SpaceConfig;
 pub use api::target::Target;
 #[doc(hidden)]
 pub use commands::command_line;

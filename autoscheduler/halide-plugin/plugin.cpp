@@ -114,6 +114,7 @@ Words search_command(const AutoschedulerParams &params) {
             << "Loopwright has no parameter '" << key << "'. It takes parallelism, budget, weights and log.\n";
         command.push_back(flags.at(key) + "=" + value);
     }
+    command.push_back("--profile=halide");
     return command;
 }
 

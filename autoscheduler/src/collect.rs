@@ -42,6 +42,7 @@ impl Collector<'_> {
         let (job, to_finish) = (problem.job(None, self.seed), self.deadline);
         let to_start = to_finish.or_sooner(Deadline::after(self.budget_each));
         self.lab.log.catch_up()?;
+        self.lab.log.drop_unusable(&job.workload);
         let (plain, done) = (problem.plain(self.model), self.lab.trials(&job));
         let has_no_reference = done
             .iter()

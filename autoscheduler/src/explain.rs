@@ -6,12 +6,15 @@ use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use loopwright_core::codegen;
+use loopwright_core::count::{self, StageCounts};
 use loopwright_core::ir::{Buffer, LoopKind, Name};
 use loopwright_core::lower::{Passes, lower};
 use loopwright_core::options::Options;
+use loopwright_core::pipeline::Sizes;
+use loopwright_core::policy::Accesses;
 use loopwright_core::runtime::Arguments;
 use loopwright_core::schedule::Plan;
-use loopwright_core::space::{LoopNest, Site, StageId};
+use loopwright_core::space::{FuncId, LoopId, LoopNest, Site, StageId};
 use loopwright_cost_model::{Model, StageFacts, TERMS};
 use serde::Serialize;
 
@@ -54,9 +57,41 @@ pub struct StageReport {
     pub tasks: f64,
     /// The predicted seconds of each term that has any, largest first.
     pub terms: IndexMap<&'static str, f64>,
+    /// What the cost model foresees, and what the lowered code does, if that was counted.
+    pub facts: Work,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counts: Option<Work>,
     /// The Func whose outermost loop nest it is in.
     #[serde(skip)]
     root: Name,
+}
+
+/// Totals for one run. Vectors are counted in native ones.
+#[derive(Serialize)]
+pub struct Work {
+    pub points: f64,
+    pub vector_operations: f64,
+    pub scalar_operations: f64,
+    pub loads: Accesses,
+    pub stores: Accesses,
+    pub heap_allocations: f64,
+    pub tasks: f64,
+}
+
+impl From<StageCounts> for Work {
+    fn from(StageCounts { points, operations, heap_allocations, tasks }: StageCounts) -> Work {
+        let [vector_operations, scalar_operations] =
+            [operations.vector, operations.scalar].map(|it| it.iter().sum());
+        Work {
+            points,
+            vector_operations,
+            scalar_operations,
+            loads: operations.loads,
+            stores: operations.stores,
+            heap_allocations,
+            tasks,
+        }
+    }
 }
 
 impl StageReport {
@@ -69,12 +104,8 @@ impl StageReport {
 
 impl Explanation {
     pub fn new(nest: &LoopNest, model: &Model) -> Explanation {
-        let funcs = nest.nodes().iter().zip(&nest.graph().buffers);
-        let inline = funcs
-            .filter(|(node, _)| node.placement().is_none())
-            .map(|(_, buffer)| buffer.name)
-            .rev()
-            .collect();
+        let inline = nest.funcs().rev().filter(|&func| nest[func].placement().is_none());
+        let inline = inline.map(|func| nest.graph().buffer(func).name).collect();
         let mut explanation = Explanation { lines: Vec::new(), stages: Vec::new(), inline };
         explanation.add_site(nest, model, Site::Root, 0);
         explanation
@@ -82,25 +113,33 @@ impl Explanation {
 
     /// Adds the Funcs that are computed at `site`.
     fn add_site(&mut self, nest: &LoopNest, model: &Model, site: Site, depth: usize) {
-        let is_here = |func: &usize| {
-            nest.nodes()[*func]
-                .realization
-                .as_ref()
-                .is_some_and(|own| own.frames[0][own.compute].site == site)
+        let is_here = |&func: &FuncId| {
+            nest[func].stored().is_some_and(|(_, own)| own.frames[0][own.compute].site == site)
         };
-        for facts in
-            (0..nest.nodes().len()).rev().filter(is_here).flat_map(|func| StageFacts::of_func(nest, func))
-        {
+        for facts in nest.funcs().rev().filter(is_here).flat_map(|func| StageFacts::of_func(nest, func)) {
             let report = report(nest, model, &facts);
             let text = report.title() + if facts.slides { ", a sliding window" } else { "" };
             self.lines.push(Line { depth, text, stage: Some(self.stages.len()) });
             self.stages.push(report);
-            let (func, stage) = facts.id;
             for (level, text) in loops(nest, facts.id).into_iter().enumerate() {
                 self.lines.push(Line { depth: depth + level + 1, text, stage: None });
-                self.add_site(nest, model, Site::Loop { func, stage, depth: level }, depth + level + 2);
+                self.add_site(
+                    nest,
+                    model,
+                    Site::Loop(LoopId { stage: facts.id, depth: level }),
+                    depth + level + 2,
+                );
             }
         }
+    }
+
+    /// Fills in the counts of each stage.
+    pub fn count(&mut self, plan: &Plan, options: &Options, sizes: &Sizes) -> Result<()> {
+        let mut counts = count::count(plan, options, sizes, count::Effort::Exact)?;
+        for stage in &mut self.stages {
+            stage.counts = Some(counts.swap_remove(&(stage.func, stage.stage)).unwrap_or_default().into());
+        }
+        Ok(())
     }
 
     /// Returns the seconds of one run. Each outermost loop nest is timed as usual, and its time is shared
@@ -132,7 +171,7 @@ impl Explanation {
 }
 
 fn report(nest: &LoopNest, model: &Model, facts: &StageFacts) -> StageReport {
-    let (name, (func, stage)) = (|func: usize| nest.graph().buffers[func].name, facts.id);
+    let (name, StageId { func, index: stage }) = (|func: FuncId| nest.graph().buffer(func).name, facts.id);
     let terms = TERMS.iter().map(|term| term.name).zip(model.term_seconds(facts)).filter(|term| term.1 > 0.0);
     let terms: IndexMap<_, _> = terms.sorted_by(|a, b| b.1.total_cmp(&a.1)).collect();
     StageReport {
@@ -146,14 +185,15 @@ fn report(nest: &LoopNest, model: &Model, facts: &StageFacts) -> StageReport {
         lane_use: facts.lane_use(),
         tasks: facts.tasks,
         terms,
+        facts: facts.counts().into(),
+        counts: None,
         root: name(nest.root_of(func)),
     }
 }
 
 /// A line for each loop of a stage, outermost first.
-fn loops(nest: &LoopNest, (func, stage): StageId) -> Vec<String> {
-    let Some(placement) = nest.nodes()[func].placement() else { return Vec::new() };
-    let (list, frames) = (&placement.stages[stage].list, nest.frames((func, stage)));
+fn loops(nest: &LoopNest, stage: StageId) -> Vec<String> {
+    let (list, frames) = (&nest.loops(stage).list, nest.frames(stage));
     let around = &frames[frames.len() - list.len() - 1..];
     let lines = list.iter().rev().zip(around).map(|(each, outer)| {
         let keyword = match each.kind {
@@ -162,7 +202,7 @@ fn loops(nest: &LoopNest, (func, stage): StageId) -> Vec<String> {
             LoopKind::Vectorized => "vectorized",
             LoopKind::Unrolled => "unrolled",
         };
-        let var = nest.graph().funcs[func].stages[stage].vars[each.var].map(|it| it.name).unwrap_or_default();
+        let var = nest.graph()[stage].vars[each.var].map(|it| it.name).unwrap_or_default();
         let step = if each.step > 1 { format!(" by {}", each.step) } else { String::new() };
         format!("{keyword} {var} in 0..{}{step}", outer.region[each.var].extent())
     });

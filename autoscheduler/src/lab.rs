@@ -101,6 +101,7 @@ impl Lab {
             origin: proposal.origin.into(),
             seed: job.seed,
             predicted_seconds: proposal.predicted_seconds,
+            revision: loopwright_core::codegen::REVISION,
             timestamp,
             measurement,
         };

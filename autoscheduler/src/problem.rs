@@ -5,7 +5,7 @@ use loopwright_core::ir::Buffer;
 use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
 use loopwright_core::schedule::{self, Schedule};
-use loopwright_core::space::LoopNest;
+use loopwright_core::space::{LoopNest, SpaceConfig};
 use loopwright_cost_model::Cost;
 use rand::Rng;
 
@@ -38,9 +38,10 @@ impl Problem {
         pipeline: &Pipeline,
         sizes: &Sizes,
         options: Options,
+        config: &SpaceConfig,
         kept: &Schedule,
     ) -> Result<Problem> {
-        let explorer = Explorer::new(pipeline, sizes, &options, kept);
+        let explorer = Explorer::new(pipeline, sizes, &options, config, kept);
         let explorer = explorer.with_context(|| format!("cannot schedule `{name}`"))?;
         let (pipeline, sizes, kept) = (pipeline.clone(), sizes.clone(), kept.to_string());
         Ok(Problem { name: name.into(), pipeline, sizes, options, kept, explorer })
@@ -62,7 +63,7 @@ impl Problem {
     }
 
     pub fn predict(&self, model: &dyn Cost, schedule: &Schedule) -> Option<f64> {
-        model.predict(&self.pipeline, &self.sizes, &self.options.target, schedule).ok()
+        self.explorer.predict(schedule, model).ok()
     }
 
     pub fn plain(&self, model: &dyn Cost) -> Proposal {

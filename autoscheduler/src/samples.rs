@@ -7,15 +7,16 @@ use rayon::prelude::*;
 
 use crate::log::{History, Machine, Trial, Workload, parse_schedule};
 
-/// A sample for each trial that was timed.
-pub fn samples(history: &History) -> Result<Vec<Sample>> {
-    let is_timed = |trial: &Trial| trial.measurement.best_seconds().is_some();
+/// A sample for each trial that was timed, and that is `wanted`.
+pub fn samples(history: &History, wanted: impl Fn(&Trial) -> bool + Sync) -> Result<Vec<Sample>> {
+    let is_timed = |trial: &Trial| trial.measurement.best_seconds().is_some() && wanted(trial);
     // A pipeline with no timed trial may be a damaged one, whose trials were dropped.
     let groups = history.groups().filter(|(_, _, trials)| trials.iter().any(is_timed));
     let groups = groups.collect::<Vec<_>>().into_par_iter().map(|(machine, workload, trials)| {
         let samples = workload.pipeline().and_then(|pipeline| {
             trials
                 .iter()
+                .filter(|trial| wanted(trial))
                 .filter_map(|trial| sample(machine, workload, &pipeline, trial).transpose())
                 .collect()
         });
@@ -39,6 +40,6 @@ pub(crate) fn sample(
         schedule: parse_schedule(&trial.schedule, pipeline)?,
         seconds,
         nest_seconds: trial.measurement.timings.nest_seconds.clone(),
-        group: format!("{} ({} on {})", workload.name, workload.id, machine.id),
+        group: format!("{} ({} on {}, revision {})", workload.name, workload.id, machine.id, trial.revision),
     }))
 }

@@ -1,73 +1,152 @@
 //! What the network is told of a stage. Each feature is of the order of one.
 //!
-//! Weights name the features they read, so a feature whose formula changes needs a new name.
+//! Weights find their inputs by name, so a feature that comes to mean something else needs a new one.
 
-use loopwright_core::space::OpKind;
+use loopwright_core::policy::OpKind;
 
 use crate::facts::StageFacts;
 use crate::terms::TERMS;
 
 pub struct Feature {
     pub name: &'static str,
+    /// Before it is scaled.
+    pub meaning: &'static str,
     pub value: fn(&StageFacts) -> f64,
 }
 
-macro_rules! features {
-    ($($name:ident),* $(,)?) => { [$(Feature { name: stringify!($name), value: $name }),*] };
+const fn feature(name: &'static str, meaning: &'static str, value: fn(&StageFacts) -> f64) -> Feature {
+    Feature { name, meaning, value }
 }
 
 /// The network also reads the share of the stage's time that each of [`TERMS`] has.
-pub const FEATURES: [Feature; 50] = features![
-    threads,
-    vector_bytes,
-    is_update,
-    is_output,
-    is_root,
-    slides,
-    has_guarded_copies,
-    element_bytes,
-    points,
-    recomputation,
-    vectors_per_value,
-    lane_use,
-    copies,
-    inner_trips,
-    reduction_trips,
-    points_per_realization,
-    tasks_per_thread,
-    code_size,
-    register_pressure,
-    loads_per_instruction,
-    allocation_in_level_1,
-    working_set_in_level_1,
-    working_set_in_level_2,
-    resident_in_level_2,
-    resident_in_level_3,
-    external_in_level_3,
-    imports_in_level_3,
-    is_serial,
-    is_scalar,
-    is_float,
-    is_specialized,
-    is_on_heap,
-    reduces_innermost,
-    follows_rows,
-    accumulates_in_registers,
-    depth,
-    blocks_per_row,
-    widest_bytes,
-    narrowest_bytes,
-    vectors_per_widest_value,
-    streams,
-    instructions_per_block,
-    instructions_per_byte,
-    sweep_segments,
-    sweep_in_level_1,
-    sweep_crowding,
-    written_rows,
-    has_one_trip,
-    has_inline_loops,
-    is_zen,
+pub const FEATURES: &[Feature] = &[
+    feature("threads", "Threads of the target", |stage| scale(stage.machine.threads)),
+    feature("vector_bytes", "Bytes in a native vector", |stage| scale(stage.machine.vector_bytes / 64.0)),
+    feature("is_update", "Whether the stage is an update", |stage| stage.is_update.into()),
+    feature("is_output", "Whether its Func is an output", |stage| stage.is_output.into()),
+    feature("is_root", "Whether it is computed at root", |stage| stage.is_root.into()),
+    feature("slides", "Whether it is a sliding window", |stage| stage.slides.into()),
+    feature("has_guarded_copies", "Whether unrolled copies keep their guards", |stage| {
+        stage.has_guarded_copies.into()
+    }),
+    feature("element_bytes", "Bytes of the stored type", |stage| 2.0 * scale(stage.element_bytes / 4.0)),
+    feature("points", "Points that its tiles ask for", |stage| scale(stage.points / 65536.0) / 2.0),
+    feature("recomputation", "Those, per point that the run needs", |stage| {
+        scale(stage.points / stage.points_needed)
+    }),
+    feature("vectors_per_value", "Native vectors in one vector of the stored type", |stage| {
+        scale(stage.lanes * stage.element_bytes / stage.machine.vector_bytes)
+    }),
+    feature("lane_use", "The share of lanes that compute a point", |stage| stage.lane_use()),
+    feature("copies", "Unrolled copies in a block", |stage| scale(stage.copies)),
+    feature("inner_trips", "Trips of the loop around the block", |stage| {
+        scale(stage.blocks / stage.loop_entries) / 2.0
+    }),
+    feature("reduction_trips", "Trips of its reduction loops together", |stage| {
+        scale(stage.reduction_trips) / 2.0
+    }),
+    feature("points_per_realization", "Points computed at a time", |stage| {
+        scale(stage.points / stage.realizations / 4096.0) / 2.0
+    }),
+    feature("tasks_per_thread", "Tasks of the parallel loop around it, per thread", |stage| {
+        scale(stage.tasks / stage.machine.threads) / 2.0
+    }),
+    feature("code_size", "Instructions in a block", |stage| {
+        scale((1.0 + stage.instructions.code_size) / 16.0)
+    }),
+    feature("register_pressure", "Vectors that are live at once, per register", |stage| {
+        (stage.instructions.live_vectors / stage.machine.registers).min(2.0)
+    }),
+    feature("loads_per_instruction", "The share of its operations that are loads", |stage| {
+        stage.operations.loads.total() / stage.operations.total().max(1.0)
+    }),
+    feature("allocation_in_level_1", "One allocation, against the level 1 cache", |stage| {
+        fill(stage.allocation_bytes, stage.machine.caches[0])
+    }),
+    feature("working_set_in_level_1", "What one realization touches, against level 1", |stage| {
+        fill(stage.traffic.working_set, stage.machine.caches[0])
+    }),
+    feature("working_set_in_level_2", "The same against level 2", |stage| {
+        fill(stage.traffic.working_set, stage.machine.caches[1])
+    }),
+    feature("resident_in_level_2", "All that is stored in the same loop, against level 2", |stage| {
+        fill(stage.traffic.resident_bytes, stage.machine.caches[1])
+    }),
+    feature("resident_in_level_3", "The same against level 3", |stage| {
+        fill(stage.traffic.resident_bytes, stage.machine.caches[2])
+    }),
+    feature("external_in_level_3", "The inputs and outputs, against level 3", |stage| {
+        fill(stage.external_bytes, stage.machine.caches[2])
+    }),
+    feature("imports_in_level_3", "What it exchanges with other loop nests, against level 3", |stage| {
+        scale((stage.traffic.imported + stage.traffic.exported) / stage.machine.caches[2]) / 2.0
+    }),
+    feature("is_serial", "Whether it runs on one thread", |stage| (stage.tasks <= 1.0).into()),
+    feature("is_scalar", "Whether it has no vectors", |stage| (stage.lanes <= 1.0).into()),
+    feature("is_float", "Whether it stores floats", |stage| stage.is_float.into()),
+    feature("is_specialized", "Whether it is in a branch for the estimated sizes", |stage| {
+        stage.is_specialized.into()
+    }),
+    feature("is_on_heap", "Whether it allocates from the heap", |stage| {
+        (stage.heap_allocations > 0.0).into()
+    }),
+    feature("reduces_innermost", "Whether the loop around the block is one of a reduction", |stage| {
+        stage.reduces_innermost.into()
+    }),
+    feature("follows_rows", "Whether that loop moves along the vectors", |stage| stage.follows_rows.into()),
+    feature("accumulates_in_registers", "Whether the sums of an update can stay in registers", |stage| {
+        stage.accumulates_in_registers.into()
+    }),
+    feature("depth", "Loops around its Func", |stage| scale(1.0 + stage.depth)),
+    feature("blocks_per_row", "Blocks side by side along the vectors", |stage| {
+        scale(stage.blocks_per_row).min(1.5)
+    }),
+    feature("widest_bytes", "Bytes of the widest lane that it computes", |stage| {
+        2.0 * scale(stage.instructions.widest_bytes / 4.0)
+    }),
+    feature("narrowest_bytes", "Bytes of the narrowest lane that it loads or stores", |stage| {
+        2.0 * scale(stage.instructions.narrowest_bytes / 4.0)
+    }),
+    feature("vectors_per_widest_value", "Native vectors in one vector of the widest type", |stage| {
+        scale(stage.lanes * stage.instructions.widest_bytes / stage.machine.vector_bytes)
+    }),
+    feature("streams", "Rows of buffers that a block reads", |stage| scale(1.0 + stage.instructions.streams)),
+    feature("instructions_per_block", "Operations in one pass through the block", |stage| {
+        scale(stage.operations.total() / stage.blocks / 16.0)
+    }),
+    feature(
+        "instructions_per_byte",
+        "Operations per byte that misses level 2, which they may hide",
+        |stage| {
+            let bytes = stage.traffic.read[1] + stage.traffic.written[1];
+            scale(stage.operations.total() / bytes.max(1.0)).clamp(-2.0, 1.0) / 2.0
+        },
+    ),
+    feature(
+        "sweep_segments",
+        "Runs of contiguous bytes that one pass of the innermost loop begins",
+        |stage| scale(1.0 + stage.traffic.sweep_segments) / 2.0,
+    ),
+    feature("sweep_in_level_1", "What that pass touches, against level 1", |stage| {
+        scale(stage.traffic.sweep_bytes / stage.machine.caches[0]) / 2.0
+    }),
+    feature("sweep_crowding", "How badly its rows compete for the same cache sets", |stage| {
+        scale(stage.traffic.sweep_room / stage.traffic.sweep_bytes.max(1.0))
+    }),
+    feature("written_rows", "Rows of large buffers that a block writes", |stage| {
+        scale(1.0 + stage.traffic.written_rows)
+    }),
+    feature("has_one_trip", "Whether a realization is straight-line code", |stage| {
+        (stage.blocks <= stage.realizations).into()
+    }),
+    feature("has_inline_loops", "Whether an inline reduction has a loop in it", |stage| {
+        (stage.operations.scalar[OpKind::Trip as usize] > 0.0).into()
+    }),
+    feature(
+        "is_zen",
+        "Whether the core is AMD's, whose caches differ most in speed from the rest",
+        |stage| stage.machine.is_zen.into(),
+    ),
 ];
 
 pub const INPUTS: usize = FEATURES.len() + TERMS.len();
@@ -105,212 +184,4 @@ fn scale(count: f64) -> f64 {
 /// Between -1 and 1, and zero where `bytes` just fill `cache`.
 fn fill(bytes: f64, cache: f64) -> f64 {
     scale(bytes / cache).clamp(-1.0, 1.0)
-}
-
-fn threads(stage: &StageFacts) -> f64 {
-    scale(stage.machine.threads)
-}
-
-fn vector_bytes(stage: &StageFacts) -> f64 {
-    scale(stage.machine.vector_bytes / 64.0)
-}
-
-/// The sizes of caches do not tell their speeds, which differ most between AMD's cores and the rest.
-fn is_zen(stage: &StageFacts) -> f64 {
-    stage.machine.is_zen.into()
-}
-
-fn is_update(stage: &StageFacts) -> f64 {
-    stage.is_update.into()
-}
-
-fn is_output(stage: &StageFacts) -> f64 {
-    stage.is_output.into()
-}
-
-fn is_root(stage: &StageFacts) -> f64 {
-    stage.is_root.into()
-}
-
-fn slides(stage: &StageFacts) -> f64 {
-    stage.slides.into()
-}
-
-fn has_guarded_copies(stage: &StageFacts) -> f64 {
-    stage.has_guarded_copies.into()
-}
-
-fn element_bytes(stage: &StageFacts) -> f64 {
-    2.0 * scale(stage.element_bytes / 4.0)
-}
-
-fn points(stage: &StageFacts) -> f64 {
-    scale(stage.points / 65536.0) / 2.0
-}
-
-/// Points computed per point needed.
-fn recomputation(stage: &StageFacts) -> f64 {
-    scale(stage.points / stage.points_needed)
-}
-
-/// The native vectors that one vector of the stored type takes.
-fn vectors_per_value(stage: &StageFacts) -> f64 {
-    scale(stage.lanes * stage.element_bytes / stage.machine.vector_bytes)
-}
-
-fn lane_use(stage: &StageFacts) -> f64 {
-    stage.lane_use()
-}
-
-fn copies(stage: &StageFacts) -> f64 {
-    scale(stage.copies)
-}
-
-/// The trips of the loop around the block.
-fn inner_trips(stage: &StageFacts) -> f64 {
-    scale(stage.blocks / stage.loop_entries) / 2.0
-}
-
-fn reduction_trips(stage: &StageFacts) -> f64 {
-    scale(stage.reduction_trips) / 2.0
-}
-
-fn points_per_realization(stage: &StageFacts) -> f64 {
-    scale(stage.points / stage.realizations / 4096.0) / 2.0
-}
-
-fn tasks_per_thread(stage: &StageFacts) -> f64 {
-    scale(stage.tasks / stage.machine.threads) / 2.0
-}
-
-fn code_size(stage: &StageFacts) -> f64 {
-    scale((1.0 + stage.instructions.code_size) / 16.0)
-}
-
-fn register_pressure(stage: &StageFacts) -> f64 {
-    (stage.instructions.live_vectors / stage.machine.registers).min(2.0)
-}
-
-fn loads_per_instruction(stage: &StageFacts) -> f64 {
-    stage.instructions.loads.total() / stage.instructions.total().max(1.0)
-}
-
-fn allocation_in_level_1(stage: &StageFacts) -> f64 {
-    fill(stage.allocation_bytes, stage.machine.caches[0])
-}
-
-fn working_set_in_level_1(stage: &StageFacts) -> f64 {
-    fill(stage.traffic.working_set, stage.machine.caches[0])
-}
-
-fn working_set_in_level_2(stage: &StageFacts) -> f64 {
-    fill(stage.traffic.working_set, stage.machine.caches[1])
-}
-
-fn resident_in_level_2(stage: &StageFacts) -> f64 {
-    fill(stage.traffic.resident_bytes, stage.machine.caches[1])
-}
-
-fn resident_in_level_3(stage: &StageFacts) -> f64 {
-    fill(stage.traffic.resident_bytes, stage.machine.caches[2])
-}
-
-fn external_in_level_3(stage: &StageFacts) -> f64 {
-    fill(stage.external_bytes, stage.machine.caches[2])
-}
-
-fn imports_in_level_3(stage: &StageFacts) -> f64 {
-    scale((stage.traffic.imported + stage.traffic.exported) / stage.machine.caches[2]) / 2.0
-}
-
-fn is_serial(stage: &StageFacts) -> f64 {
-    (stage.tasks <= 1.0).into()
-}
-
-fn is_scalar(stage: &StageFacts) -> f64 {
-    (stage.lanes <= 1.0).into()
-}
-
-fn is_float(stage: &StageFacts) -> f64 {
-    stage.is_float.into()
-}
-
-fn is_specialized(stage: &StageFacts) -> f64 {
-    stage.is_specialized.into()
-}
-
-fn is_on_heap(stage: &StageFacts) -> f64 {
-    (stage.heap_allocations > 0.0).into()
-}
-
-fn reduces_innermost(stage: &StageFacts) -> f64 {
-    stage.reduces_innermost.into()
-}
-
-fn follows_rows(stage: &StageFacts) -> f64 {
-    stage.follows_rows.into()
-}
-
-fn accumulates_in_registers(stage: &StageFacts) -> f64 {
-    stage.accumulates_in_registers.into()
-}
-
-fn depth(stage: &StageFacts) -> f64 {
-    scale(1.0 + stage.depth)
-}
-
-fn blocks_per_row(stage: &StageFacts) -> f64 {
-    scale(stage.blocks_per_row).min(1.5)
-}
-
-fn widest_bytes(stage: &StageFacts) -> f64 {
-    2.0 * scale(stage.instructions.widest_bytes / 4.0)
-}
-
-fn narrowest_bytes(stage: &StageFacts) -> f64 {
-    2.0 * scale(stage.instructions.narrowest_bytes / 4.0)
-}
-
-fn vectors_per_widest_value(stage: &StageFacts) -> f64 {
-    scale(stage.lanes * stage.instructions.widest_bytes / stage.machine.vector_bytes)
-}
-
-fn streams(stage: &StageFacts) -> f64 {
-    scale(1.0 + stage.instructions.streams)
-}
-
-fn instructions_per_block(stage: &StageFacts) -> f64 {
-    scale(stage.instructions.total() / stage.blocks / 16.0)
-}
-
-/// Per byte that misses level 2. The more there are, the better they hide it.
-fn instructions_per_byte(stage: &StageFacts) -> f64 {
-    let bytes = stage.traffic.read[1] + stage.traffic.written[1];
-    scale(stage.instructions.total() / bytes.max(1.0)).clamp(-2.0, 1.0) / 2.0
-}
-
-fn sweep_segments(stage: &StageFacts) -> f64 {
-    scale(1.0 + stage.traffic.sweep_segments) / 2.0
-}
-
-fn sweep_in_level_1(stage: &StageFacts) -> f64 {
-    scale(stage.traffic.sweep_bytes / stage.machine.caches[0]) / 2.0
-}
-
-/// How badly the rows of one sweep compete for the same sets of a cache.
-fn sweep_crowding(stage: &StageFacts) -> f64 {
-    scale(stage.traffic.sweep_room / stage.traffic.sweep_bytes.max(1.0))
-}
-
-fn written_rows(stage: &StageFacts) -> f64 {
-    scale(1.0 + stage.traffic.written_rows)
-}
-
-/// Whether a realization is straight-line code, whose values may never leave the registers.
-fn has_one_trip(stage: &StageFacts) -> f64 {
-    (stage.blocks <= stage.realizations).into()
-}
-
-fn has_inline_loops(stage: &StageFacts) -> f64 {
-    (stage.instructions.scalar_ops[OpKind::Trip as usize] > 0.0).into()
 }

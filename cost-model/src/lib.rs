@@ -16,6 +16,7 @@ mod terms;
 #[cfg(test)]
 mod tests;
 mod train;
+mod weights;
 
 pub use evaluate::{Evaluation, Scores, evaluate};
 pub use facts::StageFacts;

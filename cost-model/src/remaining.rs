@@ -1,6 +1,6 @@
 //! What the decisions so far will cost the Funcs that are not yet decided.
 
-use loopwright_core::space::{LoopNest, points};
+use loopwright_core::space::{FuncId, LoopNest, points};
 
 /// Of one operation on a native vector.
 const OPERATION_SECONDS: f64 = 0.2e-9;
@@ -10,19 +10,19 @@ const BYTE_SECONDS: f64 = 0.05e-9;
 
 /// A low estimate of what is lost on `func`, which is undecided, because its readers have no loop in
 /// common: it must either be computed again for each call, or go through memory.
-pub fn remaining_seconds(nest: &LoopNest, func: usize) -> f64 {
+pub fn remaining_seconds(nest: &LoopNest, func: FuncId) -> f64 {
     let (graph, readers) = (nest.graph(), nest.readers(func));
-    let (info, buffer) = (&graph.funcs[func], &graph.buffers[func]);
+    let (info, buffer) = (&graph[func], graph.buffer(func));
     if readers.is_empty()
         || nest.shared_frames(&readers) > 1
         || buffer.total_bytes() < graph.target.caches[1] as f64
     {
         return 0.0;
     }
-    let calls = readers.iter().map(|&(host, stage)| {
-        let reads = nest.nodes()[host].bodies[stage].reads_of(func);
+    let calls = readers.iter().map(|&reader| {
+        let reads = nest.body(reader).reads_of(func);
         reads.map(|read| read.count).sum::<f64>()
-            * nest.frames((host, stage)).last().map_or(0.0, |frame| frame.count)
+            * nest.frames(reader).last().map_or(0.0, |frame| frame.count)
     });
     let operations: f64 =
         info.stages.iter().map(|stage| (stage.body.size - 1.0).max(0.0) * stage.reduction_trips()).sum();

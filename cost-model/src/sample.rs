@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
 use loopwright_core::schedule::Schedule;
-use loopwright_core::space::LoopNest;
-use loopwright_core::target::Target;
+use loopwright_core::space::{FuncId, LoopNest};
+use loopwright_core::target::{Profile, Target};
 use rayon::prelude::*;
 
 use crate::facts::StageFacts;
@@ -29,7 +29,7 @@ pub struct Sample {
 impl Sample {
     pub fn nest(&self) -> Result<LoopNest> {
         let options = Options { target: self.target.clone(), strict_float: false };
-        LoopNest::of(&self.pipeline, &self.sizes, &options, &self.schedule)
+        LoopNest::of(&self.pipeline, &self.sizes, &options, Profile::LOOPWRIGHT, &self.schedule)
             .with_context(|| format!("in a schedule of {}", self.group))
     }
 }
@@ -71,9 +71,9 @@ fn example(sample: &Sample) -> Result<Example> {
     let Sample { seconds, group, .. } = sample;
     ensure!(*seconds > 0.0 && seconds.is_finite(), "a schedule of {group} has a time of {seconds} seconds");
     let nest = sample.nest()?;
-    let part = |root: usize| {
+    let part = |root: FuncId| {
         let stages = nest.funcs_under(root).flat_map(|func| StageFacts::of_func(&nest, func));
-        let seconds = *sample.nest_seconds.get(nest.graph().buffers[root].name.as_str())?;
+        let seconds = *sample.nest_seconds.get(nest.graph().buffer(root).name.as_str())?;
         (seconds >= 0.0).then(|| Part { rows: stages.map(|stage| Row::of(&stage)).collect(), seconds })
     };
     let whole =

@@ -1,14 +1,15 @@
 //! The parts that the time of a stage is the sum of, each a count with a price.
 //!
-//! Weights name the terms they were trained with. So a count may become more exact, but a term never
-//! goes, and one with another unit or price needs a new name.
+//! Weights find their terms by name, so one with another unit or price needs a new name.
 
-use loopwright_core::space::OpKind;
+use loopwright_core::policy::OpKind;
 
 use crate::facts::StageFacts;
 
 pub struct Term {
     pub name: &'static str,
+    /// What it counts.
+    pub meaning: &'static str,
     /// The price of one, on a typical core, before the network corrects it.
     pub nanoseconds: f64,
     count: fn(&StageFacts) -> f64,
@@ -25,69 +26,133 @@ enum Scaling {
     None,
 }
 
-const fn term(name: &'static str, nanoseconds: f64, count: fn(&StageFacts) -> f64) -> Term {
-    Term { name, nanoseconds, count, scaling: Scaling::Cores }
+const fn term(
+    name: &'static str,
+    meaning: &'static str,
+    nanoseconds: f64,
+    count: fn(&StageFacts) -> f64,
+) -> Term {
+    Term { name, meaning, nanoseconds, count, scaling: Scaling::Cores }
 }
 
-pub const TERMS: [Term; 45] = [
-    term("simple_ops", 0.17, |stage| vector_ops(stage, OpKind::Simple)),
-    term("multiplies", 0.3, |stage| vector_ops(stage, OpKind::Multiply)),
-    term("float_ops", 0.25, |stage| vector_ops(stage, OpKind::Float)),
-    term("divisions", 3.0, |stage| vector_ops(stage, OpKind::Divide)),
-    term("math_functions", 6.0, |stage| vector_ops(stage, OpKind::Math)),
-    term("conversions", 0.3, |stage| vector_ops(stage, OpKind::Convert)),
-    term("scalar_ops", 0.12, scalar_ops),
-    term("horizontal_reductions", 2.5, |stage| stage.instructions.horizontal_reductions),
-    term("transposing_shuffles", 0.35, |stage| stage.instructions.transposing_shuffles),
-    term("scalar_loads", 0.12, |stage| stage.instructions.loads.scalar),
-    term("dense_loads", 0.35, |stage| stage.instructions.loads.dense),
-    term("strided_loads", 0.55, |stage| stage.instructions.loads.strided),
-    term("stretched_loads", 0.9, |stage| stage.instructions.loads.stretched),
-    term("gathered_lanes", 0.6, |stage| stage.instructions.loads.lanes),
-    term("shifted_loads", 0.1, |stage| stage.instructions.shifted_loads),
-    term("looked_up_lanes", 0.1, |stage| stage.instructions.looked_up_lanes),
-    term("narrow_lanes", 0.1, |stage| stage.instructions.narrow_lanes),
-    term("mirrored_lanes", 0.3, |stage| stage.instructions.mirrored_lanes),
-    term("clamped_loads", 0.03, |stage| stage.instructions.clamped_loads),
-    term("border_lanes", 0.5, |stage| stage.instructions.border_lanes),
-    term("scalar_stores", 0.3, |stage| stage.instructions.stores.scalar),
-    term("dense_stores", 0.6, |stage| stage.instructions.stores.dense),
-    term("strided_stores", 0.5, |stage| {
-        stage.instructions.stores.strided + stage.instructions.stores.stretched
+pub const TERMS: &[Term] = &[
+    term("simple_ops", "Vector additions of integers, shifts, comparisons and selects", 0.17, |stage| {
+        vector_ops(stage, OpKind::Simple)
     }),
-    term("scattered_lanes", 0.8, |stage| stage.instructions.stores.lanes),
-    term("stalls", 0.33, |stage| stage.instructions.stalls),
-    term("spills", 1.0, spills),
-    term("address_reloads", 0.12, address_reloads),
-    term("guards", 0.15, |stage| if stage.has_guarded_copies { stage.blocks * stage.copies } else { 0.0 }),
-    term("iterations", 0.25, |stage| stage.blocks + stage.instructions.scalar_ops[OpKind::Trip as usize]),
-    term("loop_entries", 1.5, loop_entries),
-    term("realizations", 1.0, |stage| stage.realizations),
-    term("row_addresses", 0.15, |stage| stage.loop_entries * stage.instructions.streams),
-    term("partial_vectors", 2.0, |stage| stage.partial_vectors),
-    term("heap_allocations", 40.0, |stage| stage.heap_allocations),
-    term("tasks", 80.0, |stage| stage.launches * stage.tasks),
-    term("uncached_instructions", 0.08, uncached_instructions),
-    term("segments", 6.0, |stage| stage.traffic.segments),
-    term("imported_bytes", 0.005, |stage| stage.traffic.imported),
-    term("exported_bytes", 0.005, |stage| stage.traffic.exported),
+    term("multiplies", "Vector products of integers", 0.3, |stage| vector_ops(stage, OpKind::Multiply)),
+    term("float_ops", "Vector sums and products of floats, or both fused", 0.25, |stage| {
+        vector_ops(stage, OpKind::Float)
+    }),
+    term("divisions", "Vector divisions and square roots", 3.0, |stage| vector_ops(stage, OpKind::Divide)),
+    term("math_functions", "Vector exponentials, logarithms and their like", 6.0, |stage| {
+        vector_ops(stage, OpKind::Math)
+    }),
+    term("conversions", "Vector casts", 0.3, |stage| vector_ops(stage, OpKind::Convert)),
+    term("scalar_ops", "Scalar operations, in units of a simple one", 0.12, scalar_ops),
+    term("horizontal_reductions", "Reductions across the lanes of a vector", 2.5, |stage| {
+        stage.instructions.horizontal_reductions
+    }),
+    term("transposing_shuffles", "Shuffles that turn a block on its side", 0.35, |stage| {
+        stage.instructions.transposing_shuffles
+    }),
+    term("scalar_loads", "Loads of one element", 0.12, |stage| stage.operations.loads.scalar),
+    term("dense_loads", "Loads of adjacent elements", 0.35, |stage| stage.operations.loads.dense),
+    term("strided_loads", "The dense vectors behind loads at a small stride", 0.55, |stage| {
+        stage.operations.loads.strided
+    }),
+    term("stretched_loads", "Loads in which neighbouring lanes share an element", 0.9, |stage| {
+        stage.operations.loads.stretched
+    }),
+    term("gathered_lanes", "Lanes that are loaded one by one", 0.6, |stage| stage.operations.loads.lanes),
+    term("shifted_loads", "Dense loads that straddle cache lines", 0.1, |stage| {
+        stage.instructions.shifted_loads
+    }),
+    term("unforwarded_loads", "Those of them that wait for the stores just before", 1.0, |stage| {
+        stage.instructions.unforwarded_loads
+    }),
+    term("looked_up_lanes", "Gathered lanes whose places are computed", 0.1, |stage| {
+        stage.instructions.looked_up_lanes
+    }),
+    term("narrow_lanes", "Gathered lanes of one or two bytes", 0.1, |stage| stage.instructions.narrow_lanes),
+    term("mirrored_lanes", "Lanes at a border that is mirrored or repeated", 0.3, |stage| {
+        stage.instructions.mirrored_lanes
+    }),
+    term("clamped_loads", "Loads that are clamped along the vector", 0.03, |stage| {
+        stage.instructions.clamped_loads
+    }),
+    term("border_lanes", "Their lanes at a border", 0.5, |stage| stage.instructions.border_lanes),
+    term("scalar_stores", "Stores of one element", 0.3, |stage| stage.operations.stores.scalar),
+    term("dense_stores", "Stores of adjacent elements", 0.6, |stage| stage.operations.stores.dense),
+    term("strided_stores", "The dense vectors behind stores at a small stride", 0.5, |stage| {
+        stage.operations.stores.strided + stage.operations.stores.stretched
+    }),
+    term("scattered_lanes", "Lanes that are stored one by one", 0.8, |stage| stage.operations.stores.lanes),
+    term("stalls", "Cycles in which each step of a reduction waits for the last", 0.33, |stage| {
+        stage.instructions.stalls
+    }),
+    term("spills", "Operations on values that have no register", 1.0, spills),
+    term("address_reloads", "Loads whose address has no register", 0.12, address_reloads),
+    term("guards", "Tests of unrolled copies", 0.15, |stage| {
+        if stage.has_guarded_copies { stage.blocks * stage.copies } else { 0.0 }
+    }),
+    term("iterations", "Passes through a block, or through an inline loop", 0.25, |stage| {
+        stage.blocks + stage.operations.scalar[OpKind::Trip as usize]
+    }),
+    term("loop_entries", "Starts of the innermost loop, weighted by its length", 1.5, loop_entries),
+    term("realizations", "Times that the Func is computed", 1.0, |stage| stage.realizations),
+    term("row_addresses", "Addresses that those starts work out", 0.15, |stage| {
+        stage.loop_entries * stage.instructions.streams
+    }),
+    term("partial_vectors", "Blocks that run under a mask", 2.0, |stage| stage.partial_vectors),
+    term("heap_allocations", "Allocations from the heap", 40.0, |stage| stage.heap_allocations),
+    term("mapped_bytes", "Bytes that a loop maps and faults in afresh", 0.25, |stage| stage.mapped_bytes),
+    term("tasks", "Iterations of its parallel loops", 80.0, |stage| stage.launches * stage.tasks),
+    term(
+        "uncached_instructions",
+        "Operations of a block too long for the cache of decoded instructions",
+        0.08,
+        uncached_instructions,
+    ),
+    term("segments", "Runs of contiguous bytes, at each of which a prefetcher starts anew", 6.0, |stage| {
+        stage.traffic.segments
+    }),
+    term("imported_bytes", "Bytes from inputs and from other loop nests", 0.005, |stage| {
+        stage.traffic.imported
+    }),
+    term("exported_bytes", "Bytes for outputs and for other loop nests", 0.005, |stage| {
+        stage.traffic.exported
+    }),
     Term {
         scaling: Scaling::Cache,
-        ..term("level_2_bytes", 0.01, |stage| stage.traffic.read[0] + stage.traffic.written[0])
+        ..term("level_2_bytes", "Bytes that miss level 1", 0.01, |stage| {
+            stage.traffic.read[0] + stage.traffic.written[0]
+        })
     },
     Term {
         scaling: Scaling::Cache,
-        ..term("level_3_bytes", 0.02, |stage| stage.traffic.read[1] + stage.traffic.written[1])
+        ..term("level_3_bytes", "Bytes that miss level 2", 0.02, |stage| {
+            stage.traffic.read[1] + stage.traffic.written[1]
+        })
     },
-    Term { scaling: Scaling::Bandwidth, ..term("memory_bytes_read", 0.05, |stage| stage.traffic.read[2]) },
     Term {
         scaling: Scaling::Bandwidth,
-        ..term("memory_bytes_written", 0.09, |stage| stage.traffic.written[2])
+        ..term("memory_bytes_read", "Bytes read that miss level 3", 0.05, |stage| stage.traffic.read[2])
     },
-    Term { scaling: Scaling::None, ..term("launches", 8000.0, |stage| stage.launches) },
+    Term {
+        scaling: Scaling::Bandwidth,
+        ..term("memory_bytes_written", "Bytes written that miss level 3", 0.09, |stage| {
+            stage.traffic.written[2]
+        })
+    },
     Term {
         scaling: Scaling::None,
-        ..term("cold_instructions", 1.0, |stage| 20.0 + stage.instructions.code_size)
+        ..term("launches", "Starts of its parallel loops", 8000.0, |stage| stage.launches)
+    },
+    Term {
+        scaling: Scaling::None,
+        ..term("cold_instructions", "Instructions that are fetched for the first time", 1.0, |stage| {
+            20.0 + stage.instructions.code_size
+        })
     },
 ];
 
@@ -95,7 +160,8 @@ impl StageFacts {
     /// The seconds of each of [`TERMS`], at its hand-set price.
     pub fn term_seconds(&self) -> [f64; TERMS.len()] {
         let share = self.critical_share();
-        let mut seconds = TERMS.each_ref().map(|term| {
+        let mut seconds: [f64; TERMS.len()] = std::array::from_fn(|index| {
+            let term = &TERMS[index];
             let share = match term.scaling {
                 Scaling::Cores | Scaling::Cache => share,
                 Scaling::Bandwidth => share.max(share.sqrt() / 2.0),
@@ -118,7 +184,7 @@ impl StageFacts {
 }
 
 fn vector_ops(stage: &StageFacts, kind: OpKind) -> f64 {
-    stage.instructions.vector_ops[kind as usize]
+    stage.operations.vector[kind as usize]
 }
 
 /// In units of one simple operation.
@@ -131,18 +197,18 @@ fn scalar_ops(stage: &StageFacts) -> f64 {
         (OpKind::Divide, 8.0),
         (OpKind::Math, 40.0),
     ];
-    weights.iter().map(|&(kind, weight)| stage.instructions.scalar_ops[kind as usize] * weight).sum()
+    weights.iter().map(|&(kind, weight)| stage.operations.scalar[kind as usize] * weight).sum()
 }
 
 /// Instructions that touch a value which has no register.
 fn spills(stage: &StageFacts) -> f64 {
     let homeless = (1.0 - stage.machine.registers / stage.instructions.live_vectors.max(1.0)).max(0.0);
-    homeless * stage.instructions.total()
+    homeless * stage.operations.total()
 }
 
 /// Loads whose address has no register. About ten are free.
 fn address_reloads(stage: &StageFacts) -> f64 {
-    (1.0 - 10.0 / stage.instructions.streams.max(10.0)) * stage.instructions.loads.total()
+    (1.0 - 10.0 / stage.instructions.streams.max(10.0)) * stage.operations.loads.total()
 }
 
 /// Each entry works out its bounds and its addresses, the more so the longer the body.
@@ -153,5 +219,5 @@ fn loop_entries(stage: &StageFacts) -> f64 {
 
 /// Instructions of a block too long for the cache of decoded instructions.
 fn uncached_instructions(stage: &StageFacts) -> f64 {
-    stage.instructions.total() * (stage.instructions.code_size / 2000.0).powi(2).min(1.0)
+    stage.operations.total() * (stage.instructions.code_size / 2000.0).powi(2).min(1.0)
 }

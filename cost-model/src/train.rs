@@ -12,6 +12,7 @@ use tch::nn::{AdamW, OptimizerConfig, VarStore};
 use tch::{Device, Tensor};
 
 use crate::evaluate::Evaluation;
+use crate::features::{INPUTS, Row};
 use crate::loss::Minibatch;
 use crate::model::Model;
 use crate::network::Parameter;
@@ -56,6 +57,15 @@ pub struct Training {
     pub steps: usize,
     /// The scores of the starting model and of this one on the groups that were held out, if any were.
     pub held_out: Option<[Evaluation; 2]>,
+}
+
+fn means<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<f32> {
+    let (mut sums, mut count) = ([0.0; INPUTS], 0.0_f64);
+    for row in rows {
+        sums.iter_mut().zip(row.inputs).for_each(|(sum, input)| *sum += f64::from(input));
+        count += 1.0;
+    }
+    sums.iter().map(|sum| (sum / count.max(1.0)) as f32).collect()
 }
 
 /// `start`, trained further. Without a time limit the result depends on the arguments alone.
@@ -103,6 +113,7 @@ pub fn train(start: &Model, samples: &[Sample], options: &TrainOptions) -> Resul
             }
         }
     }
+    model.means = means(groups.iter().flatten().flat_map(Example::rows));
     let record = [
         ("samples", json!(samples.len())),
         ("groups", json!(groups.len())),

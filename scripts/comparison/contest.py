@@ -24,16 +24,29 @@ USUAL = [
     "mullapudi-halide",
     "ours-halide",
     "ours-loopwright",
+    "for_halide-loopwright",
     "adams-loopwright",
     "manual-loopwright",
 ]
 CONTENDERS = [*USUAL, "tuned-loopwright", "unlearned-loopwright", "narrow-loopwright"]
+# The moves that Adams2019 does not have.
+BEYOND_ADAMS = [
+    "vector_width",
+    "vectorize_reduction",
+    "reorder_reduction",
+    "specialize",
+    "tile_filter",
+    "rfactor",
+    "cache_write",
+    "pack",
+]
 # The commands that find our schedules.
 SEARCHES = {
     "ours": ["schedule"],
     "tuned": ["autotune", "--budget", "30s"],
-    "unlearned": ["schedule", "--without", "learning"],
-    "narrow": ["schedule", "--without", "wide-space"],
+    "for_halide": ["schedule", "--profile=halide"],
+    "unlearned": ["schedule", "--untrained"],
+    "narrow": ["schedule", f"--without={','.join(BEYOND_ADAMS)}", "--limit=copies=12"],
 }
 AUTOSCHEDULERS = {"adams": "Adams2019", "mullapudi": "Mullapudi2016"}
 
@@ -75,7 +88,8 @@ class Contest:
         else:
             self.results.pop("manual-loopwright", None)
         if settings.schedules:
-            self.schedules["ours"] = settings.schedules / f"{source.stem}.schedule", None
+            given = settings.schedules / f"{source.stem}.schedule", None
+            self.schedules |= {"ours": given, "for_halide": given}
         self.children: list[Forked[Any]] = []
 
     def run(self) -> dict[str, Result]:
@@ -141,7 +155,7 @@ class Contest:
 
     def _our_schedule(self, name: str) -> tuple[Path, float | None]:
         """The file that holds the contender's schedule, and the seconds of its search."""
-        kind = name.split("-")[0]
+        kind = "for_halide" if name == "ours-halide" else name.split("-")[0]
         if kind not in self.schedules:
             found = self.folder / f"{kind}.schedule"
             report = self._loopwright(*SEARCHES[kind], self.source, "-o", found)

@@ -20,9 +20,9 @@ RATIOS = {
     "gain_from_wide_space": ("run", "narrow-loopwright", "ours-loopwright"),
     "gain_from_tuning": ("run", "ours-loopwright", "tuned-loopwright"),
     "search_speedup_over_adams": ("search", "adams-halide", "ours-loopwright"),
-    "run_same_schedule_ours": ("run", "ours-loopwright", "ours-halide"),
+    "run_same_schedule_ours": ("run", "for_halide-loopwright", "ours-halide"),
     "run_same_schedule_adams": ("run", "adams-loopwright", "adams-halide"),
-    "compile_same_schedule_ours": ("compile", "ours-loopwright", "ours-halide"),
+    "compile_same_schedule_ours": ("compile", "for_halide-loopwright", "ours-halide"),
     "compile_same_schedule_adams": ("compile", "adams-loopwright", "adams-halide"),
 }
 

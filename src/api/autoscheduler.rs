@@ -6,13 +6,13 @@ use std::thread::available_parallelism;
 use std::time::Duration;
 
 use anyhow::Context;
-use loopwright_autoscheduler::search::{Candidate, Explorer, Narrow, SearchOptions};
+use loopwright_autoscheduler::search::{Candidate, Explorer, SearchOptions};
 use loopwright_core::options::Options;
 use loopwright_cost_model::Model;
 use rayon::ThreadPoolBuilder;
 
 use super::kept::Kept;
-use crate::{Bindings, Error, Pipeline, Result, Schedule, Target};
+use crate::{Bindings, Error, Pipeline, Result, Schedule, SpaceConfig, Target};
 
 /// A beam search guided by a learned cost model. It runs no code, so it serves any target.
 pub struct Autoscheduler {
@@ -20,14 +20,7 @@ pub struct Autoscheduler {
     model: Model,
     options: SearchOptions,
     strict_float: bool,
-    is_narrow: bool,
-}
-
-/// A part of the search to do without, so as to measure what it adds.
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub(crate) enum Part {
-    Learning,
-    WideSpace,
+    space: SpaceConfig,
 }
 
 impl Autoscheduler {
@@ -38,13 +31,19 @@ impl Autoscheduler {
             model: Model::shipped(),
             options: SearchOptions::default(),
             strict_float: false,
-            is_narrow: false,
+            space: SpaceConfig::new(),
         }
     }
 
     /// Uses the model in a file that `loopwright train` wrote.
     pub fn with_weights(self, path: impl AsRef<Path>) -> Result<Autoscheduler> {
         Ok(Autoscheduler { model: Model::load(path.as_ref()).map_err(Error::new)?, ..self })
+    }
+
+    /// Sets the moves, their limits and the compiler to schedule for.
+    #[must_use]
+    pub fn with_space(self, space: SpaceConfig) -> Autoscheduler {
+        Autoscheduler { space, ..self }
     }
 
     /// Sets how many partial schedules survive each step. Zero counts as one.
@@ -88,11 +87,8 @@ impl Autoscheduler {
         Ok(Schedule(best.map_err(Error)?.schedule))
     }
 
-    pub(crate) fn without(self, part: Part) -> Autoscheduler {
-        match part {
-            Part::Learning => Autoscheduler { model: Model::untrained(), ..self },
-            Part::WideSpace => Autoscheduler { is_narrow: true, ..self },
-        }
+    pub(crate) fn untrained(self) -> Autoscheduler {
+        Autoscheduler { model: Model::untrained(), ..self }
     }
 
     pub(crate) fn best(&self, bindings: &Bindings, kept: &Kept) -> anyhow::Result<Candidate> {
@@ -102,11 +98,9 @@ impl Autoscheduler {
             .num_threads(target.threads.min(available_parallelism()?.get()))
             .build()?;
         let (pipeline, model) = (&bindings.pipeline, &self.model);
-        let search = || match self.is_narrow {
-            true => {
-                Explorer::without_rewrites(pipeline, &sizes, &options)?.search(&Narrow(model), &self.options)
-            }
-            false => Explorer::new(pipeline, &sizes, &options, kept.schedule())?.search(model, &self.options),
+        let search = || {
+            Explorer::new(pipeline, &sizes, &options, &self.space.0, kept.schedule())?
+                .search(model, &self.options)
         };
         let found = pool.install(search).map_err(|error| kept.blame(error))?;
         found.into_iter().next().context("the search found no schedule")

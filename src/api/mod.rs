@@ -9,4 +9,5 @@ pub mod kept;
 pub mod pipeline;
 pub mod schedule;
 mod source;
+pub mod space;
 pub mod target;

@@ -110,7 +110,14 @@ impl Autotune {
         let mut lab = open_lab(self.log.as_deref())?;
 
         let name = pipeline_name(&self.pipeline.file);
-        let problem = Problem::new(&name, &pipeline.inner, &sizes, compiler.options(), kept.schedule());
+        let problem = Problem::new(
+            &name,
+            &pipeline.inner,
+            &sizes,
+            compiler.options(),
+            &self.model.space()?.0,
+            kept.schedule(),
+        );
         let problem = problem.map_err(|error| kept.blame(error))?;
         let job = problem.job(Some(arguments.inputs.clone()), self.model.seed);
         let progress = progress_bar(self.budget.as_millis() as u64);

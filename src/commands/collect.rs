@@ -13,6 +13,7 @@ use loopwright_autoscheduler::problem::Problem;
 use loopwright_autoscheduler::random;
 use loopwright_core::options::Options;
 use loopwright_core::schedule::Schedule;
+use loopwright_core::space::SpaceConfig;
 
 use super::flags::{CompileFlags, ModelFlags, ReportFlags, duration};
 use super::trials::{load_model, open_lab, pipeline_name, progress_bar, warn_if_interrupted};
@@ -65,7 +66,8 @@ impl Collect {
         let compiler = self.compile.compiler();
         compiler.target.check_runnable()?;
         let (model, options) = (load_model(self.model.weights.as_deref())?, compiler.options());
-        let named = self.named_problems(&options)?;
+        let space = self.model.space()?.0;
+        let named = self.named_problems(&options, &space)?;
         let seeds = self.seeds.clone().unwrap_or_default();
         let mut collector = Collector {
             lab: open_lab(Some(&self.log))?,
@@ -78,7 +80,7 @@ impl Collect {
         };
 
         let progress = progress_bar((seeds.end - seeds.start).saturating_add(named.len() as u64));
-        let random = seeds.map(|seed| random_problem(seed, &options));
+        let random = seeds.map(|seed| random_problem(seed, &options, &space));
         for problem in named.into_iter().map(Ok).chain(random).take_while(|_| !deadline.has_passed()) {
             let problem = problem?;
             let name = &problem.name;
@@ -91,21 +93,28 @@ impl Collect {
         self.report.print(&collector.counts, &(describe(collector.counts) + "\n"))
     }
 
-    fn named_problems(&self, options: &Options) -> Result<Vec<Problem>> {
+    fn named_problems(&self, options: &Options, space: &SpaceConfig) -> Result<Vec<Problem>> {
         let load = |file: &PathBuf| {
             let pipeline = Pipeline::load(file)?;
             let sizes = Bindings::new(&pipeline).sizes();
             let sizes = sizes.with_context(|| format!("cannot find the sizes of `{}`", file.display()))?;
-            Problem::new(&pipeline_name(file), &pipeline.inner, &sizes, options.clone(), &Schedule::default())
+            Problem::new(
+                &pipeline_name(file),
+                &pipeline.inner,
+                &sizes,
+                options.clone(),
+                space,
+                &Schedule::default(),
+            )
         };
         self.files.iter().map(load).collect()
     }
 }
 
-fn random_problem(seed: u64, options: &Options) -> Result<Problem> {
+fn random_problem(seed: u64, options: &Options, space: &SpaceConfig) -> Result<Problem> {
     let pipeline = random::pipeline(seed)?;
     let sizes = random::sizes(&pipeline, i32::MAX)?;
-    Problem::new(&random::name(seed), &pipeline, &sizes, options.clone(), &Schedule::default())
+    Problem::new(&random::name(seed), &pipeline, &sizes, options.clone(), space, &Schedule::default())
 }
 
 fn describe(Counts { trials, timeouts, failures }: Counts) -> String {

@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use super::bindings::PipelineFlags;
-use super::flags::{CompileFlags, ReportFlags, ScheduleFlags};
+use super::flags::{CompileFlags, ProfileName, ReportFlags, ScheduleFlags};
 use crate::files::Content;
 use crate::{Bindings, Emit, Pipeline};
 
@@ -68,8 +68,11 @@ enum Kind {
 }
 
 impl Emission {
-    pub fn execute(self) -> Result<()> {
+    pub fn execute(mut self) -> Result<()> {
         self.check_usage()?;
+        if matches!(self.kind, Kind::HalideCpp | Kind::HalidePy) {
+            self.schedule.model.profile.get_or_insert(ProfileName::Halide);
+        }
         let (pipeline, bindings, mut sources) = self.pipeline.load(self.schedule.ledger())?;
         let content = if self.kind == Kind::Schedule { Content::Schedule } else { "the text".into() };
         let destination = sources.ledger.optional(content, self.destination.as_deref())?;

@@ -8,7 +8,7 @@ use loopwright_cost_model::{Evaluation, Scores, evaluate};
 use serde::Serialize;
 
 use super::flags::ReportFlags;
-use super::trials::{load_model, read_samples};
+use super::trials::{TrialFlags, load_model, read_samples};
 
 /// Score a cost model on logs of trials
 #[derive(Args, Debug)]
@@ -21,6 +21,9 @@ pub struct Evaluate {
     /// The cost model's weights [default: those built in]
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
+
+    #[command(flatten)]
+    trials: TrialFlags,
 
     #[command(flatten)]
     report: ReportFlags,
@@ -42,7 +45,7 @@ pub struct Report {
 impl Evaluate {
     pub fn execute(self) -> Result<()> {
         let model = load_model(self.weights.as_deref())?;
-        let report = Report::new(evaluate(&model, &read_samples(&self.logs)?)?, None);
+        let report = Report::new(evaluate(&model, &read_samples(&self.logs, &self.trials)?)?, None);
         self.report.print(&report, &report.table("in the logs"))
     }
 }

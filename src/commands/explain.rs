@@ -5,7 +5,8 @@ use clap::Args;
 use indicatif::HumanBytes;
 use itertools::Itertools;
 use loopwright_autoscheduler::data::output_buffers;
-use loopwright_autoscheduler::explain::{Explanation, StageReport};
+use loopwright_autoscheduler::explain::{Explanation, StageReport, Work};
+use loopwright_core::policy::Accesses;
 use loopwright_core::space::LoopNest;
 use serde_json::json;
 
@@ -22,6 +23,10 @@ const SUMMARIZED: (f64, usize) = (0.85, 6);
 pub struct Explain {
     #[command(flatten)]
     pipeline: PipelineFlags,
+
+    /// Set what the cost model foresees of each stage beside what its lowered code does
+    #[arg(long)]
+    counts: bool,
 
     #[command(flatten)]
     schedule: ScheduleFlags,
@@ -40,11 +45,19 @@ impl Explain {
         let (schedule, options) =
             (self.schedule.schedule(&pipeline, &bindings, &self.compile)?.0, compiler.options());
         let model = load_model(self.schedule.model.weights.as_deref())?;
-        let mut explanation =
-            Explanation::new(&LoopNest::of(&pipeline.inner, &sizes, &options, &schedule)?, &model);
-        let mut seconds = None;
+        let nest = LoopNest::of(
+            &pipeline.inner,
+            &sizes,
+            &options,
+            self.schedule.model.space()?.0.profile,
+            &schedule,
+        )?;
+        let (mut explanation, mut seconds) = (Explanation::new(&nest, &model), None);
+        let plan = schedule.apply_under(&pipeline.inner, options.strict_float)?;
+        if self.counts {
+            explanation.count(&plan, &options, &sizes)?;
+        }
         if compiler.target.check_runnable().is_ok() {
-            let plan = schedule.apply_under(&pipeline.inner, options.strict_float)?;
             let arguments = bindings.arguments(&sizes, self.schedule.model.seed)?;
             seconds = Some(explanation.measure(
                 &plan,
@@ -58,7 +71,8 @@ impl Explain {
         let total = format!("\nOne run: predicted {}, measured {}\n", show_seconds(predicted), show(seconds));
         let fields =
             json!({ "seconds": seconds, "predicted_seconds": predicted, "stages": stages, "inline": inline });
-        self.report.print(&fields, &(table(&explanation) + &total + &summary(stages, options.target.threads)))
+        let text = table(&explanation) + &total + &summary(stages, options.target.threads);
+        self.report.print(&fields, &(text + &stages.iter().filter_map(counts).join("")))
     }
 }
 
@@ -87,6 +101,32 @@ fn cells(stage: &StageReport) -> [String; 5] {
         HumanBytes(stage.working_set as u64).to_string(),
         if stage.lanes > 1.0 { vectors } else { "none".into() },
     ]
+}
+
+/// The rows in which the facts or the counts of a stage have anything.
+fn counts(stage: &StageReport) -> Option<String> {
+    let rows = |work: &Work| {
+        let kinds = |it: &Accesses| [it.scalar, it.dense, it.strided, it.stretched, it.lanes];
+        let accesses =
+            [("loads", &work.loads), ("stores", &work.stores)].into_iter().flat_map(|(what, accesses)| {
+                let labels = ["scalar", "dense", "strided", "stretched", "lanes of"]
+                    .map(|kind| format!("{kind} {what}"));
+                labels.into_iter().zip(kinds(accesses))
+            });
+        let others = [
+            ("points", work.points),
+            ("heap allocations", work.heap_allocations),
+            ("tasks", work.tasks),
+            ("vector operations", work.vector_operations),
+            ("scalar operations", work.scalar_operations),
+        ];
+        others.into_iter().map(|(label, count)| (label.to_owned(), count)).chain(accesses).collect_vec()
+    };
+    let both =
+        rows(&stage.facts).into_iter().zip(rows(stage.counts.as_ref()?)).filter(|(a, b)| a.1 + b.1 > 0.0);
+    let lines = both
+        .map(|((label, foreseen), (_, counted))| format!("  {label:20}{foreseen:>14.0}{counted:>14.0}\n"));
+    Some(format!("\n{:22}{:>14}{:>14}\n{}", stage.title(), "foreseen", "counted", lines.format("")))
 }
 
 fn summary(stages: &[StageReport], threads: usize) -> String {

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use super::flags::ReportFlags;
-use super::trials::{ledger_of, read_samples};
+use super::trials::{TrialFlags, ledger_of, read_samples};
 use crate::files::{self, npy};
 
 const FILES: [&str; 6] = ["features.npy", "terms.npy", "trial.npy", "seconds.npy", "group.npy", "names.json"];
@@ -30,13 +30,16 @@ pub struct Export {
     folder: PathBuf,
 
     #[command(flatten)]
+    trials: TrialFlags,
+
+    #[command(flatten)]
     report: ReportFlags,
 }
 
 impl Export {
     pub fn execute(self) -> Result<()> {
         let destinations = ledger_of(&self.logs).in_folder(&self.folder, FILES)?;
-        let samples = read_samples(&self.logs)?;
+        let samples = read_samples(&self.logs, &self.trials)?;
         ensure!(!samples.is_empty(), "the logs have no timed schedules");
         let nests = samples.par_iter().map(|sample| Ok(StageFacts::of_nest(&sample.nest()?)));
         let nests: Vec<Vec<StageFacts>> = nests.collect::<Result<_>>()?;

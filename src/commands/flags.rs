@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum, value_parser};
+use loopwright_core::space::MOVES;
 use serde::Serialize;
 
 use crate::api::kept::Kept;
 use crate::files::{Content, Ledger};
-use crate::{Autoscheduler, Bindings, Compiler, Pipeline, Schedule, Target};
+use crate::{Autoscheduler, Bindings, Compiler, Pipeline, Schedule, SpaceConfig, Target};
 
 /// The machine that code is for.
 #[derive(Args, Debug)]
@@ -75,6 +77,37 @@ pub struct ModelFlags {
     /// Seeds the search and generated inputs
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Search")]
     pub seed: u64,
+
+    /// The compiler to schedule for [default: loopwright, or halide for `emit --as halide-*`]
+    #[arg(long, value_enum, help_heading = "Search")]
+    pub profile: Option<ProfileName>,
+
+    /// Switch these moves off, as in slide,rfactor
+    #[arg(
+        long,
+        value_name = "MOVE",
+        value_delimiter = ',',
+        hide_possible_values = true,
+        help_heading = "Search"
+    )]
+    #[arg(value_parser = PossibleValuesParser::new(MOVES.iter().map(|each| each.name)))]
+    without: Vec<String>,
+
+    /// Change a limit of the space, as in copies=16
+    #[arg(long, value_name = "NAME=N", value_parser = limit, help_heading = "Search")]
+    limit: Vec<(String, u32)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum ProfileName {
+    Loopwright,
+    Halide,
+}
+
+fn limit(text: &str) -> Result<(String, u32)> {
+    let (name, value) = text.split_once('=').context("give a name and a number, as in copies=16")?;
+    SpaceConfig::new().with_limit(name, value.parse()?)?;
+    Ok((name.into(), value.parse()?))
 }
 
 impl ModelFlags {
@@ -85,9 +118,20 @@ impl ModelFlags {
         ledger
     }
 
+    pub fn space(&self) -> Result<SpaceConfig> {
+        let space = if self.profile == Some(ProfileName::Halide) {
+            SpaceConfig::new().for_halide()
+        } else {
+            SpaceConfig::new()
+        };
+        let space = self.without.iter().try_fold(space, |space, name| space.without(name))?;
+        Ok(self.limit.iter().try_fold(space, |space, (name, value)| space.with_limit(name, *value))?)
+    }
+
     pub fn autoscheduler(&self, compile: &CompileFlags) -> Result<Autoscheduler> {
         let autoscheduler = Autoscheduler::new(compile.target.target())
             .with_strict_float(compile.strict_float)
+            .with_space(self.space()?)
             .with_seed(self.seed);
         Ok(match &self.weights {
             Some(path) => autoscheduler.with_weights(path)?,

@@ -9,7 +9,6 @@ use serde_json::json;
 
 use super::bindings::PipelineFlags;
 use super::flags::{CompileFlags, KeepFlags, ModelFlags, ReportFlags, duration, show_seconds};
-use crate::api::autoscheduler::Part;
 use crate::files::Content;
 
 /// Find a schedule with the cost model alone, running nothing
@@ -37,9 +36,9 @@ pub struct Search {
     #[arg(long, value_name = "TIME", value_parser = duration, help_heading = "Search")]
     time_limit: Option<Duration>,
 
-    /// For the ablation in `scripts/compare`
-    #[arg(long, value_name = "PART", hide = true, conflicts_with = "keep")]
-    without: Option<Part>,
+    /// Use the hand-set prices alone, for the ablation in `scripts/compare`
+    #[arg(long, hide = true, conflicts_with = "weights")]
+    untrained: bool,
 
     #[command(flatten)]
     compile: CompileFlags,
@@ -62,8 +61,8 @@ impl Search {
         if let Some(limit) = self.time_limit {
             autoscheduler = autoscheduler.with_time_limit(limit);
         }
-        if let Some(part) = self.without {
-            autoscheduler = autoscheduler.without(part);
+        if self.untrained {
+            autoscheduler = autoscheduler.untrained();
         }
         let best = autoscheduler.best(&bindings, &kept)?;
         let search_seconds = start.elapsed().as_secs_f64();

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::evaluate;
 use super::flags::ReportFlags;
-use super::trials::{ledger_of, read_samples};
+use super::trials::{TrialFlags, ledger_of, read_samples};
 use crate::files::Content;
 
 /// Fit the cost model to logs of trials
@@ -38,6 +38,9 @@ pub struct Train {
     seed: u64,
 
     #[command(flatten)]
+    trials: TrialFlags,
+
+    #[command(flatten)]
     report: ReportFlags,
 }
 
@@ -55,7 +58,7 @@ impl Train {
         ledger.reads(Content::Weights, &self.weights);
         let destination = ledger.destination(Content::Weights, &self.destination)?;
         let start = self.weights.as_deref().map_or_else(|| Ok(Model::untrained()), Model::load)?;
-        let samples = read_samples(&self.logs)?;
+        let samples = read_samples(&self.logs, &self.trials)?;
         let _turn = Turn::to_compute()?;
         let options = TrainOptions { steps: self.steps as usize, seed: self.seed, ..TrainOptions::default() };
         let Training { model, steps, held_out } = train(&start, &samples, &options)?;

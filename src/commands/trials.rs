@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use loopwright_autoscheduler::deadline;
 use loopwright_autoscheduler::lab::{Counts, Lab};
@@ -46,13 +46,26 @@ pub fn read_logs(paths: &[PathBuf]) -> Result<History> {
     History::read(paths).inspect(|history| warn_of_skipped(&history.warnings))
 }
 
+/// Which trials of the logs count.
+#[derive(clap::Args, Debug)]
+pub struct TrialFlags {
+    /// Leave out the trials that another revision of the code generator timed
+    #[arg(long)]
+    fresh: bool,
+}
+
 /// What there is to learn from in the logs.
-pub fn read_samples(paths: &[PathBuf]) -> Result<Vec<Sample>> {
+pub fn read_samples(paths: &[PathBuf], flags: &TrialFlags) -> Result<Vec<Sample>> {
     let mut history = History::read(paths)?;
     let _turn = Turn::to_compute()?;
     history.drop_unusable(None);
     warn_of_skipped(&history.warnings);
-    samples(&history)
+    let samples = samples(&history, |trial| !(flags.fresh && trial.is_stale()))?;
+    ensure!(
+        !(flags.fresh && samples.is_empty()),
+        "no trial was timed by this revision of the code generator; leave out `--fresh`"
+    );
+    Ok(samples)
 }
 
 pub fn warn_of_skipped(warnings: &[String]) {

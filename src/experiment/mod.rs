@@ -20,7 +20,7 @@ use loopwright_cost_model::{Analytic, Learned, Model};
 pub use model::{CostModel, Example, Stage};
 pub use strategy::{Nest, Space, Strategy};
 
-use crate::{Bindings, Compiler, Error, Pipeline, Result, Schedule, Target};
+use crate::{Bindings, Compiler, Error, Pipeline, Result, Schedule, SpaceConfig, Target};
 
 /// Finds schedules by measuring.
 pub struct Tuner<'a> {
@@ -31,6 +31,7 @@ pub struct Tuner<'a> {
     log: Option<PathBuf>,
     worker: Option<PathBuf>,
     model: Box<dyn Learned + 'a>,
+    space: SpaceConfig,
     method: Method,
     strategy: Option<Box<dyn Strategy + 'a>>,
 }
@@ -75,6 +76,7 @@ impl<'a> Tuner<'a> {
             log: None,
             worker: None,
             model,
+            space: SpaceConfig::new(),
             method: Method::Beam,
             strategy: None,
         }
@@ -83,6 +85,12 @@ impl<'a> Tuner<'a> {
     #[must_use]
     pub fn with_budget(self, budget: Duration) -> Tuner<'a> {
         Tuner { budget, ..self }
+    }
+
+    /// Sets the moves and their limits.
+    #[must_use]
+    pub fn with_space(self, space: SpaceConfig) -> Tuner<'a> {
+        Tuner { space, ..self }
     }
 
     /// Seeds the built-in strategies, and generated inputs.
@@ -131,7 +139,8 @@ impl<'a> Tuner<'a> {
 
     fn run(&mut self, pipeline: &Pipeline, bindings: &Bindings) -> anyhow::Result<Tuned> {
         let (sizes, options) = (bindings.sizes()?, Compiler::new(self.target.clone()).options());
-        let problem = Problem::new(&self.name, &pipeline.inner, &sizes, options, &Default::default())?;
+        let problem =
+            Problem::new(&self.name, &pipeline.inner, &sizes, options, &self.space.0, &Default::default())?;
         let job = problem.job(Some(bindings.arguments(&sizes, self.seed)?.inputs.clone()), self.seed);
         let log = self.log.as_deref().map(Log::open).transpose()?.unwrap_or_default();
         let mut lab = Lab::new(&self.worker.clone().map_or_else(std::env::current_exe, Ok)?, log);

@@ -70,8 +70,12 @@ impl Nest {
 
     /// The nests that differ from a complete one in one decision, such as a tile size or the place of a Func.
     pub fn neighbours(&self) -> Vec<Nest> {
-        let funcs = if self.is_complete() { self.0.nodes().len() } else { 0 };
-        (0..funcs).flat_map(|func| search::changes(&self.0, func, true)).map(Nest).collect()
+        self.0
+            .funcs()
+            .filter(|_| self.is_complete())
+            .flat_map(|func| search::changes(&self.0, func, true))
+            .map(Nest)
+            .collect()
     }
 }
 

@@ -183,6 +183,6 @@ fn logs_and_weights_from_elsewhere_are_used_or_refused() {
     folder.write("short", &weights[..weights.len() / 2]);
     folder.fails("schedule p.lw --weights short", &["short", "damaged"]);
     let at = weights.windows(16).position(|bytes| bytes == br#"format_version\""#).unwrap() + 17;
-    folder.write("newer", [&weights[..at], b"2", &weights[at + 1..]].concat());
-    folder.fails("schedule p.lw --weights newer", &["version 2", "update"]);
+    folder.write("newer", [&weights[..at], b"9", &weights[at + 1..]].concat());
+    folder.fails("schedule p.lw --weights newer", &["version 9", "update"]);
 }

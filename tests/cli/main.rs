@@ -13,6 +13,7 @@ mod locks;
 mod overwriting;
 mod promises;
 mod sound;
+mod space;
 mod targets;
 mod tuning;
 mod worker;

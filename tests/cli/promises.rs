@@ -14,7 +14,7 @@ fn the_first_files_of_each_format_still_open() {
         ("tests/cli/fixtures/version-1", "all.schedule"),
         ("tests/cli/fixtures/version-1", "all.npy"),
         ("autoscheduler/src/log", "version-1.jsonl"),
-        ("cost-model/src", "version-1.safetensors"),
+        ("cost-model/src/weights", "version-1.safetensors"),
     ] {
         fs::copy(in_repository(from).join(name), folder.path(name)).unwrap();
     }
@@ -47,7 +47,7 @@ fn the_flags_and_fields_of_the_manual_still_work() {
     const SCORES: &str = "rank_correlation top1 top5 log_error trials pipelines
         baseline.rank_correlation baseline.top1 baseline.top5 baseline.log_error";
     let folder = Folder::blur();
-    fs::copy(in_repository("cost-model/src/version-1.safetensors"), folder.path("weights")).unwrap();
+    fs::copy(in_repository("cost-model/src/weights/version-1.safetensors"), folder.path("weights")).unwrap();
     for (line, fields) in [
         ("run --schedule tiled.schedule --output out.npy", "outputs.blur"),
         ("schedule --beam 2 --time-limit 10s --keep tiled.schedule -o s", "search_seconds predicted_seconds schedule"),

@@ -187,3 +187,18 @@ fn a_kept_directive_that_cannot_hold_is_pointed_out() {
         folder.fails("autotune p.lw --keep kept --budget 0s", &["kept:2:", cause]);
     }
 }
+
+#[test]
+fn training_can_leave_out_times_of_another_code_generator() {
+    let folder = Folder::with(BLUR);
+    folder.ok("autotune p.lw --log log.jsonl --budget 0s");
+    folder.ok("evaluate log.jsonl --fresh");
+    let revision = &records(&folder, "trial")[0]["revision"];
+    folder.write(
+        "old.jsonl",
+        folder.text("log.jsonl").replace(&format!(r#""revision":{revision}"#), r#""revision":1"#),
+    );
+    folder.ok("evaluate old.jsonl");
+    folder.fails("evaluate old.jsonl --fresh", &["this revision of the code generator"]);
+    assert_eq!(folder.json("autotune p.lw --log old.jsonl --budget 0s")["trials"], 2, "they are timed again");
+}

@@ -31,7 +31,7 @@ def scheduled_in_halide(source, schedule, emitted):
 @pytest.mark.parametrize("source", SUITE, ids=lambda source: source.stem)
 def test_suite(source, tmp_path):
     schedule, emitted, result = tmp_path / "found.schedule", tmp_path / "emitted.py", tmp_path / "out.npy"
-    call("schedule", source, "--beam", 2, "-o", schedule)
+    call("schedule", source, "--beam", 2, "--profile", "halide", "-o", schedule)
     # Halide must accept the schedule whole; `scripts/compare` runs it so.
     whole, _ = scheduled_in_halide(source, schedule, emitted)
     whole.compile_to_module(whole.infer_arguments(), "whole", hl.get_jit_target_from_environment())

@@ -55,3 +55,10 @@ def test_a_maximum_passes_over_missing_values(desk, rng):
     a = np.where(rng.random((40, 1000)) < 0.5, rng.random((40, 1000), "f4"), np.nan)
     out = desk.run("input a: f32[x, y]  output out(y) like [a.y.extent] = maximum(r in a.x, a(r, y))", a=a)
     assert_allclose(out, np.nanmax(a, 1), rtol=0)
+
+
+@pytest.mark.parametrize("function", ["sin", "tan", "tanh", "sinh", "asin", "atan", "asinh", "atanh", "sqrt"])
+def test_a_zero_keeps_its_sign(desk, function):
+    a = np.tile(np.array([0.0, -0.0], "f4"), 20)
+    out = desk.run(f"input a: f32[x]  output out(x) like a = 1.0 / {function}(a(x))", a=a)
+    assert (out == np.tile([np.inf, -np.inf], 20)).all()

@@ -129,3 +129,22 @@ def test_the_search_bounds_each_way_of_rounding(desk):
         return json.loads(desk.call("schedule", *desk.bind(source), "--json"))["predicted_seconds"]
 
     assert_allclose([seconds(way) for way in ["ceil", "round", "trunc"]], seconds("floor"), rtol=0.3)
+
+
+@pytest.mark.parametrize("at", ["x + j", "min(x + j, a.x.max)", "clamp(x + j, a.x.min, a.x.max)"])
+def test_a_reduction_under_a_where_needs_no_more_of_its_input(desk, at):
+    a = np.arange(60, dtype="i4").reshape(3, 20)
+    source = f"""input a: i32[x, y]
+    column(x) = sum(k in a.y, a(x, k))
+    output out(x) like [a.x.extent] = sum(j in 0..9 where x + j <= a.x.max, column({at}))
+    schedule {{ out.vectorize(x, 4, guard) }}"""
+    assert_array_equal(desk.run(source, a=a), [a[:, x : x + 9].sum() for x in range(20)])
+
+
+def test_a_factored_reduction_needs_no_more_of_its_producers_input(desk):
+    a = np.arange(111, dtype="i4").reshape(3, 37)
+    source = """input a: i32[x, y]
+    column(x) = sum(k in a.y, a(x, k))
+    output out() += column(r) over r in a.x
+    schedule { out.update(0).split(r, step, lanes, 8).rfactor(lanes, lane as partial) }"""
+    assert desk.run(source, a=a) == a.sum()

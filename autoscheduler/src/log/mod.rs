@@ -80,6 +80,12 @@ impl History {
         warnings.par_extend(faults);
     }
 
+    /// Drops the trials of a workload that another revision of the code generator timed.
+    fn drop_stale(&mut self, workload: &Workload) {
+        let own = self.trials.iter_mut().filter(|((_, id), _)| *id == workload.id);
+        own.for_each(|(_, trials)| trials.retain(|trial| !trial.is_stale()));
+    }
+
     /// The trials whose times can be compared, with what they have in common.
     pub fn groups(&self) -> impl Iterator<Item = (&Machine, &Workload, &[Trial])> {
         (self.trials.iter()).filter_map(|((machine, workload), trials)| {

@@ -81,13 +81,29 @@ pub struct Trial {
     /// Seeded the search, and the inputs that were generated.
     pub seed: u64,
     pub predicted_seconds: Option<f64>,
+    /// Of the code generator. The times of different ones are not ranked against each other.
+    #[serde(default = "first_revision", skip_serializing_if = "is_first")]
+    pub revision: u32,
     /// When the trial ended, in seconds since 1970.
     pub timestamp: f64,
     #[serde(flatten)]
     pub measurement: Measurement,
 }
 
+fn first_revision() -> u32 {
+    1
+}
+
+fn is_first(revision: &u32) -> bool {
+    *revision == first_revision()
+}
+
 impl Trial {
+    /// Whether other code would now be made of its schedule.
+    pub fn is_stale(&self) -> bool {
+        self.revision != loopwright_core::codegen::REVISION
+    }
+
     pub fn is_legal_for(&self, pipeline: &Pipeline) -> bool {
         parse_schedule(&self.schedule, pipeline).is_ok_and(|schedule| schedule.apply(pipeline).is_ok())
     }

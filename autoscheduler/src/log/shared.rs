@@ -38,8 +38,9 @@ impl Log {
         &self.history
     }
 
-    /// See [`History::drop_unusable`].
+    /// Leaves the trials of `workload` that a run can go on from: not damaged, and not stale.
     pub fn drop_unusable(&mut self, workload: &Workload) {
+        self.history.drop_stale(workload);
         self.history.drop_unusable(Some(workload));
     }
 

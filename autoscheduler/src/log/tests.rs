@@ -47,7 +47,7 @@ fn a_damaged_pipeline_costs_only_its_own_trials() {
     let mut history = read("log.jsonl", damaged + FIRST_VERSION).unwrap();
     history.drop_unusable(None);
     assert_eq!(history.warnings, ["skipped 1 damaged trials of `scale`"]);
-    assert_eq!(crate::samples::samples(&history).unwrap().len(), 1);
+    assert_eq!(crate::samples::samples(&history, |_| true).unwrap().len(), 1);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Beam search over loop nests, with two steps per Func: its place, then its own loops.
 
-use loopwright_core::space::{Choice, LoopNest, Site, key_of};
+use loopwright_core::space::{Choice, FuncId, LoopNest, Site, key_of};
 use loopwright_cost_model::remaining_seconds;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -65,19 +65,19 @@ fn select(candidates: Vec<Scored>, width: usize) -> Vec<Scored> {
 }
 
 /// The next Funcs that are undecided and have a consumer that is decided.
-fn frontier(nest: &LoopNest) -> Vec<usize> {
-    let (funcs, decided) = (&nest.graph().funcs, nest.nodes().len());
-    (decided..funcs.len())
-        .filter(|&func| funcs[func].consumers.first().is_some_and(|&first| first < decided))
+fn frontier(nest: &LoopNest) -> Vec<FuncId> {
+    let (graph, next) = (nest.graph(), nest.next_func());
+    (graph.funcs().skip(next.position()))
+        .filter(|&func| graph[func].consumers.first().is_some_and(|&first| first < next))
         .take(WIDEST_FRONTIER)
         .collect()
 }
 
 /// Equal for nests whose remaining Funcs have the same readers, so that only the cheapest can win.
-fn future(state: &Scored, frontier: &[usize]) -> u64 {
+fn future(state: &Scored, frontier: &[FuncId]) -> u64 {
     let readers = frontier.iter().flat_map(|&func| state.nest.readers(func));
     let start = if frontier.is_empty() { state.seconds.to_bits() } else { 0 };
-    readers.fold(start, |key, (host, _)| key_of((key, state.nest.nodes()[host].key)))
+    readers.fold(start, |key, reader| key_of((key, state.nest[reader.func].key)))
 }
 
 /// The structure of the last decision, without its sizes.
@@ -92,6 +92,6 @@ fn kind(nest: &LoopNest) -> u64 {
         )),
     };
     let Some(last) = nest.nodes().last() else { return 0 };
-    let host = last.readers.first().map(|&(host, _)| placed(&nest.nodes()[host].choice));
+    let host = last.readers.first().map(|reader| placed(&nest[reader.func].choice));
     key_of((placed(&last.choice), host))
 }

@@ -4,9 +4,9 @@
 //! result depends on the arguments alone, and not on how many threads do the searching.
 
 mod beam;
-mod narrow;
+mod finalists;
+mod lookahead;
 mod refine;
-mod rethink;
 mod scorer;
 #[cfg(test)]
 mod tests;
@@ -18,14 +18,13 @@ use itertools::Itertools;
 use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
 use loopwright_core::schedule::Schedule;
-use loopwright_core::space::{LoopNest, Space};
+use loopwright_core::space::{FuncId, LoopNest, Space, SpaceConfig};
 use loopwright_cost_model::Cost;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
-pub use narrow::Narrow;
 pub use refine::changes;
 use scorer::{Scored, Scorer};
 
@@ -43,8 +42,14 @@ const FULL_BEAM_STAGES: usize = 128;
 /// Moves that redo every Func are tried in pipelines up to this size.
 const MOST_FUNCS_TO_REBUILD: usize = 160;
 
+/// The width of a quick pass through a space.
+const NARROW_BEAM: usize = 4;
+
 /// A narrower beam asks for a quick answer.
-const LEAST_BEAM_TO_RETHINK: usize = 16;
+const LEAST_BEAM_TO_LOOK_AHEAD: usize = 16;
+
+/// How many nests are lowered before the best of those is taken, however it surprised.
+const MOST_CHECKS: usize = 4;
 
 #[derive(Clone, Debug)]
 pub struct SearchOptions {
@@ -78,48 +83,87 @@ fn width(beam: usize, space: &Space) -> usize {
     (beam.saturating_mul(FULL_BEAM_STAGES) / space.root().graph().stage_count().max(FULL_BEAM_STAGES)).max(1)
 }
 
+/// The complete nests that the beam, the lookahead and the descent end with.
+fn search_space(
+    space: &Space,
+    scorer: &mut Scorer,
+    options: &SearchOptions,
+    deadline: Deadline,
+) -> Vec<Scored> {
+    let width = width(options.beam, space);
+    let mut finalists = beam::search(space.root(), scorer, width, deadline);
+    if width >= LEAST_BEAM_TO_LOOK_AHEAD && finalists[0].nest.nodes().len() <= MOST_FUNCS_TO_REBUILD {
+        finalists.insert(0, lookahead::look_ahead(finalists[0].clone(), scorer, deadline));
+        // A wide beam may fill with nests that only look good so far, and end worse than a narrow one.
+        finalists.insert(1, beam::search(space.root(), scorer, NARROW_BEAM, deadline).swap_remove(0));
+        finalists.dedup_by(|a, b| a.seconds == b.seconds);
+    }
+    refine::refine(finalists, scorer, width.div_ceil(12), options.count.max(1), deadline)
+}
+
 /// The search space of one pipeline, for proposing many schedules.
 pub struct Explorer {
     pipeline: Pipeline,
     sizes: Sizes,
+    options: Options,
     spaces: Vec<Space>,
 }
 
 impl Explorer {
     /// Every schedule will start with `kept`, and add only what that leaves open.
-    pub fn new(pipeline: &Pipeline, sizes: &Sizes, options: &Options, kept: &Schedule) -> Result<Explorer> {
-        let spaces = Space::all(pipeline, sizes, options, kept)?;
-        Ok(Explorer { pipeline: pipeline.clone(), sizes: sizes.clone(), spaces })
-    }
-
-    /// One whose schedules have no wrappers and no `rfactor`.
-    pub fn without_rewrites(pipeline: &Pipeline, sizes: &Sizes, options: &Options) -> Result<Explorer> {
-        let spaces = vec![Space::without_rewrites(pipeline, sizes, options)?];
-        Ok(Explorer { pipeline: pipeline.clone(), sizes: sizes.clone(), spaces })
+    pub fn new(
+        pipeline: &Pipeline,
+        sizes: &Sizes,
+        options: &Options,
+        config: &SpaceConfig,
+        kept: &Schedule,
+    ) -> Result<Explorer> {
+        let spaces = Space::all(pipeline, sizes, options, config, kept)?;
+        Ok(Explorer { pipeline: pipeline.clone(), sizes: sizes.clone(), options: options.clone(), spaces })
     }
 
     /// The best schedules that the search finds, best first. There is at least one.
     pub fn search(&self, cost: &dyn Cost, options: &SearchOptions) -> Result<Vec<Candidate>> {
         let deadline = options.time_limit.map_or(Deadline::NEVER, Deadline::after);
-        let count = options.count.max(1);
-        let mut found: Vec<Scored> = Vec::new();
-        for (space, mut scorer) in self.promising(cost, options, deadline) {
+        let (mut spaces, mut found) = (self.promising(cost, options, deadline), Vec::new());
+        for (space, scorer) in &mut spaces {
             if found.is_empty() || !deadline.has_passed() {
-                let width = width(options.beam, space);
-                let mut finalists = beam::search(space.root(), &mut scorer, width, deadline);
-                if width >= LEAST_BEAM_TO_RETHINK && finalists[0].nest.nodes().len() <= MOST_FUNCS_TO_REBUILD
-                {
-                    finalists.insert(0, rethink::rethink(finalists[0].clone(), &mut scorer, deadline));
-                    finalists.dedup_by(|a, b| a.seconds == b.seconds);
-                }
-                found.extend(refine::refine(finalists, &mut scorer, width.div_ceil(8), count, deadline));
+                found.extend(search_space(space, scorer, options, deadline));
             }
         }
-        found.sort_by(Scored::order);
+        // Noisy searches are for the tuner, which measures what they find.
+        let mut checked: Vec<Scored> = Vec::new();
+        while options.noise == 0.0 && checked.len() < MOST_CHECKS && !deadline.has_passed() {
+            let Some(best) = found.iter().position_min_by(|a, b| a.order(b)).map(|best| found.remove(best))
+            else {
+                break;
+            };
+            let (space, scorer) =
+                spaces.iter_mut().find(|(space, _)| space.contains(&best.nest)).expect("it is of one");
+            let Some(surprise) = self.surprise(space, &best.nest, cost) else {
+                checked.push(best);
+                break;
+            };
+            surprise.funcs.iter().for_each(|&(func, factor)| scorer.correct(&best.nest, func, factor));
+            let mut checked_one = scorer.score(vec![best.nest]).remove(0);
+            if surprise.funcs.is_empty() {
+                checked_one.seconds *= surprise.factor;
+            } else {
+                found.retain(|other| !space.contains(&other.nest));
+                found.extend(search_space(space, scorer, options, deadline));
+            }
+            let is_still_best = found.iter().all(|other| checked_one.seconds <= other.seconds);
+            checked.push(checked_one);
+            if is_still_best {
+                break;
+            }
+        }
+        let ranked =
+            checked.into_iter().sorted_by(Scored::order).chain(found.into_iter().sorted_by(Scored::order));
         // Schedules that the model cannot tell apart differ in nothing that matters.
-        found.dedup_by(|a, b| a.seconds == b.seconds);
-        let candidates = found.iter().map(|scored| self.candidate(&scored.nest, cost));
-        let (legal, illegal): (Vec<_>, Vec<_>) = candidates.take(count).partition_result();
+        let distinct = ranked.unique_by(|scored| scored.seconds.to_bits()).take(options.count.max(1));
+        let (legal, illegal): (Vec<_>, Vec<_>) =
+            distinct.map(|scored| self.candidate(&scored.nest, cost)).partition_result();
         // Kept directives may contradict each other, which shows only in a whole schedule.
         illegal.into_iter().next().filter(|_| legal.is_empty()).map_or(Ok(legal), Err)
     }
@@ -136,8 +180,13 @@ impl Explorer {
             let mut scorer = Scorer::new(cost, options.noise, options.seed);
             let seconds = match self.spaces.len() > 1 && !deadline.has_passed() {
                 true => {
-                    beam::search(space.root(), &mut scorer, width(options.beam, space).min(4), deadline)[0]
-                        .seconds
+                    beam::search(
+                        space.root(),
+                        &mut scorer,
+                        width(options.beam, space).min(NARROW_BEAM),
+                        deadline,
+                    )[0]
+                    .seconds
                 }
                 false => f64::INFINITY,
             };
@@ -168,6 +217,12 @@ impl Explorer {
         self.spaces.iter().find_map(|space| space.recover(schedule, &self.sizes))
     }
 
+    /// The seconds of one run under any legal schedule.
+    pub fn predict(&self, schedule: &Schedule, cost: &dyn Cost) -> Result<f64> {
+        let profile = self.spaces[0].root().graph().config.profile;
+        Ok(cost.nest_seconds(&LoopNest::of(&self.pipeline, &self.sizes, &self.options, profile, schedule)?))
+    }
+
     /// The schedule of a nest that this explorer made or recovered.
     pub fn candidate(&self, nest: &LoopNest, cost: &dyn Cost) -> Result<Candidate> {
         let space = self.spaces.iter().find(|space| space.contains(nest));
@@ -181,9 +236,9 @@ impl Explorer {
 /// place of a Func: the best by `cost` under the noise of `options`.
 pub fn neighbours(nest: &LoopNest, cost: &dyn Cost, options: &SearchOptions) -> Vec<LoopNest> {
     let mut scorer = Scorer::new(cost, options.noise, options.seed);
-    let funcs: Vec<usize> = (0..nest.nodes().len()).collect();
+    let funcs: Vec<FuncId> = nest.funcs().collect();
     let mut rng = ChaCha8Rng::seed_from_u64(options.seed);
-    let funcs: Vec<usize> = funcs.choose_multiple(&mut rng, FUNCS_TO_MUTATE).copied().collect();
+    let funcs: Vec<FuncId> = funcs.choose_multiple(&mut rng, FUNCS_TO_MUTATE).copied().collect();
     let mut found = scorer.score(funcs.par_iter().flat_map_iter(|&func| changes(nest, func, true)).collect());
     let own = scorer.score(vec![nest.clone()])[0].seconds;
     found.retain(|scored| scored.seconds != own);

@@ -1,7 +1,7 @@
 //! Descends from complete nests, one decision at a time. The beam makes each decision before it has
 //! seen the Func's producers; here each is made again with everything else in place.
 
-use loopwright_core::space::LoopNest;
+use loopwright_core::space::{FuncId, LoopNest};
 use rayon::prelude::*;
 
 use super::scorer::{Scored, Scorer};
@@ -51,7 +51,7 @@ pub fn refine(
 }
 
 /// The nests in which the decision for `func` differs.
-pub fn changes(nest: &LoopNest, func: usize, with_inlining: bool) -> Vec<LoopNest> {
+pub fn changes(nest: &LoopNest, func: FuncId, with_inlining: bool) -> Vec<LoopNest> {
     let (mut nests, others): (Vec<LoopNest>, Vec<LoopNest>) = rayon::join(
         || nest.mutations(func).into_par_iter().map(|choice| nest.with_choice(func, choice)).collect(),
         || if with_inlining { nest.with_inlining_changed(func) } else { Vec::new() },

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use itertools::Itertools;
-use loopwright_core::space::{LoopNest, key_of};
+use loopwright_core::space::{FuncId, LoopNest, key_of};
 use loopwright_cost_model::{Cost, StageFacts};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -32,20 +32,28 @@ pub struct Scorer<'a> {
     seed: u64,
     /// By the key of a node.
     seconds: FxHashMap<u64, f64>,
+    /// By [`likeness`]: how much slower than its facts the lowered form of a Func was.
+    corrections: FxHashMap<u64, f64>,
 }
 
 impl<'a> Scorer<'a> {
     pub fn new(cost: &'a dyn Cost, noise: f64, seed: u64) -> Scorer<'a> {
-        Scorer { cost, noise, seed, seconds: FxHashMap::default() }
+        Scorer { cost, noise, seed, seconds: FxHashMap::default(), corrections: FxHashMap::default() }
+    }
+
+    /// From now on, Funcs like `func` in `nest` cost `factor` times their prediction.
+    pub fn correct(&mut self, nest: &LoopNest, func: FuncId, factor: f64) {
+        self.corrections.insert(likeness(nest, func), factor);
+        self.seconds.clear();
     }
 
     pub fn score(&mut self, nests: Vec<LoopNest>) -> Vec<Scored> {
         if self.seconds.len() > MOST_ENTRIES {
             self.seconds.clear();
         }
-        let mut missing: Vec<(u64, &LoopNest, usize)> = (nests.par_iter())
+        let mut missing: Vec<(u64, &LoopNest, FuncId)> = (nests.par_iter())
             .flat_map_iter(|nest| {
-                let keys = nest.nodes().iter().enumerate().map(move |(func, node)| (node.key, nest, func));
+                let keys = nest.funcs().map(move |func| (nest[func].key, nest, func));
                 keys.filter(|(key, ..)| *key != 0 && !self.seconds.contains_key(key))
             })
             .collect();
@@ -60,16 +68,12 @@ impl<'a> Scorer<'a> {
     }
 
     /// The `count` Funcs of a scored nest that cost most, in their order.
-    pub fn costliest(&self, nest: &LoopNest, count: usize) -> Vec<usize> {
-        let seconds = |func: &usize| self.seconds.get(&nest.nodes()[*func].key).copied().unwrap_or(0.0);
-        (0..nest.nodes().len())
-            .sorted_by(|a, b| seconds(b).total_cmp(&seconds(a)))
-            .take(count)
-            .sorted()
-            .collect()
+    pub fn costliest(&self, nest: &LoopNest, count: usize) -> Vec<FuncId> {
+        let seconds = |func: &FuncId| self.seconds.get(&nest[*func].key).copied().unwrap_or(0.0);
+        nest.funcs().sorted_by(|a, b| seconds(b).total_cmp(&seconds(a))).take(count).sorted().collect()
     }
 
-    fn batch(&self, funcs: &[(u64, &LoopNest, usize)]) -> Vec<(u64, f64)> {
+    fn batch(&self, funcs: &[(u64, &LoopNest, FuncId)]) -> Vec<(u64, f64)> {
         let (mut stages, mut counts) = (Vec::new(), Vec::new());
         for &(_, nest, func) in funcs {
             let own = StageFacts::of_func(nest, func);
@@ -77,9 +81,16 @@ impl<'a> Scorer<'a> {
             stages.extend(own);
         }
         let seconds = self.cost.stage_seconds(&stages).into_iter();
-        let mut seconds = seconds.zip(&stages).map(|(seconds, stage)| seconds * handicap(stage));
-        let total = |(&(key, ..), count): (&(u64, _, _), usize)| {
-            (key, seconds.by_ref().take(count).sum::<f64>() * self.error(key))
+        let mut seconds = seconds.zip(&stages).map(|(seconds, stage)| seconds * (1.0 + stage.compile_time()));
+        let total = |(&(key, nest, func), count): (&(u64, _, _), usize)| {
+            let correction =
+                (!self.corrections.is_empty()).then(|| self.corrections.get(&likeness(nest, func)));
+            (
+                key,
+                seconds.by_ref().take(count).sum::<f64>()
+                    * self.error(key)
+                    * correction.flatten().unwrap_or(&1.0),
+            )
         };
         funcs.iter().zip(counts).map(total).collect()
     }
@@ -91,9 +102,11 @@ impl<'a> Scorer<'a> {
     }
 }
 
-/// An intricate schedule takes longer to compile and to read, and a small predicted gain is as
-/// likely to be the model's error. So it must win by a few per cent.
-fn handicap(stage: &StageFacts) -> f64 {
-    let code = 0.02 * stage.copies.log2() + (stage.instructions.code_size / 4000.0).min(0.25);
-    1.0 + code + 0.005 * stage.splits + 0.05 * f64::from(stage.is_specialized)
+/// Equal where a Func is likely to surprise in the same way: it has the same code inlined, its vectors run
+/// the same way, and it is or is not a window. Sizes are left out.
+fn likeness(nest: &LoopNest, func: FuncId) -> u64 {
+    let is_window = nest[func].placement().map(|placement| placement.store != placement.compute);
+    nest.graph().stages(func).fold(key_of((func, is_window)), |key, stage| {
+        key_of((key, nest.body(stage).key, nest.loops(stage).vector().map(|vector| vector.var)))
+    })
 }

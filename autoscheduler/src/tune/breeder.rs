@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use loopwright_core::space::LoopNest;
+use loopwright_core::space::{FuncId, LoopNest};
 use rustc_hash::FxHashSet;
 
 use crate::measure::Timings;
@@ -28,7 +28,7 @@ pub(super) struct Measured {
 impl Measured {
     /// `speed` is how much faster than usual the machine was at the time.
     pub fn new(text: &str, nest: LoopNest, timings: &Timings, speed: f64) -> Option<Measured> {
-        let funcs = nest.graph().funcs.iter();
+        let funcs = nest.funcs().map(|func| &nest.graph()[func]);
         let by_root =
             funcs.map(|info| timings.nest_seconds.get(info.func.name.as_str()).map_or(0.0, |it| it * speed));
         Some(Measured {
@@ -39,13 +39,13 @@ impl Measured {
         })
     }
 
-    fn seconds_of(&self, funcs: &[usize]) -> f64 {
-        funcs.iter().map(|&func| self.by_root[func]).sum()
+    fn seconds_of(&self, funcs: &[FuncId]) -> f64 {
+        funcs.iter().map(|func| self.by_root[func.position()]).sum()
     }
 
     /// Logs from before nests were timed apart say nothing of them.
     fn has_nest_times(&self) -> bool {
-        self.nest.roots().all(|root| self.by_root[root] > 0.0)
+        self.nest.roots().all(|root| self.seconds_of(&[root]) > 0.0)
     }
 }
 
@@ -78,8 +78,10 @@ impl Breeder {
             }
             for funcs in best.nest.differences(&donor.nest) {
                 if donor.seconds_of(&funcs) < best.seconds_of(&funcs) * (1.0 - LEAST_GAIN) {
-                    (best.nest, is_new) = (best.nest.grafted(&donor.nest, &funcs), true);
-                    funcs.iter().for_each(|&func| best.by_root[func] = donor.by_root[func]);
+                    (best.nest, is_new) = (best.nest.crossed(&donor.nest, &funcs), true);
+                    funcs
+                        .iter()
+                        .for_each(|func| best.by_root[func.position()] = donor.by_root[func.position()]);
                 }
             }
         }
@@ -89,7 +91,7 @@ impl Breeder {
     /// Up to `count` children of `parent`. Each has the first of `neighbours` that is new, and as many
     /// of the next as change other loop nests.
     pub fn mutants(&mut self, parent: &Measured, neighbours: Vec<LoopNest>, count: usize) -> Vec<LoopNest> {
-        let matters = |funcs: &[usize]| {
+        let matters = |funcs: &[FuncId]| {
             !parent.has_nest_times() || parent.seconds_of(funcs) >= LEAST_SHARE * parent.seconds
         };
         let changes = neighbours.into_iter().map(|nest| (parent.nest.differences(&nest).concat(), nest));
@@ -98,7 +100,7 @@ impl Breeder {
             let (mut child, mut changed) = (None::<LoopNest>, FxHashSet::default());
             for (funcs, nest) in &changes {
                 if !funcs.iter().any(|func| changed.contains(func)) && self.mark_tried(nest) {
-                    child = Some(child.map_or_else(|| nest.clone(), |child| child.grafted(nest, funcs)));
+                    child = Some(child.map_or_else(|| nest.clone(), |child| child.crossed(nest, funcs)));
                     changed.extend(funcs.iter().copied());
                 }
             }
@@ -134,7 +136,9 @@ mod tests {
             [("a", 4098), ("g", 4096)].map(|(name, extent)| (name.into(), vec![Range::from_zero(extent)]));
         let sizes = Sizes { buffers: buffers.into(), ..Sizes::default() };
         let options = Options { target: Target::generic(Isa::Avx512), strict_float: false };
-        let space = Space::all(&pipeline, &sizes, &options, &Default::default()).unwrap().remove(0);
+        let space = Space::all(&pipeline, &sizes, &options, &Default::default(), &Default::default())
+            .unwrap()
+            .remove(0);
         move |[g, f]| {
             let text = format!("g.vectorize(x, {g}, guard) f.compute_root().vectorize(x, {f}, guard)");
             space.recover(&lang::parse_schedule(&text, &pipeline).unwrap().schedule, &sizes).unwrap()

@@ -17,6 +17,9 @@ pub struct Linear {
     pub constant: i64,
 }
 
+/// A number this large is far beyond any coordinate, as a limit in a `where` may be.
+pub const VAST: u64 = 1 << 28;
+
 /// Whether `e` is a coordinate or a size: a scalar `i32` that depends on no data. Bounds, conditions and
 /// addresses compute such values in 64 bits, so their sums may be regrouped freely.
 pub fn is_index(e: &Expr) -> bool {
@@ -197,10 +200,24 @@ impl Linear {
         }
     }
 
-    /// The condition `self <= 0` in normal form: no negative coefficient and no common factor.
+    /// The condition `self <= 0` in normal form: no common factor and, as a rule, no negative coefficient.
     pub fn at_most_zero(&self) -> Expr {
         let sum = -(-self.clone()).divided(self.common_factor().max(1));
         let (left, right) = (sum.filter(|_, factor| factor > 0), -sum.filter(|_, factor| factor < 0));
+        // Data may come to stand for a variable, and its sum with a far limit would overflow.
+        let has_variable = |side: &Linear| side.terms().any(|(atom, _)| !atom.var_filter().is_empty());
+        let has_param = |side: &Linear| side.terms().any(|(atom, _)| matches!(atom.op(), Op::Param(_)));
+        let is_far = sum.constant.unsigned_abs() >= VAST;
+        if (has_variable(&left) && (is_far || has_param(&left)))
+            || (has_variable(&right) && has_param(&right))
+        {
+            let moving = sum.filter(|atom, _| !atom.var_filter().is_empty());
+            let limit = moving.clone() - &sum;
+            return match has_variable(&left) {
+                true => moving.to_expr().le(limit.to_expr()),
+                false => (-limit).to_expr().le((-moving).to_expr()),
+            };
+        }
         match (right.as_constant(), sum.constant) {
             (None, 1) if left.as_constant().is_none() => left.to_expr().lt(right.to_expr()),
             (None, _) => (left + sum.constant).to_expr().le(right.to_expr()),

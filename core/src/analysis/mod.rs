@@ -8,7 +8,7 @@ mod slope;
 #[cfg(test)]
 mod tests;
 
-pub use linear::{Limit, Linear, gcd, is_index, rank};
+pub use linear::{Limit, Linear, VAST, gcd, is_index, rank};
 pub use purity::independent_vars;
 pub use range::{Ranges, Undefined, ValueRange, transfer};
 pub use slope::{Sign, Slope, slopes};

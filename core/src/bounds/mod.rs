@@ -6,6 +6,7 @@
 mod accesses;
 mod coordinates;
 mod edges;
+mod hints;
 mod index_inputs;
 mod interval;
 mod monotonic;
@@ -17,6 +18,7 @@ mod sized;
 pub use accesses::{Check, Guards, Inputs, Window, guard_accesses};
 pub use coordinates::is_exact;
 pub use edges::{Dimensions, may_jump, paddable};
+pub use hints::with_plain_hints;
 pub use index_inputs::index_ranges;
 pub use interval::{Interval, Intervals};
 pub use monotonic::slope;

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::interval::USELESS;
 use super::is_exact;
 use crate::analysis::{Limit, Linear, is_index};
-use crate::ir::{Expr, Name, Op, Transformer};
+use crate::ir::{Expr, Name, Op, Transformer, Type};
 use crate::pipeline::Definition;
 
 /// Tightens the coordinates of an update by the linear conditions of its `where`.
@@ -19,7 +19,7 @@ pub(super) fn promise_predicate(stage: &Definition) -> Definition {
         }
         // Where the condition is on the coordinate as a whole, its variables must not be taken apart.
         let fixed = |sum: Linear| Some(sum.to_expr()).filter(|limit| limit.var_filter().is_empty());
-        facts.iter().fold(promise_vars(coordinate, &facts), |value, fact| {
+        facts.iter().fold(promise_vars(&promise_clamps(coordinate), &facts), |value, fact| {
             match (fixed(Linear::of(coordinate) + fact), fixed(Linear::of(coordinate) - fact)) {
                 (None, None) => value,
                 (min, max) => value.promise(min, max),
@@ -37,6 +37,18 @@ pub(super) fn promise_predicate(stage: &Definition) -> Definition {
         values: stage.values.iter().map(|value| in_calls.apply(value)).collect(),
         ..stage.clone()
     }
+}
+
+/// A clamp that the `where` makes idle is simplified away under it, and its limit must outlast that.
+fn promise_clamps(coordinate: &Expr) -> Expr {
+    let promise = |e: Expr| match e.view() {
+        (op @ (Op::Min | Op::Max), ends) if e.ty() == Type::I32 && is_exact(&e) && !e.is_uniform() => {
+            let Some(limit) = ends.iter().find(|end| end.is_uniform()).cloned() else { return e };
+            if op == Op::Min { e.promise(None, Some(limit)) } else { e.promise(Some(limit), None) }
+        }
+        _ => e,
+    };
+    Transformer::new(|e| !matches!(e.op(), Op::Call(..)), promise).apply(coordinate)
 }
 
 /// The sum that is at most zero where one condition of a `where` holds, if bounds can use it.

@@ -202,16 +202,15 @@ impl<'a> Demand<'a> {
     }
 
     /// Asks for what a stage reads, itself included, while its variables range over `scope`.
+    /// The regions are used where its `where` has not been tested on the variables in `untested`.
     pub fn run_stage(
         &mut self,
         (func, stage): (Name, usize),
-        scope: impl IntoIterator<Item = (Name, Interval)>,
+        scope: Vec<(Name, Interval)>,
+        untested: &[Name],
         simplifier: &mut Simplifier,
     ) -> Result<(), BoundsError> {
-        // The regions are used outside the stage's `where`, even those of a single point.
-        let scope: Vec<(Name, Interval)> = scope.into_iter().collect();
-        let vars: Vec<Name> = scope.iter().map(|(var, _)| *var).collect();
-        let mut intervals = Intervals::new(simplifier, scope).doubting(&vars);
+        let mut intervals = Intervals::new(simplifier, scope).doubting(untested);
         for (buffer, region) in self.accesses[&func][stage].regions(func, &mut intervals)? {
             self.ask(buffer, region, simplifier);
         }
@@ -238,7 +237,9 @@ impl<'a> Demand<'a> {
                 let mut region = self.needed[&func.name].clone();
                 adjust(func, &mut region, simplifier);
                 self.needed.insert(func.name, region.clone());
-                self.run_stage((func.name, stage), func.scope(stage, &region), simplifier)?;
+                let scope: Vec<(Name, Interval)> = func.scope(stage, &region).collect();
+                let vars: Vec<Name> = scope.iter().map(|(var, _)| *var).collect();
+                self.run_stage((func.name, stage), scope, &vars, simplifier)?;
                 regions.stages.push(region);
             }
             regions.stages.reverse();

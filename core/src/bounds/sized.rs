@@ -36,16 +36,17 @@ impl Inference {
         let known = params
             .chain(fields)
             .filter_map(|leaf| Some((leaf.clone(), Expr::constant(leaf.ty(), sizes.leaf(&leaf)?))));
-        let mut simplifier = Simplifier::with_values(known);
+        let simplifier = Simplifier::with_values(known);
         // Coordinates get the bounds that they have at every size, as they do in the compiler.
         let general = &mut Simplifier::with_values(pipeline.pinned_fields());
         let simplified = |func: &Func, general: &mut Simplifier| {
-            let stages = func.stages.iter().map(|stage| stage.map_exprs(|e| general.expr(e))).collect();
+            let plain = super::with_plain_hints(func);
+            let stages = plain.stages.iter().map(|stage| stage.map_exprs(|e| general.expr(e))).collect();
             Func { stages, args: func.args.clone(), ..*func }
         };
         let mut funcs = pipeline.funcs.values().map(|func| (func.name, simplified(func, general))).collect();
         let guards = guard_accesses(&mut funcs, pipeline, inputs, general)?;
-        let (regions, needed) = Demand::whole(&funcs, &Demand::accesses(&funcs), pipeline, &mut simplifier)?;
+        let (regions, needed) = Demand::whole(&funcs, &Demand::accesses(&funcs), pipeline, general)?;
         Ok(Inference { guards, regions, needed, simplifier })
     }
 

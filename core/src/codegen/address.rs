@@ -10,9 +10,7 @@ use super::builder::{Address, Value};
 use super::emitter::{Emitter, Key};
 use crate::analysis::Linear;
 use crate::ir::{Expr, Name, Op, Type};
-
-/// How many nodes of one index are taken apart. The rest are computed as they are.
-const FUEL: u32 = 100;
+use crate::policy::{FUEL, Shapes};
 
 /// The `i64` sum of `terms` and `constant`, with what is subtracted last.
 fn total<'a>(terms: impl Iterator<Item = (&'a Expr, i64)>, constant: i64) -> Expr {
@@ -90,21 +88,6 @@ impl<'ctx> Emitter<'_, 'ctx> {
         sum
     }
 
-    /// Looks through hints, and through variables that may hide a vector's shape or a loop counter.
-    pub fn resolve<'e>(&'e self, mut e: &'e Expr) -> &'e Expr {
-        loop {
-            e = match e.view() {
-                (Op::Intrinsic(hint), [value, ..]) if hint.is_hint() => value,
-                (Op::Var(name), _) => {
-                    let binding = self.bindings.get(&name).filter(|it| it.depth > 0 || e.ty().is_vector());
-                    let Some(definition) = binding.and_then(|it| it.definition.as_ref()) else { return e };
-                    definition
-                }
-                _ => return e,
-            };
-        }
-    }
-
     /// The number of loops in which `e` may vary.
     fn depth(&self, e: &Expr) -> usize {
         if e.reads_memory() {
@@ -112,35 +95,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
         }
         e.vars().iter().filter_map(|name| self.bindings.get(name)).map(|it| it.depth).max().unwrap_or(0)
     }
+}
 
-    /// The scalar in every lane of `e`, if it is a broadcast.
-    pub fn uniform(&self, e: &Expr) -> Option<Expr> {
-        match self.resolve(e).view() {
-            (Op::Broadcast, [scalar]) => Some(scalar.clone()),
-            _ => None,
-        }
-    }
-
-    /// Splits a vector index into what varies by lane and a scalar offset.
-    pub fn peel(&self, index: &Expr) -> (Expr, Expr) {
-        self.peel_within(index, &mut { FUEL })
-    }
-
-    fn peel_within(&self, index: &Expr, fuel: &mut u32) -> (Expr, Expr) {
-        let index = self.resolve(index);
-        *fuel = fuel.saturating_sub(1);
-        let (op @ (Op::Add | Op::Sub), [a, b]) = index.view() else { return (index.clone(), Expr::index(0)) };
-        let (rest, scalar) = match (self.uniform(a), self.uniform(b)) {
-            _ if *fuel == 0 => return (index.clone(), Expr::index(0)),
-            (_, Some(scalar)) => (a, scalar),
-            (Some(scalar), _) if op == Op::Add => (b, scalar),
-            (Some(_), _) => return (index.clone(), Expr::index(0)),
-            _ => {
-                let ((a, a_offset), (b, b_offset)) = (self.peel_within(a, fuel), self.peel_within(b, fuel));
-                return (a.binary(op, b), a_offset.binary(op, b_offset));
-            }
-        };
-        let (varying, offset) = self.peel_within(rest, fuel);
-        (varying, offset.binary(op, scalar))
+impl Shapes for Emitter<'_, '_> {
+    fn definition(&self, var: &Expr) -> Option<&Expr> {
+        let binding = self.bindings.get(&var.as_var()?).filter(|it| it.depth > 0 || var.ty().is_vector());
+        binding?.definition.as_ref()
     }
 }

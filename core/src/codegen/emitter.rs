@@ -25,7 +25,7 @@ use crate::target::{Isa, Target};
 
 /// Emits `module` as the function [`ENTRY`] and its tasks.
 pub fn emit(b: &Builder, module: &Module, options: &Options) -> Result<Interface, CodegenError> {
-    let Module { inputs, params, outputs, tables, body, stages } = module;
+    let Module { inputs, params, outputs, tables, body, registers, stages } = module;
     let interface = Interface {
         inputs: inputs.clone(),
         params: params.clone(),
@@ -36,7 +36,8 @@ pub fn emit(b: &Builder, module: &Module, options: &Options) -> Result<Interface
     let arguments = inputs.iter().chain(outputs).map(|argument| (argument.buffer, argument.element));
     let elements = arguments.chain(tables.iter().map(|(name, data)| (*name, data.element()))).collect();
     let tables = tables.iter().map(|(name, data)| (*name, table(b, *name, data.bytes()))).collect();
-    let mut unit = Unit { interface, elements, tables, ..Unit::default() };
+    let registers = registers.iter().copied().collect();
+    let mut unit = Unit { interface, elements, tables, registers, ..Unit::default() };
     let words = unit.interface.words();
     let mut emitter = Emitter::new(b, options, &mut unit, ENTRY, Some(words));
     emitter.body(body);
@@ -69,6 +70,8 @@ pub struct Unit<'ctx> {
     /// The type of each buffer's elements.
     pub elements: FxHashMap<Name, Type>,
     tables: FxHashMap<Name, PointerValue<'ctx>>,
+    /// See [`Module::registers`].
+    registers: FxHashSet<Name>,
     tags: FxHashMap<Name, MetadataValue<'ctx>>,
     /// Numbers the buffers.
     buffers: IndexSet<Name, FxBuildHasher>,
@@ -377,6 +380,11 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
     pub fn mask(&mut self, lanes: u16) -> Option<Value<'ctx>> {
         let mask = self.masks.iter().rfind(|mask| mask.lanes() == lanes)?.clone();
         Some(self.value(&mask))
+    }
+
+    /// That of an access to `buffer`.
+    pub fn mask_for(&mut self, buffer: Name, lanes: u16) -> Option<Value<'ctx>> {
+        if self.unit.registers.contains(&buffer) { None } else { self.mask(lanes) }
     }
 }
 

@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::builder::{Address, Value, built, stored};
 use super::emitter::Emitter;
 use crate::ir::{Kind, Type};
+use crate::policy::has_masks;
 use crate::target::Isa;
 
 /// The lanes that are on, or `None` for all.
@@ -24,20 +25,14 @@ fn is_unrolled(ty: Type) -> bool {
 }
 
 impl<'ctx> Emitter<'_, 'ctx> {
-    /// Whether the target has masked loads and stores of `ty`.
-    pub fn has_masks(&self, ty: Type) -> bool {
-        match self.target().isa {
-            Isa::Avx512 => true,
-            Isa::Avx2 => ty.bits >= 32,
-            Isa::Sse2 | Isa::Aarch64 => false,
-        }
-    }
-
     /// Loads adjacent elements. Lanes that are off are zero.
     pub fn load_dense(&mut self, address: Address<'ctx>, ty: Type, mask: Mask<'ctx>) -> Value<'ctx> {
         let b = self.b;
         let Some(mask) = mask else { return b.load(address, ty) };
-        if self.has_masks(ty) {
+        if has_masks(self.target(), ty) && self.target().isa == Isa::Avx2 {
+            return self.load_masked_words(address, ty, mask);
+        }
+        if has_masks(self.target(), ty) {
             let zero = b.int(stored(ty), 0);
             let load = b.intrinsic("llvm.masked.load", &[zero.raw.get_type(), b.pointer_type()]);
             let raw = b.call(load, &[address.pointer.into(), mask.raw, zero.raw]);
@@ -52,10 +47,30 @@ impl<'ctx> Emitter<'_, 'ctx> {
         })
     }
 
+    /// AVX2's own masked loads. Where LLVM 22 splits its generic one and finds a part with no lane on, it
+    /// may load all of that part. It would take a mask of minus ones for a generic load again.
+    fn load_masked_words(&self, address: Address<'ctx>, ty: Type, mask: Value<'ctx>) -> Value<'ctx> {
+        let (b, lanes) = (self.b, 256 / u16::from(ty.bits));
+        let register = ty.with_kind(Kind::UInt).with_lanes(lanes);
+        let function = b.intrinsic(
+            if ty.bits == 64 { "llvm.x86.avx2.maskload.q.256" } else { "llvm.x86.avx2.maskload.d.256" },
+            &[],
+        );
+        let mask = b.concat(&[mask, b.int(mask.ty.with_lanes(lanes), 0)]);
+        let part = |start: usize| {
+            let signs = b.select(b.window(mask, start, lanes), b.int(register, -2), b.int(register, 0));
+            let raw = b.call(function, &[b.advance_by(address, ty, start as i64).pointer.into(), signs.raw]);
+            b.tag(raw.as_instruction_value().expect("a call is an instruction"), address);
+            Value { raw, ty: register }
+        };
+        let parts = (0..ty.lanes.into()).step_by(lanes.into()).map(part).collect_vec();
+        b.reinterpret(b.window(b.concat(&parts), 0, ty.lanes), ty)
+    }
+
     pub fn store_dense(&mut self, address: Address<'ctx>, value: Value<'ctx>, mask: Mask<'ctx>) {
         let b = self.b;
         let Some(mask) = mask else { return b.store(address, value) };
-        if self.has_masks(value.ty) {
+        if has_masks(self.target(), value.ty) {
             let value = b.cast(value, stored(value.ty)).raw;
             let store = b.intrinsic("llvm.masked.store", &[value.get_type(), b.pointer_type()]);
             return b.tag(b.perform(store, &[value, address.pointer.into(), mask.raw]), address);

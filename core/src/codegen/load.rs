@@ -7,20 +7,8 @@ use super::emitter::Emitter;
 use super::lanes::Mask;
 use crate::analysis::Linear;
 use crate::ir::{Expr, Name, Op, Stmt, Type, visit_all, with_stack};
-
-/// Up to this stride, dense accesses and a shuffle beat an access per lane.
-pub const MAX_SHUFFLED_STRIDE: i64 = 8;
-
-/// How deep a nest of `min`, `max` and offsets may be and still count as a clamp.
-const MAX_CLAMP_DEPTH: u32 = 8;
-
-/// An ascending ramp, of which the lanes below `first` or above `last` are replaced by those.
-struct Clamped {
-    base: Expr,
-    stride: i64,
-    first: Expr,
-    last: Expr,
-}
+use crate::policy::{self, AccessKind, Clamped, Shape, Shapes, Stride};
+use crate::target::Profile;
 
 /// How many elements are known to exist on each side of those that a load needs.
 #[derive(Clone, Copy, Default)]
@@ -31,7 +19,7 @@ struct Margins {
 
 impl<'ctx> Emitter<'_, 'ctx> {
     pub fn load(&mut self, buffer: Name, ty: Type, index: &Expr) -> Value<'ctx> {
-        let mask = self.mask(ty.lanes);
+        let mask = self.mask_for(buffer, ty.lanes);
         self.load_at(buffer, ty.element(), &Expr::index(0), index, mask)
     }
 
@@ -50,30 +38,37 @@ impl<'ctx> Emitter<'_, 'ctx> {
         }
         let (index, peeled) = self.peel(index);
         let offset = offset + peeled;
-        let shaped = match index.view() {
-            (Op::Broadcast, [scalar]) => {
-                Some(b.splat(self.load_at(buffer, element, &offset, scalar, None), ty.lanes))
+        match self.shape(&index) {
+            Shape::Uniform(scalar) => {
+                b.splat(self.load_at(buffer, element, &offset, &scalar, None), ty.lanes)
             }
-            (Op::Ramp, [base, stride]) => {
+            Shape::Ramp { base, stride } => {
                 let start = &offset + base;
                 let (first, margins) =
                     (self.address(buffer, element, &start), self.margins(buffer, &start, &index));
-                Some(self.load_ramp(first, ty, stride, mask, margins))
+                self.load_ramp(first, ty, &stride, mask, margins)
             }
-            (op @ (Op::Concat | Op::Interleave), parts) if mask.is_none() => {
+            Shape::Parts(op, parts) if mask.is_none() => {
                 let load = |part| with_stack(|| self.load_at(buffer, element, &offset, part, None));
                 let parts = parts.iter().map(load).collect_vec();
-                Some(if op == Op::Concat { b.concat(&parts) } else { b.interleave(&parts) })
+                if op == Op::Concat { b.concat(&parts) } else { b.interleave(&parts) }
             }
-            (Op::Div | Op::Mul, _) if mask.is_none() => self.load_upsampled(buffer, ty, &offset, &index),
-            _ => self
-                .clamped(&index, MAX_CLAMP_DEPTH)
-                .map(|it| self.load_clamped(buffer, ty, &offset, &it, mask)),
-        };
-        shaped.unwrap_or_else(|| {
-            let (base, offsets) = (self.base(buffer), self.whole_index(&offset, &index));
-            self.gather(base, offsets, ty, mask)
-        })
+            Shape::Stretched { base, run, stride }
+                if let fraction = Stride::fraction(&self.sum(&base), run)
+                    && self.load_kind(ty, fraction, mask) == AccessKind::Stretched =>
+            {
+                self.load_stretched(buffer, ty, &offset, (&base, run, &stride))
+            }
+            Shape::Clamped(clamped) => self.load_clamped(buffer, ty, &offset, &clamped, mask),
+            _ => {
+                let (base, offsets) = (self.base(buffer), self.whole_index(&offset, &index));
+                self.gather(base, offsets, ty, mask)
+            }
+        }
+    }
+
+    fn load_kind(&self, ty: Type, stride: Stride, mask: Mask<'ctx>) -> AccessKind {
+        policy::load_kind(self.target(), Profile::LOOPWRIGHT, ty, stride, mask.is_some())
     }
 
     fn load_ramp(
@@ -85,11 +80,8 @@ impl<'ctx> Emitter<'_, 'ctx> {
         margins: Margins,
     ) -> Value<'ctx> {
         let (b, lanes) = (self.b, i64::from(ty.lanes));
-        let is_short =
-            |stride: &i64| stride.abs() <= MAX_SHUFFLED_STRIDE && stride.abs() * lanes <= u16::MAX.into();
-        match stride.as_i64().filter(is_short) {
-            Some(1) => self.load_dense(first, ty, mask),
-            Some(stride) if stride < 0 => {
+        match self.load_kind(ty, Stride::of(stride), mask) {
+            AccessKind::Dense | AccessKind::Strided(_) if let Some(stride @ ..0) = stride.as_i64() => {
                 let last = b.advance_by(first, ty, stride * (lanes - 1));
                 b.reverse(self.load_ramp(
                     last,
@@ -99,10 +91,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
                     margins,
                 ))
             }
-            Some(stride @ 2..) if mask.is_none() && stride <= lanes => {
+            AccessKind::Dense => self.load_dense(first, ty, mask),
+            AccessKind::Strided(stride) if mask.is_none() && stride <= lanes => {
                 self.load_strided(first, ty, stride, margins)
             }
-            Some(stride @ 2..) if self.has_masks(ty) => {
+            AccessKind::Strided(stride) => {
                 let spread = self.spread_mask(mask, ty.lanes, stride);
                 b.slice(
                     self.load_dense(first, ty.with_lanes(spread.ty.lanes), Some(spread)),
@@ -176,58 +169,29 @@ impl<'ctx> Emitter<'_, 'ctx> {
         mask.map_or(wanted, |mask| b.and(repeat(mask), wanted))
     }
 
-    /// Loads at `ramp / run * stride`, where each element fills a run of lanes.
-    fn load_upsampled(&mut self, buffer: Name, ty: Type, offset: &Expr, index: &Expr) -> Option<Value<'ctx>> {
-        let (quotient, stride) = match index.view() {
-            (Op::Mul, [quotient, stride]) => (self.resolve(quotient), self.uniform(stride)?),
-            _ => (index, Expr::index(1)),
-        };
-        let (Op::Div, [ramp, run]) = quotient.view() else { return None };
-        let (b, lanes, run) = (self.b, i64::from(ty.lanes), run.as_i64().filter(|&run| run > 1)?);
-        let base = match self.resolve(ramp).view() {
-            (Op::Ramp, [base, step]) if step.as_i64() == Some(1) => base.clone(),
-            _ => return None,
-        };
+    /// Loads at `(base + lane) / run * stride`, where each element fills a run of lanes.
+    fn load_stretched(
+        &mut self,
+        buffer: Name,
+        ty: Type,
+        offset: &Expr,
+        (base, run, stride): (&Expr, i64, &Expr),
+    ) -> Value<'ctx> {
+        let (b, lanes) = (self.b, i64::from(ty.lanes));
         let repeated = |this: &mut Self, start: Expr, phase: i64| {
-            let distinct = (start * &stride).ramp(&stride, ((phase + lanes - 1) / run + 1) as u16);
+            let distinct = (start * stride).ramp(stride, ((phase + lanes - 1) / run + 1) as u16);
             let elements = this.load_at(buffer, ty.element(), offset, &distinct, None);
             b.shuffle(elements, (0..lanes).map(|lane| ((phase + lane) / run) as usize))
         };
-        let sum = self.sum(&base);
-        if sum.terms().all(|(_, factor)| factor % run == 0) {
-            return Some(repeated(self, &base / run, sum.constant.rem_euclid(run)));
-        }
-        if lanes % run != 0 && lanes > run {
-            return None;
+        let sum = self.sum(base);
+        if let Stride::Fraction { knows_phase: true, .. } = Stride::fraction(&sum, run) {
+            return repeated(self, base / run, sum.constant.rem_euclid(run));
         }
         // Whatever the phase, a lane has the element that it would have at phase zero, or the next.
         let (early, late) =
-            (repeated(self, &base / run, 0), repeated(self, (&base + (run.min(lanes) - 1)) / run, 0));
-        let phase = b.splat(self.value(&(&base % run)), ty.lanes);
-        Some(b.select(b.compare(Op::Lt, phase, b.by_lane(phase.ty, |lane| run - lane % run)), early, late))
-    }
-
-    fn clamped(&self, index: &Expr, depth: u32) -> Option<Clamped> {
-        match self.resolve(index).view() {
-            (Op::Ramp, [base, stride]) => {
-                let stride = stride.as_i64().filter(|stride| (1..=MAX_SHUFFLED_STRIDE).contains(stride))?;
-                let last = base + stride * i64::from(index.lanes() - 1);
-                Some(Clamped { base: base.clone(), stride, first: base.clone(), last })
-            }
-            (op @ (Op::Min | Op::Max | Op::Add | Op::Sub), [a, b]) if depth > 0 => {
-                let swapped = || self.uniform(a).filter(|_| op != Op::Sub).map(|scalar| (b, scalar));
-                let (vector, scalar) = self.uniform(b).map(|scalar| (a, scalar)).or_else(swapped)?;
-                let Clamped { base, stride, first, last } = self.clamped(vector, depth - 1)?;
-                let base = if matches!(op, Op::Add | Op::Sub) { base.binary(op, &scalar) } else { base };
-                Some(Clamped {
-                    base,
-                    stride,
-                    first: first.binary(op, &scalar),
-                    last: last.binary(op, &scalar),
-                })
-            }
-            _ => None,
-        }
+            (repeated(self, base / run, 0), repeated(self, (base + (run.min(lanes) - 1)) / run, 0));
+        let phase = b.splat(self.value(&(base % run)), ty.lanes);
+        b.select(b.compare(Op::Lt, phase, b.by_lane(phase.ty, |lane| run - lane % run)), early, late)
     }
 
     /// A masked load of the lanes that are inside, and the two edges for the rest.

@@ -142,18 +142,21 @@ impl<'ctx> Builder<'_, 'ctx> {
         let parts = [head, middle, PI - head - middle + libm::sin(PI)];
         let r = parts.into_iter().fold(x, |r, part| self.lanewise("llvm.fma", &[turns, number(part), r]));
         let sign = self.shift_left(self.cast(k, ints), 31);
-        self.reinterpret(
-            self.binary(Opcode::Xor, self.reinterpret(self.odd_polynomial(r, SIN), ints), sign),
-            x.ty,
-        )
+        let bits = self.binary(Opcode::Xor, self.reinterpret(self.odd_polynomial(r, SIN), ints), sign);
+        match self.reinterpret(bits, x.ty) {
+            cosine if is_cosine => cosine,
+            // A zero keeps its sign.
+            sine => self.select(self.compare(Op::Eq, x, number(0.0)), x, sine),
+        }
     }
 
     fn tanh(&self, x: Value<'ctx>) -> Value<'ctx> {
         let (number, size) = (|value| self.float(x.ty, value), self.lanewise("llvm.fabs", &[x]));
         let gap =
             self.binary(Opcode::FDiv, number(2.0), self.add(self.exp(self.add(size, size)), number(1.0)));
-        let far = self.lanewise("llvm.copysign", &[self.sub(number(1.0), gap), x]);
-        self.select(self.compare(Op::Lt, size, number(TANH_LIMIT)), self.odd_polynomial(x, TANH), far)
+        let (near, far) = (self.odd_polynomial(size, TANH), self.sub(number(1.0), gap));
+        let magnitude = self.select(self.compare(Op::Lt, size, number(TANH_LIMIT)), near, far);
+        self.lanewise("llvm.copysign", &[magnitude, x])
     }
 
     /// `exp(y log |x|)`, whose error in ulps grows with that product, and the sign for negative `x`.

@@ -42,6 +42,9 @@ use crate::ir::Module;
 use crate::options::Options;
 use crate::runtime::{Interface, Kernel};
 
+/// Goes up with each release in which a schedule's code may take another time than before. Logs record it.
+pub const REVISION: u32 = 2;
+
 /// The symbol of the generated pipeline.
 const ENTRY: &str = "pipeline";
 

@@ -6,17 +6,12 @@ use inkwell::values::{BasicValue, PointerValue};
 use super::builder::{Raw, Value, built};
 use super::emitter::{Emitter, Key, label};
 use crate::ir::{
-    Alias, Allocation, Expr, Loop, LoopKind, Memory, Message, Name, Op, Stmt, Type, exprs_in, statements,
-    visit_all, with_stack,
+    Alias, Allocation, Expr, Loop, LoopKind, Message, Name, Op, Stmt, Type, exprs_in, statements, visit_all,
+    with_stack,
 };
+use crate::policy::is_on_stack;
 use crate::runtime::abi;
-
-/// The largest allocation that goes on the stack unasked.
-const AUTO_STACK_BYTES: usize = 64 << 10;
-/// What one function may put on the stack, other than register tiles.
-const STACK_BUDGET: usize = 1 << 20;
-/// Allocations up to this size may be register tiles, so they never go to the heap unasked.
-const TILE_BYTES: usize = 2 << 10;
+use crate::target::Profile;
 
 /// Several of LLVM's passes take time in the square of the loops that follow one another in a function.
 const MOST_LOOPS_IN_A_ROW: usize = 256;
@@ -205,7 +200,9 @@ impl<'ctx> Emitter<'_, 'ctx> {
 
     fn allocate(&mut self, allocation: &Allocation) -> Live<'ctx> {
         let buffer = allocation.buffer;
-        let stack_bytes = self.stack_size(allocation);
+        let fits =
+            |&bytes: &usize| is_on_stack(Profile::LOOPWRIGHT, allocation.memory, bytes, self.stack_bytes);
+        let stack_bytes = allocation.constant_bytes().filter(fits);
         let pointer = match stack_bytes {
             Some(bytes) => {
                 let pointer = self.alloca(bytes, &label(buffer));
@@ -221,19 +218,6 @@ impl<'ctx> Emitter<'_, 'ctx> {
         self.remember(Key::Buffer(buffer), used);
         self.unit.elements.insert(buffer, allocation.element);
         Live { buffer, pointer, on_stack: stack_bytes.is_some() }
-    }
-
-    /// The bytes that `allocation` takes, if it belongs on the stack.
-    fn stack_size(&self, allocation: &Allocation) -> Option<usize> {
-        let elements = usize::try_from(i32::try_from(allocation.constant_size()?).ok()?).ok()?;
-        // Gathers read whole words.
-        let bytes = (elements * allocation.element.bytes()).next_multiple_of(4);
-        let room = STACK_BUDGET.saturating_sub(self.stack_bytes).max(TILE_BYTES);
-        match allocation.memory {
-            Memory::Heap => None,
-            Memory::Auto => (bytes <= room.min(AUTO_STACK_BYTES)).then_some(bytes),
-            Memory::Stack | Memory::Register => (bytes <= room).then_some(bytes),
-        }
     }
 
     fn allocate_on_heap(&mut self, allocation: &Allocation) -> PointerValue<'ctx> {

@@ -7,17 +7,14 @@ use super::builder::{Address, Value, built, stored};
 use super::emitter::{Emitter, Key};
 use super::lanes::Mask;
 use crate::ir::{Expr, Intrinsic, Kind, Name, Op, Type, with_stack};
-use crate::target::Isa;
-
-/// Up to this stride, masked dense stores beat a store per lane.
-const MAX_MASKED_STRIDE: i64 = 4;
+use crate::policy::{AccessKind, Shapes, Stride, store_kind};
 
 /// Atomic stores need no order among themselves: the end of the parallel loop publishes them.
 const ORDERING: AtomicOrdering = AtomicOrdering::Monotonic;
 
 impl<'ctx> Emitter<'_, 'ctx> {
     pub fn store(&mut self, buffer: Name, index: &Expr, value: &Expr) {
-        let (value, mask) = (self.value(value), self.mask(index.lanes()));
+        let (value, mask) = (self.value(value), self.mask_for(buffer, index.lanes()));
         self.store_at(buffer, &Expr::index(0), index, value, mask);
     }
 
@@ -51,15 +48,13 @@ impl<'ctx> Emitter<'_, 'ctx> {
 
     fn store_ramp(&mut self, first: Address<'ctx>, stride: &Expr, value: Value<'ctx>, mask: Mask<'ctx>) {
         let (b, ty, lanes) = (self.b, value.ty, i64::from(value.ty.lanes));
-        match stride.as_i64() {
-            Some(1) => self.store_dense(first, value, mask),
-            Some(-1) => {
+        match store_kind(self.target(), ty, Stride::of(stride)) {
+            AccessKind::Dense if stride.as_i64() == Some(1) => self.store_dense(first, value, mask),
+            AccessKind::Dense => {
                 let last = b.advance_by(first, ty, 1 - lanes);
                 self.store_dense(last, b.reverse(value), mask.map(|mask| b.reverse(mask)));
             }
-            Some(stride @ 2..=MAX_MASKED_STRIDE)
-                if self.target().isa == Isa::Avx512 && stride * lanes <= u16::MAX.into() =>
-            {
+            AccessKind::Strided(stride) => {
                 let spread = b.shuffle(value, (0..stride * lanes).map(|lane| (lane / stride) as usize));
                 self.store_dense(first, spread, Some(self.spread_mask(mask, ty.lanes, stride)));
             }

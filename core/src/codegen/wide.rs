@@ -6,10 +6,10 @@
 //! scalar, except in a clamp whose operands may be vast.
 
 use super::emitter::Emitter;
-use crate::analysis::is_index;
-use crate::ir::{Expr, Op, Type, with_stack};
+use crate::analysis::{VAST, is_index};
+use crate::ir::{Expr, Intrinsic, Op, Type, with_stack};
+use crate::policy::Shapes;
 
-const VAST: u64 = 1 << 28;
 /// How far into a vector of indices its ramps are looked for.
 const DEPTH: u32 = 6;
 
@@ -37,11 +37,21 @@ impl Emitter<'_, '_> {
         done
     }
 
-    /// An equal expression that no regrouped sum can overflow, if `e` is a comparison, a clamp or a quotient that needs one.
+    /// An equal expression that no regrouped sum can overflow, if `e` is a comparison, a clamp, a quotient or a
+    /// cast that needs one.
     pub fn without_overflow(&mut self, e: &Expr) -> Option<Expr> {
+        if let (Op::Cast | Op::Intrinsic(Intrinsic::SaturatingCast), [index]) = e.view() {
+            let may_overflow = is_index(index) && !is_narrow(index) && self.may_be_vast(index);
+            return (may_overflow && e.ty() != Type::I64)
+                .then(|| e.with_args([self.widened(index)].into_iter().collect()));
+        }
         let [a, b] = e.args() else { return None };
         match e.op() {
             _ if a.ty().element() != Type::I32 => None,
+            // Data that stands in the place of a variable was regrouped with it.
+            op if op.is_comparison() && [a, b].iter().any(|side| self.adds_data_to_vast(side)) => {
+                Some(self.widened_lanes(a, DEPTH).binary(op, self.widened_lanes(b, DEPTH)))
+            }
             op if op.is_comparison() && e.reads_memory() => self.with_saturated_limits(op, a, b),
             op if op.is_comparison() && e.ty().is_scalar() => {
                 (!is_narrow(a) || !is_narrow(b)).then(|| self.widened(a).binary(op, self.widened(b)))
@@ -67,6 +77,13 @@ impl Emitter<'_, '_> {
         })
     }
 
+    fn adds_data_to_vast(&self, sum: &Expr) -> bool {
+        let (Op::Add | Op::Sub, terms) = sum.view() else { return false };
+        let is_vast = |term: &Expr| !term.reads_memory() && self.may_be_vast(term);
+        sum.reads_memory()
+            && terms.iter().any(|term| is_vast(term) || with_stack(|| self.adds_data_to_vast(term)))
+    }
+
     fn has_vast_ramp(&self, e: &Expr, depth: u32) -> bool {
         match self.resolve(e).view() {
             (Op::Ramp, [base, _]) => self.may_be_vast(base),
@@ -77,9 +94,10 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// The vector of indices `e`, in lanes of 64 bits.
+    /// The indices `e`, in lanes of 64 bits.
     fn widened_lanes(&mut self, e: &Expr, depth: u32) -> Expr {
         match self.resolve(e).clone().view() {
+            _ if is_index(e) => self.widened(e),
             (Op::Ramp, [base, stride]) => self.widened(base).ramp(self.widened(stride), e.lanes()),
             (Op::Broadcast, [scalar]) => self.widened(scalar).broadcast(e.lanes()),
             (op @ (Op::Add | Op::Sub | Op::Min | Op::Max), [a, b]) if depth > 0 => {

@@ -21,6 +21,8 @@ pub struct Module {
     /// Constant buffers, by the name that loads use.
     pub tables: Vec<(Name, Arc<Buffer>)>,
     pub body: Block,
+    /// Buffers in which each lane has elements of its own, so that accesses to them need no mask.
+    pub registers: Vec<Name>,
     /// In code that is to be sampled: the label of a `Produce` around each stage, with its Func and number.
     pub stages: IndexMap<Name, (Name, usize)>,
 }

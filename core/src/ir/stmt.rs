@@ -132,6 +132,12 @@ impl Allocation {
     pub fn constant_size(&self) -> Option<i64> {
         self.extents.iter().try_fold(1_i64, |size, extent| size.checked_mul(extent.as_i64()?))
     }
+
+    /// Likewise the bytes, in the whole words that gathers read.
+    pub fn constant_bytes(&self) -> Option<usize> {
+        let elements = usize::try_from(i32::try_from(self.constant_size()?).ok()?).ok()?;
+        Some((elements * self.element.bytes()).next_multiple_of(4))
+    }
 }
 
 /// The text of a run-time error: `pieces`, with one integer of `values` between each two.

@@ -3,11 +3,13 @@
 //! Sums and products stay in place: code generation takes those apart to form addresses.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::state::Names;
 use super::{LowerError, Lowering};
 use crate::analysis::is_index;
 use crate::ir::{Block, Expr, Name, Op, Stmt, with_stack};
+use crate::policy::hoisted_depth;
 
 /// A compound index that varies in the innermost loop is named only past this size, for the reader.
 const LARGEST_IN_PLACE: u32 = 16;
@@ -67,13 +69,13 @@ impl Hoister<'_> {
         if let Some(known) = self.open.iter().rev().find_map(|block| block.memo.get(e)) {
             return known.clone();
         }
-        let mut varies = 0;
+        let mut depths = SmallVec::<[usize; 3]>::new();
         let mut rebuilt = e.map_args(|arg| {
             let (arg, arg_varies) = with_stack(|| self.expr(arg, depth));
-            varies = varies.max(arg_varies);
+            depths.push(arg_varies);
             arg
         });
-        let mut home = self.open.len() - 1;
+        let (varies, mut home) = (hoisted_depth(depths), self.open.len() - 1);
         let is_compound = is_index(e) && matches!(e.op(), Op::Min | Op::Max | Op::Div | Op::Mod | Op::Select);
         if is_compound && (varies < depth || (varies == depth && e.size() > LARGEST_IN_PLACE)) {
             // Its operands may have been named as far in as this, and no further.

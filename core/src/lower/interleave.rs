@@ -5,11 +5,8 @@ use itertools::Itertools;
 use super::{LowerError, Lowering};
 use crate::analysis::Linear;
 use crate::ir::{Block, Expr, Name, Op, Stmt, with_stack};
-
-/// Up to this stride, stores that leave no gap become one.
-const LARGEST_STRIDE: i64 = 8;
-/// Fewer stores side by side than this are not worth transposing.
-pub const LEAST_TRANSPOSED: u16 = 4;
+use crate::policy::{Join, joins};
+use crate::target::Profile;
 
 pub(super) fn interleave(lowering: &mut Lowering) -> Result<(), LowerError> {
     interleave_block(&mut lowering.module.body);
@@ -77,16 +74,12 @@ fn join(stmts: &[Stmt]) -> Option<(Block, Vec<usize>)> {
         value,
         atomic: false,
     };
-    let (stride, lanes) = (first.stride.as_i64(), first.value.lanes());
-    if let Some(((members, values), base)) = stride.filter(|&it| it <= LARGEST_STRIDE).and_then(side_by_side)
-    {
+    let mut ways = joins(Profile::LOOPWRIGHT, first.stride.as_i64(), first.value.lanes());
+    let (way, ((members, values), base)) =
+        ways.find_map(|way| Some((way, side_by_side(way.stores().into())?)))?;
+    if let Join::Interleaved(_) = way {
         return Some((vec![store(base, Expr::join(Op::Interleave, &values))], members));
     }
-    let counts = std::iter::successors(Some(lanes), |count| Some(count / 2));
-    let ((members, values), base) = counts
-        .take_while(|&count| count >= LEAST_TRANSPOSED && lanes.is_power_of_two())
-        .filter(|&count| stride.is_none_or(|stride| stride >= count.into()))
-        .find_map(|count| side_by_side(count.into()))?;
     let rows = transposed(values).into_iter().zip(0..);
     Some((rows.map(|(row, lane)| store(&(base + first.stride * lane), row)).collect(), members))
 }

@@ -25,7 +25,6 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
-pub use self::interleave::LEAST_TRANSPOSED;
 use self::state::{Lowering, Names};
 use crate::bounds::BoundsError;
 use crate::ir::{self, Module, Name};
@@ -161,6 +160,23 @@ fn lower_part(plan: &Plan, whole: &mut Lowering) -> Result<Module, LowerError> {
     passes.try_for_each(|pass| (pass.run)(&mut part))?;
     whole.names = part.names;
     Ok(part.module)
+}
+
+/// The code, with its stages marked, as each of the passes `after` leaves it. They are in their order.
+pub(crate) fn snapshots<const N: usize>(
+    plan: &Plan,
+    options: &Options,
+    after: [&str; N],
+) -> Result<[Module; N], LowerError> {
+    let (mut lowering, mut passes) = (Lowering::new(plan, options, Names::default()), LOWERING.iter());
+    lowering.marks_stages = true;
+    let mut modules = after.map(|_| Module::default());
+    for (name, module) in after.into_iter().zip(&mut modules) {
+        let mut next = passes.by_ref().take_while_inclusive(|pass| pass.name != name);
+        next.try_for_each(|pass| (pass.run)(&mut lowering))?;
+        module.clone_from(&lowering.module);
+    }
+    Ok(modules)
 }
 
 /// Runs the built-in passes.

@@ -17,12 +17,13 @@ use crate::ir::{
     Partition, Stmt, Type, with_stack, without,
 };
 use crate::pipeline::Func;
+use crate::policy::{CACHE_LINE, padded_row};
 use crate::schedule::Plan;
 use crate::simplify::Simplifier;
+use crate::target::Profile;
 
 /// Constant bounds stand in for varying extents unless they multiply to more than this.
 const LARGEST_ROUNDED: i64 = 1 << 24;
-const CACHE_LINE: i64 = 64;
 
 type Result<T> = std::result::Result<T, LowerError>;
 
@@ -51,15 +52,6 @@ pub(super) fn place(lowering: &mut Lowering) -> Result<()> {
     }
     module.body.extend(body);
     Ok(())
-}
-
-/// A row length of at least `extent`. Long rows are whole cache lines, so that vectors do not straddle
-/// two, and an odd number of them, so that a column does not fall into a few cache sets.
-fn padded_row(extent: &Expr, element: Type) -> Expr {
-    let line = CACHE_LINE / element.bytes() as i64;
-    let (whole, odd) =
-        ((extent + (line - 1)) / line * line, (extent + (line - 1)) / (2 * line) * (2 * line) + line);
-    extent.le(2 * line).select(extent.clone(), extent.le(8 * line).select(whole, odd))
 }
 
 /// What some code does to the buffers that are not allocated inside it.
@@ -335,7 +327,7 @@ impl Placer<'_> {
             if let Some(alignment) = stored.alignment.as_ref().map(|alignment| alignment.max(1)) {
                 extent = (extent + &alignment - 1) / &alignment * alignment;
             } else if dims.is_empty() && region.len() > 1 && stored.extent.is_none() {
-                extent = padded_row(&extent, self.funcs[&func].types()[0]);
+                extent = padded_row(Profile::LOOPWRIGHT, extent, self.funcs[&func].types()[0].bytes());
             }
             let extent = simplifier.expr(&without(Intrinsic::PromiseClamped)(&extent.max(0)));
             dims.push(StorageDim { arg, min: region[arg].min.clone(), extent, folded: false });

@@ -5,11 +5,8 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::choice::{Loops, Placement, Site};
-use super::graph::{FuncInfo, Graph};
-use super::nest::{Frame, LoopNest, StageId};
-use super::read::{innermost, loops_of};
-use super::region::{Mask, bit};
+use super::convert::{innermost, loops_of};
+use super::{Frame, FuncId, FuncInfo, Graph, LoopId, LoopNest, Loops, Mask, Placement, Site, StageId, bit};
 use crate::bounds::unstorable;
 use crate::ir::{LoopKind, Name};
 use crate::pipeline::Sizes;
@@ -25,6 +22,7 @@ pub(super) struct Pin {
     within: Vec<Level>,
     compute: Level,
     store: Level,
+    hoist: Level,
     /// The contiguous dimension, if the layout is given.
     pub innermost: Option<usize>,
     pub stages: Vec<StagePin>,
@@ -62,6 +60,14 @@ impl Pin {
     pub fn none(stages: usize) -> Pin {
         Pin { stages: vec![StagePin::Open { named: 0, is_serial: false }; stages], ..Pin::default() }
     }
+
+    /// Whether some directive says where the Func goes, or how it is laid out.
+    pub fn is_scheduled(&self) -> bool {
+        self.has_level
+            || self.innermost.is_some()
+            || self.place == Place::Stored
+            || self.place == Place::Outermost
+    }
 }
 
 impl StagePin {
@@ -91,8 +97,9 @@ impl Graph {
     /// `plan` has its levels as they were given.
     pub(super) fn pin(&mut self, plan: &Plan, given: &FxHashMap<Name, Given>, sizes: &Sizes) {
         let guests = guests(plan);
-        for func in 0..self.funcs.len() {
-            let name = self.funcs[func].func.name;
+        let unstorable = unstorable(&plan.pipeline, sizes);
+        for func in self.funcs() {
+            let name = self[func].func.name;
             if given.contains_key(&name) || guests.contains_key(&name) {
                 let (given, guests) = (given.get(&name).cloned(), guests.get(&name).cloned());
                 let kept = Kept {
@@ -100,39 +107,44 @@ impl Graph {
                     given: given.unwrap_or_default(),
                     guests: guests.unwrap_or_default(),
                 };
-                self.funcs[func].pin = kept.pin(self, func, sizes);
+                self.func_mut(func).pin = kept.pin(self, func, sizes);
             }
-        }
-        let unstorable = unstorable(&plan.pipeline, sizes);
-        for info in self.funcs.iter_mut().filter(|info| unstorable.contains(&info.func.name)) {
-            if info.pin.place == Place::Anywhere {
-                info.pin.place = Place::Inline { unrolled: info.inline[1].is_some() };
+            if unstorable.contains(&name) && self[func].pin.place == Place::Anywhere {
+                self.func_mut(func).pin.place = Place::Inline { unrolled: self[func].inline[1].is_some() };
             }
-        }
-        for func in 0..self.funcs.len() {
-            levels(&plan.funcs[&self.funcs[func].func.name]).for_each(|level| self.enclose(func, level));
+            // A stage that does nothing gets no directives.
+            for stage in self.stages(func).filter(|&stage| self[stage].is_empty).collect_vec() {
+                if !self[func].pin.stages[stage.index].is_kept() {
+                    let (loops, depths) =
+                        loops_of(self, sizes, stage, &plan.funcs[&name].stages[stage.index]);
+                    self.func_mut(func).pin.stages[stage.index] =
+                        StagePin::Kept { loops: Box::new(loops), depths };
+                }
+            }
         }
         // A fixed range may have no room for the points that rounding up asks for.
-        if plan.funcs.values().any(has_fixed_range) {
-            self.funcs.iter_mut().for_each(|info| info.may_overcompute = 0);
+        let is_fixed = plan.funcs.values().any(has_fixed_range);
+        for func in self.funcs() {
+            levels(&plan.funcs[&self[func].func.name]).for_each(|level| self.enclose(func, level));
+            self.func_mut(func).may_overcompute &= if is_fixed { 0 } else { Mask::MAX };
         }
     }
 
     /// Puts `func`, and every Func on the way from it to the owner of `level`, inside that loop.
-    fn enclose(&mut self, func: usize, level: Level) {
+    fn enclose(&mut self, func: FuncId, level: Level) {
         let Some(host) = self.host(level) else { return };
         let (mut pending, mut seen) = (vec![func], FxHashSet::default());
         while let Some(func) = pending.pop() {
             if func > host && seen.insert(func) {
-                self.funcs[func].pin.within.push(level);
-                pending.extend(&self.funcs[func].consumers);
+                self.func_mut(func).pin.within.push(level);
+                pending.extend(&self[func].consumers);
             }
         }
     }
 
-    fn host(&self, level: Level) -> Option<usize> {
+    fn host(&self, level: Level) -> Option<FuncId> {
         let Level::At { func, .. } = level else { return None };
-        self.funcs.iter().position(|info| info.func.name == func)
+        self.func_named(func)
     }
 }
 
@@ -169,16 +181,16 @@ struct Kept<'a> {
 }
 
 impl Kept<'_> {
-    fn pin(&self, graph: &Graph, func: usize, sizes: &Sizes) -> Pin {
-        let info = &graph.funcs[func];
-        let stages =
-            (0..info.stages.len()).map(|stage| self.stage(graph, (func, stage), sizes)).collect_vec();
+    fn pin(&self, graph: &Graph, func: FuncId, sizes: &Sizes) -> Pin {
+        let (info, stages) =
+            (&graph[func], graph.stages(func).map(|it| self.stage(graph, it, sizes)).collect_vec());
         Pin {
             place: self.place(info, &stages),
             has_level: self.given.level,
             within: Vec::new(),
             compute: self.plan.compute,
             store: self.plan.store,
+            hoist: self.plan.hoist,
             innermost: self.given.storage.then(|| innermost(&info.func, self.plan)),
             stages,
         }
@@ -208,11 +220,11 @@ impl Kept<'_> {
         }
     }
 
-    fn stage(&self, graph: &Graph, (func, stage): StageId, sizes: &Sizes) -> StagePin {
-        let plan = &self.plan.stages[stage];
+    fn stage(&self, graph: &Graph, id: StageId, sizes: &Sizes) -> StagePin {
+        let (stage, plan) = (id.index, &self.plan.stages[id.index]);
         let names = self.guests.loops.iter().filter(|(which, _)| which.is_none_or(|which| which == stage));
         let names = names.map(|(_, var)| *var).collect_vec();
-        let variables = graph.funcs[func].stages[stage].variables();
+        let variables = graph[id].variables();
         let named = variables.filter(|(_, variable)| names.contains(&variable.name));
         let named: Mask = named.fold(0, |mask, (var, _)| mask | bit(var));
         // Two named loops must also keep their order.
@@ -223,7 +235,7 @@ impl Kept<'_> {
         {
             return StagePin::Open { named, is_serial: self.guests.span_loops };
         }
-        let (loops, mut depths) = loops_of(graph, sizes, (func, stage), plan);
+        let (loops, mut depths) = loops_of(graph, sizes, id, plan);
         if !plan.specializations.is_empty() || plan.compute_with.is_some() || self.guests.share_loops {
             depths.retain(|(name, _)| names.contains(name));
         }
@@ -239,19 +251,18 @@ fn is_untouched(plan: &StagePlan) -> bool {
 impl LoopNest {
     /// The outermost of the frames `demand` at which `func` may be computed. There is none if it
     /// must be in a loop of several stages, which a nest cannot express.
-    pub(super) fn floor(&self, func: usize, demand: &[Frame]) -> Option<usize> {
-        let mut depths =
-            self.graph().funcs[func].pin.within.iter().map(|&level| self.frame_of(level, demand));
+    pub(super) fn floor(&self, func: FuncId, demand: &[Frame]) -> Option<usize> {
+        let mut depths = self.graph()[func].pin.within.iter().map(|&level| self.frame_of(level, demand));
         depths.try_fold(0, |floor, depth| Some(floor.max(depth?)))
     }
 
     /// The frames at which to compute and to store `func` that are nearest to `wanted` and allowed.
-    pub(super) fn allowed_sites(&self, func: usize, demand: &[Frame], wanted: [usize; 2]) -> [usize; 2] {
-        let (pin, floor) = (&self.graph().funcs[func].pin, self.floor(func, demand).unwrap_or(0));
+    pub(super) fn allowed_sites(&self, func: FuncId, demand: &[Frame], wanted: [usize; 2]) -> [usize; 2] {
+        let (pin, floor) = (&self.graph()[func].pin, self.floor(func, demand).unwrap_or(0));
         match pin.place {
             // No frame lies between a stage and its loops, so the one around the stage stands in.
             _ if matches!(pin.compute, Level::At { var, .. } if var == OUTERMOST) => {
-                let host = self.graph().host(pin.compute).and_then(|host| self.nodes().get(host));
+                let host = self.graph().host(pin.compute).and_then(|host| self.nodes().get(host.position()));
                 [host.and_then(|host| host.realization.as_ref()).map_or(0, |host| host.compute.min(floor)); 2]
             }
             Place::Outermost => {
@@ -262,22 +273,27 @@ impl LoopNest {
         }
     }
 
+    /// If the directives leave no choice of where `func` is allocated: the frame that they give, if any.
+    pub(super) fn kept_hoist(&self, func: FuncId, demand: &[Frame]) -> Option<Option<usize>> {
+        let pin = &self.graph()[func].pin;
+        (pin.place == Place::Outermost).then(|| self.frame_of(pin.hoist, demand))
+    }
+
     fn frame_of(&self, level: Level, demand: &[Frame]) -> Option<usize> {
         let Level::At { var: name, .. } = level else { return (level == Level::Root).then_some(0) };
         let host = self.graph().host(level)?;
         demand.iter().position(|frame| match frame.site {
-            Site::Loop { func, stage, depth } if func == host => {
-                self.depth_of((func, stage), name) == Some(depth)
+            Site::Loop(LoopId { stage, depth }) => {
+                stage.func == host && self.depth_of(stage, name) == Some(depth)
             }
-            _ => false,
+            Site::Root => false,
         })
     }
 
     /// The loops of a stage around the one that kept levels know as `name`.
-    fn depth_of(&self, (func, stage): StageId, name: Name) -> Option<usize> {
-        let info = &self.graph().funcs[func];
-        let list = &self.nodes()[func].placement()?.stages[stage].list;
-        match &info.pin.stages[stage] {
+    fn depth_of(&self, stage: StageId, name: Name) -> Option<usize> {
+        let list = &self.loops(stage).list;
+        match &self.graph()[stage.func].pin.stages[stage.index] {
             StagePin::Kept { depths, .. } if name == OUTERMOST => depths.iter().map(|entry| entry.1).min(),
             StagePin::Kept { depths, .. } => depths.iter().find(|entry| entry.0 == name).map(|entry| entry.1),
             // Parallel loops are fused into the innermost of them.
@@ -287,7 +303,7 @@ impl LoopNest {
             StagePin::Open { .. } => list
                 .iter()
                 .rev()
-                .position(|each| info.stages[stage].vars[each.var].is_some_and(|var| var.name == name)),
+                .position(|each| self.graph()[stage].vars[each.var].is_some_and(|var| var.name == name)),
         }
     }
 }
@@ -296,7 +312,7 @@ impl Pin {
     /// Makes the layout and the loops of `placement` agree with the directives.
     pub fn impose(&self, placement: &mut Placement) {
         if let Some(innermost) = self.innermost {
-            (placement.innermost, placement.aligned) = (innermost, 0);
+            (placement.innermost, placement.aligned) = (innermost, Default::default());
         }
         for (pin, loops) in self.stages.iter().zip(&mut placement.stages) {
             match *pin {

@@ -4,114 +4,86 @@
 //! Func, from the outputs back, and becomes a [`Schedule`] when it is complete. Any legal schedule
 //! can be read back as a nest, so costs are only ever computed from nests.
 //!
-//! Ensures: every nest that the moves reach is right at every size. Sizes are estimates, and all
-//! regions here are approximate; they steer the choices, and legality never rests on them.
+//! Ensures: every nest that the moves reach is right at every size. Sizes are estimates; they steer
+//! the choices, and legality never rests on them.
 
-mod body;
-mod choice;
-mod emit;
-mod graft;
+mod config;
+mod convert;
 mod graph;
-mod index;
 mod kept;
 mod moves;
-mod mutate;
 mod nest;
-mod read;
-mod region;
-mod rewrites;
-mod strategy;
-mod tails;
-mod tiling;
+mod steps;
 
 use std::sync::Arc;
 
-pub use body::{Access, Body, OP_KINDS, OpKind, SHORT, Work};
-pub use choice::{Choice, Loop, Loops, Placement, Site};
-pub use emit::{FuncVar, StageScheduleState};
-pub use graph::{BufferInfo, FuncInfo, Graph, SpaceError, Stage, Variable};
-pub use index::Index;
-pub use nest::{Frame, LoopNest, Node, Realization, StageId};
-pub use region::{Certainty, HIDDEN, Mask, Region, Span, bit, key_of, points};
+pub use config::{ConfigError, LIMITS, Limit, Limits, SpaceConfig};
+pub use convert::{FuncVar, StageScheduleState};
+pub use graph::{
+    Access, Body, BufferId, BufferInfo, Certainty, FuncId, FuncInfo, Graph, HIDDEN, Index, LoopId, Mask,
+    Region, SHORT, SpaceError, Span, StageId, StageInfo, Variable, Work, bit, key_of, points,
+};
+pub use moves::{MOVES, Move};
+pub use nest::{Census, Choice, Frame, Layout, Loop, LoopNest, Loops, Node, Placement, Realization, Site};
+use steps::Rewriting;
 
 use crate::ir::Name;
 use crate::options::Options;
 use crate::pipeline::{Pipeline, Sizes};
 use crate::schedule::{Chain, Plan, Schedule};
 
-/// The schedules of a pipeline that factor the same reductions in the same way.
+/// The schedules of a pipeline that rewrite its call graph in the same way.
 pub struct Space {
     pipeline: Pipeline,
-    /// What every schedule starts with: the directives that are kept, then the `rfactor`s.
-    opening: Vec<Chain>,
+    /// What every schedule starts with: the directives that are kept, then the rewrites.
+    opening: Schedule,
     /// A wrapper that ends up inline does nothing, and is left out of the schedule.
     wrappers: Vec<(Name, Chain)>,
-    /// The result of all of those rewrites, with the loops that they leave.
+    /// The result of all of those, with the loops that they leave.
     start: Plan,
     graph: Arc<Graph>,
 }
 
 impl Space {
-    /// The space that rewrites nothing, then one for each way of tiling filters and of factoring that may
-    /// pay. All their schedules start with `kept`, and add only what it leaves open.
+    /// The space that rewrites nothing, then one for each rewrite that the moves offer. All their
+    /// schedules start with `kept`, and add only what it leaves open.
     pub fn all(
         pipeline: &Pipeline,
         sizes: &Sizes,
         options: &Options,
+        config: &SpaceConfig,
         kept: &Schedule,
     ) -> Result<Vec<Space>, SpaceError> {
-        let mut spaces = Space::after(pipeline, sizes, options, kept)?;
-        for chains in rewrites::filter_strategies(pipeline, spaces[0].graph.as_ref(), options, kept)? {
-            let opening = Schedule { chains: [&kept.chains[..], &chains].concat() };
-            // A tiled filter's pieces may have the names of other Funcs.
-            spaces.extend(Space::after(pipeline, sizes, options, &opening).into_iter().flatten());
-        }
-        Ok(spaces)
-    }
-
-    /// One space for each way of factoring.
-    fn after(
-        pipeline: &Pipeline,
-        sizes: &Sizes,
-        options: &Options,
-        kept: &Schedule,
-    ) -> Result<Vec<Space>, SpaceError> {
-        let (base, given) = kept.partial(pipeline, options.strict_float)?;
-        let mentioned = kept.mentions().into_iter().chain(given.keys().copied()).collect();
-        let rewritten = |chains: Vec<Chain>| {
-            let (plan, _) = Schedule { chains }.partial(pipeline, false)?;
-            let mut graph = Graph::new(&plan.pipeline, sizes, options)?;
-            graph.pin(&plan, &given, sizes);
-            Ok::<_, SpaceError>((plan, Arc::new(graph)))
+        let after = |opening: Schedule, wrappers: Vec<(Name, Chain)>| {
+            let chains =
+                opening.chains.iter().chain(wrappers.iter().map(|wrapper| &wrapper.1)).cloned().collect();
+            let (start, given) = Schedule { chains }.partial(pipeline, options.strict_float)?;
+            let mut graph = Graph::new(&start.pipeline, sizes, options, config)?;
+            graph.pin(&start, &given, sizes);
+            Ok::<_, SpaceError>(Space {
+                pipeline: pipeline.clone(),
+                opening,
+                wrappers,
+                start,
+                graph: graph.into(),
+            })
         };
-        let unfactored = rewritten(kept.chains.clone())?;
-        let space = |factorings: Vec<Chain>| {
-            let opening = [&kept.chains[..], &factorings].concat();
-            let (mut start, mut graph) =
-                if factorings.is_empty() { unfactored.clone() } else { rewritten(opening.clone())? };
-            let wrappers = rewrites::wrappers(&start.pipeline, &graph, &mentioned);
-            if !wrappers.is_empty() {
-                let chains = opening.iter().chain(wrappers.iter().map(|wrapper| &wrapper.1));
-                (start, graph) = rewritten(chains.cloned().collect())?;
+        let mut spaces = vec![after(kept.clone(), Vec::new())?];
+        for each in config.moves() {
+            for space in std::mem::take(&mut spaces) {
+                let rewrites = (each.rewrites)(&Rewriting::new(&space, kept, options)).into_iter();
+                let openings =
+                    rewrites.map(|chains| Schedule { chains: [&space.opening.chains[..], &chains].concat() });
+                // A rewrite may be illegal, or its Funcs may have the names of others.
+                let others: Vec<Space> = openings.flat_map(|opening| after(opening, Vec::new())).collect();
+                spaces.extend([space].into_iter().chain(others));
             }
-            Ok(Space { pipeline: pipeline.clone(), opening, wrappers, start, graph })
+        }
+        let wrapped = |space: Space| match Rewriting::new(&space, kept, options).wrappers() {
+            wrappers if wrappers.is_empty() => Ok(space),
+            wrappers => after(space.opening, wrappers),
         };
-        let factorings =
-            rewrites::factorings(&base.pipeline, &unfactored.1, &mentioned, options.strict_float);
-        factorings.into_iter().map(space).collect()
-    }
-
-    /// The space of the pipeline's own Funcs alone.
-    pub fn without_rewrites(
-        pipeline: &Pipeline,
-        sizes: &Sizes,
-        options: &Options,
-    ) -> Result<Space, SpaceError> {
-        let (start, mut graph) =
-            (Schedule::default().apply(pipeline)?, Graph::new(pipeline, sizes, options)?);
-        graph.pin(&Schedule::default().partial(pipeline, false)?.0, &Default::default(), sizes);
-        let graph = Arc::new(graph);
-        Ok(Space { pipeline: pipeline.clone(), opening: Vec::new(), wrappers: Vec::new(), start, graph })
+        spaces.into_iter().map(wrapped).collect()
     }
 
     /// The nest in which nothing is decided.

@@ -1,27 +1,22 @@
-//! Counts the instructions that a stage executes, by kind.
+//! The arithmetic of a stage, and what else bears on how fast its instructions run.
 
-use loopwright_core::ir::LoopKind;
-use loopwright_core::lower::LEAST_TRANSPOSED;
-use loopwright_core::space::{Access, Certainty, HIDDEN, Mask, OP_KINDS, OpKind, bit};
+use loopwright_core::policy::{OP_KINDS, OpKind, Operations, native_vectors};
+use loopwright_core::space::{Access, HIDDEN, Mask, bit};
 
 use super::View;
 
-/// Strides up to this are done by dense accesses and shuffles.
-const MOST_STRIDE: f64 = 8.0;
-
 /// The instructions that a core looks ahead, over which short dependency chains overlap.
 const WINDOW: f64 = 200.0;
+/// The operations that find the phase of a variable which is neither vectorized nor unrolled.
+const PHASE_TEST: f64 = 3.0;
 
-/// Vector instructions are counted in native vectors.
+/// What [`Operations`] do not tell.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Instructions {
-    /// By [`OpKind`].
-    pub vector_ops: [f64; OP_KINDS],
-    pub scalar_ops: [f64; OP_KINDS],
-    pub loads: Accesses,
-    pub stores: Accesses,
     /// Dense loads of a stencil along the vector, which straddle cache lines.
     pub shifted_loads: f64,
+    /// Those of them that straddle two stores which have not yet reached the cache, and must wait for both.
+    pub unforwarded_loads: f64,
     /// Lanes that are loaded at coordinates which depend on data.
     pub looked_up_lanes: f64,
     /// Lanes of one or two bytes that are loaded one by one, for which there is no instruction.
@@ -49,56 +44,31 @@ pub struct Instructions {
     pub code_size: f64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Accesses {
-    pub scalar: f64,
-    pub dense: f64,
-    /// The dense vectors behind accesses at a small stride.
-    pub strided: f64,
-    /// Vectors in which neighbouring lanes share an element, as in upsampling.
-    pub stretched: f64,
-    /// Lanes that are gathered or scattered one by one.
-    pub lanes: f64,
-}
-
-impl Accesses {
-    pub fn total(&self) -> f64 {
-        self.scalar + self.dense + self.strided + self.stretched + self.lanes
-    }
-}
-
-impl Instructions {
-    pub fn total(&self) -> f64 {
-        self.vector_ops.iter().chain(&self.scalar_ops).sum::<f64>() + self.loads.total() + self.stores.total()
-    }
-}
-
 impl View<'_> {
-    pub(super) fn instructions(&self, copies: f64) -> Instructions {
-        let mut counts = Instructions::default();
+    pub(super) fn instructions(&self, copies: f64) -> (Operations, Instructions) {
+        let (mut operations, mut counts, store) =
+            (Operations::default(), Instructions::default(), &self.stage.store);
+        let mut borders = None;
         for work in &self.body.work {
+            let share =
+                if work.is_at_borders { *borders.get_or_insert_with(|| self.border_share()) } else { 1.0 };
+            let share = share * self.unshared(|var| work.taps.get(var).map_or(0.0, |&taps| taps.into()));
             let (times, is_vector) =
-                (self.evaluations(work.varies, work.picked), self.is_vector(work.varies));
+                (self.evaluations(work.varies, work.picked) * share, self.is_vector(work.varies));
             for (kind, by_width) in work.ops.iter().enumerate() {
                 for (width, &count) in by_width.iter().enumerate().filter(|(_, count)| **count > 0.0) {
                     match is_vector {
-                        true => counts.vector_ops[kind] += times * count * self.vectors(1 << width),
-                        false => counts.scalar_ops[kind] += times * count,
+                        true => operations.vector[kind] += times * count * self.vectors(1 << width),
+                        false => operations.scalar[kind] += times * count,
                     }
                 }
             }
         }
-        for read in &self.body.reads {
-            self.load(read, &mut counts);
+        let in_block = self.loops.list[..self.block_end].iter().fold(0, |mask, each| mask | bit(each.var));
+        if let tested @ 1.. = self.body.picked() & !in_block {
+            operations.scalar[OpKind::Simple as usize] += PHASE_TEST * self.evaluations(tested, 0);
         }
-        let store = &self.stage.store;
-        let times = self.evaluations(self.own_varies(store), 0) * store.count;
-        if let Some(rows) = self.transposed_rows() {
-            counts.stores.dense = times * self.vectors(store.bytes).max(self.lanes() / rows);
-            counts.transposing_shuffles = times * self.vectors(store.bytes) * rows.log2();
-        } else {
-            self.access(store, times, copies > 1.0, &mut counts.stores);
-        }
+        self.add_accesses(&mut operations, &mut counts);
         if self.loops.vector().is_some_and(|vector| !self.stage.is_pure(vector.var)) {
             counts.horizontal_reductions = self.entries(self.block_end);
         }
@@ -108,131 +78,22 @@ impl View<'_> {
             self.body.reads.iter().map(|read| read.bytes).fold(store.bytes, usize::min) as f64;
         counts.live_vectors = self.live_vectors();
         counts.streams = self.streams(copies);
-        counts.stalls = self.stalls(&counts);
-        counts
+        counts.stalls = self.stalls(&operations);
+        (operations, counts)
     }
 
-    /// How many vectors at a time the compiler transposes in registers, if it does that to store them.
-    fn transposed_rows(&self) -> Option<f64> {
-        let (store, (innermost, _)) = (&self.stage.store, self.nest.layout(self.func));
-        let across = store.indices.get(innermost)?.shifted_variable()?;
-        let rows = f64::from(self.loops.phases(across)?.trailing_zeros()).exp2().min(self.lanes());
-        let scatters = self.stride(store).is_none_or(|stride| stride > MOST_STRIDE);
-        let reads_itself = self.body.reads.iter().any(|read| read.buffer == self.func);
-        (scatters && !reads_itself && rows >= LEAST_TRANSPOSED.into()).then_some(rows)
-    }
-
-    fn is_vector(&self, varies: Mask) -> bool {
+    pub(super) fn is_vector(&self, varies: Mask) -> bool {
         self.loops.vector().is_some_and(|vector| varies & bit(vector.var) != 0)
     }
 
     /// The native vectors that one vector of `bytes`-wide lanes takes.
-    fn vectors(&self, bytes: usize) -> f64 {
-        (self.lanes() * bytes as f64 / self.machine.vector_bytes).ceil()
-    }
-
-    /// Whether the element being updated can stay in a register through the innermost loop. In Halide,
-    /// where the schedule may go, that needs copies whose addresses are known to differ.
-    pub(super) fn accumulates_in_registers(&self) -> bool {
-        let along = self.loops.vector().map(|vector| vector.var);
-        let is_one_row = self.loops.list[..self.block_end]
-            .iter()
-            .all(|each| Some(each.var) == along || !self.stage.is_pure(each.var));
-        is_one_row || (self.is_on_stack() && !self.graph.funcs[self.func].is_output)
-    }
-
-    /// What an access to the Func itself must be repeated for.
-    fn own_varies(&self, access: &Access) -> Mask {
-        let outside_block =
-            self.loops.list[self.block_end..].iter().fold(0, |mask, each| mask | bit(each.var));
-        let in_block = self.loops.list[..self.block_end].iter().fold(0, |mask, each| mask | bit(each.var));
-        access.varies() | if self.accumulates_in_registers() { 0 } else { outside_block & !in_block }
-    }
-
-    fn load(&self, read: &Access, counts: &mut Instructions) {
-        let varies = if read.buffer == self.func { self.own_varies(read) } else { read.varies() };
-        let times = self.evaluations(varies, read.picked) * read.count * self.distinct_share(read);
-        let before = counts.loads.clone();
-        self.access(read, times, true, &mut counts.loads);
-        let Some(vector) = self.loops.vector() else { return };
-        let along = || read.indices.iter().filter(|index| index.coefficient(vector.var) != 0.0);
-        if along().any(|index| index.spread() > 0.0) {
-            counts.shifted_loads += counts.loads.dense - before.dense;
-        }
-        let lanes = counts.loads.lanes - before.lanes;
-        if read.indices.iter().any(|index| index.irregular & bit(vector.var) != 0) {
-            counts.looked_up_lanes += lanes;
-        }
-        if read.bytes < 4 {
-            counts.narrow_lanes += lanes;
-        }
-        if let Some(clamped) = along().find(|index| index.is_clamped()) {
-            let row = f64::from(self.frames[0].region[vector.var].extent());
-            let lanes = times * self.lanes() * (2.0 * f64::from(self.loops.block(vector.var)) / row).min(1.0);
-            counts.clamped_loads += times;
-            counts.border_lanes += lanes;
-            counts.mirrored_lanes += if clamped.wraps { lanes } else { 0.0 };
-        }
-    }
-
-    /// The share of a stencil's loads that are left once unrolled rows have shared theirs.
-    fn distinct_share(&self, read: &Access) -> f64 {
-        let rows = self
-            .each()
-            .take(self.block_end)
-            .filter(|(each, _)| each.kind == LoopKind::Unrolled && each.step == 1);
-        let shares = rows
-            .filter(|(each, _)| read.varies() & HIDDEN == 0 && !self.is_vector(bit(each.var)))
-            .map(|(each, copies)| {
-                let index = read.indices.iter().find(|index| index.shifted_variable() == Some(each.var));
-                let taps = index.map_or(1.0, |index| (index.spread() + 1.0).min(read.count));
-                (taps + copies - 1.0) / (taps * copies)
-            });
-        shares.product()
-    }
-
-    /// Adds `times` accesses to the kind that their stride in memory makes them.
-    fn access(&self, access: &Access, times: f64, can_shuffle: bool, counts: &mut Accesses) {
-        let vectors = times * self.vectors(access.bytes);
-        match self.stride(access) {
-            Some(0.0) => counts.scalar += times,
-            Some(1.0) => counts.dense += vectors,
-            Some(stride) if stride < 1.0 => counts.stretched += vectors,
-            Some(stride) if stride <= MOST_STRIDE && can_shuffle => counts.strided += vectors * stride,
-            _ => counts.lanes += times * self.lanes(),
-        }
-    }
-
-    /// The elements between neighbouring lanes, if that is a constant.
-    fn stride(&self, access: &Access) -> Option<f64> {
-        let Some(vector) = self.loops.vector() else { return Some(0.0) };
-        let (innermost, _) = self.nest.layout(access.buffer);
-        let region = &self.graph.buffers[access.buffer].region;
-        let others = (0..access.indices.len()).filter(|&dim| dim != innermost);
-        let (mut stride, mut pitch) = (0.0, 1.0);
-        for dim in (innermost..access.indices.len()).take(1).chain(others) {
-            let index = &access.indices[dim];
-            let erratic = index.irregular | if vector.step == 1 { index.periodic } else { 0 };
-            let slope = index.coefficient(vector.var).abs();
-            if erratic & bit(vector.var) != 0 || (slope != 0.0 && pitch > MOST_STRIDE) {
-                return None;
-            }
-            stride += slope * pitch * f64::from(vector.step);
-            // The compiler knows a pitch only in its own buffers, and where the extents inside are fixed.
-            let span = region
-                .get(dim)
-                .filter(|span| span.certainty == Certainty::Exact && self.is_scratch(access.buffer));
-            pitch *= span.map_or(2.0 * MOST_STRIDE, |span| span.extent().into());
-        }
-        Some(stride)
+    pub(super) fn vectors(&self, bytes: usize) -> f64 {
+        native_vectors(&self.graph.target, self.lanes() as usize, bytes)
     }
 
     /// Independent results in flight in one block.
-    fn results(&self) -> f64 {
-        let copies = self
-            .each()
-            .take(self.block_end)
-            .filter(|(each, _)| each.kind == LoopKind::Unrolled && self.stage.is_pure(each.var));
+    pub(super) fn results(&self) -> f64 {
+        let copies = self.unrolled().filter(|(each, _)| self.stage.is_pure(each.var));
         copies.map(|(_, trips)| trips).product::<f64>()
             * self.vectors(self.stage.store.bytes)
             * self.stage.store.count
@@ -245,7 +106,15 @@ impl View<'_> {
         let vector_work = self.body.work.iter().filter(|work| self.is_vector(work.varies));
         vector_work
             .filter_map(|work| width(&work.ops))
-            .fold(self.stage.store.bytes, |bytes, width| bytes.max(1 << width))
+            .map(|width| 1 << width)
+            .chain(
+                self.body
+                    .reads
+                    .iter()
+                    .filter(|read| self.is_vector(read.varies()))
+                    .map(|read| read.cast_bytes),
+            )
+            .fold(self.stage.store.bytes, usize::max)
     }
 
     fn live_vectors(&self) -> f64 {
@@ -265,7 +134,7 @@ impl View<'_> {
     fn streams(&self, copies: f64) -> f64 {
         let block = &self.frames[self.frames.len() - 1 - self.block_end].region;
         let rows = |read: &Access| {
-            let (innermost, _) = self.nest.layout(read.buffer);
+            let innermost = self.nest.layout(read.buffer).innermost;
             let outer = read.indices.iter().enumerate().filter(|(dim, _)| *dim != innermost);
             outer
                 .map(|(_, index)| f64::from(index.over(block).extent()))
@@ -275,18 +144,18 @@ impl View<'_> {
         self.body
             .reads
             .iter()
-            .filter(|read| read.buffer != self.func && read.varies() & HIDDEN == 0)
+            .filter(|read| read.buffer != self.id.func && read.varies() & HIDDEN == 0)
             .map(rows)
             .sum()
     }
 
-    fn stalls(&self, counts: &Instructions) -> f64 {
+    fn stalls(&self, operations: &Operations) -> f64 {
         let per_cycle = 2.0;
         // The loops of inlined reductions, and then the stage's own.
-        let trips = counts.scalar_ops[OpKind::Trip as usize];
+        let trips = operations.scalar[OpKind::Trip as usize];
         let mut stalls = 0.0;
         if trips > 0.0 {
-            let each = counts.total() / trips;
+            let each = operations.total() / trips;
             let chain = self
                 .body
                 .reads
@@ -301,12 +170,12 @@ impl View<'_> {
         {
             let (steps, store) = (self.entries(self.block_end), &self.stage.store);
             let is_scan = store.indices.iter().any(|index| index.coefficient(each.var) != 0.0);
-            let through_memory = is_scan || !self.accumulates_in_registers();
+            let through_memory = is_scan || !self.accumulates_in_registers(false);
             let latency = if self.is_float() { 4.0 } else { 1.0 } + if through_memory { 5.0 } else { 0.0 };
-            let each = counts.total() / steps;
+            let each = operations.total() / steps;
             stalls += steps
                 * (latency - each / per_cycle).max(0.0)
-                * (self.trips[position] * each / WINDOW).min(1.0);
+                * (self.census.trips[position] * each / WINDOW).min(1.0);
         }
         stalls
     }

@@ -4,11 +4,12 @@
 //! anything again. A Func inside a loop also pays for the first reading of its values, since its
 //! place decides how far they travel. So each outermost loop nest bears what a clock would show.
 
-use loopwright_core::space::{Access, Frame, Site, points};
+use loopwright_core::policy::{CACHE_LINE, padded_row};
+use loopwright_core::space::{Access, BufferId, Frame, Layout, Site, points};
 
 use super::View;
 
-const LINE: f64 = 64.0;
+const LINE: f64 = CACHE_LINE as f64;
 const PAGE: f64 = 4096.0;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -77,7 +78,7 @@ impl View<'_> {
         }
         let block = &frames[frames.len() - 1];
         let sweep =
-            self.footprint(self.innermost_loop().map_or(block, |(position, _)| self.frames_of(position)[0]));
+            self.footprint(self.innermost_loop().map_or(block, |(position, _)| self.frame_around(position)));
         (traffic.sweep_segments, traffic.sweep_bytes, traffic.sweep_room) =
             (sweep.segments, sweep.bytes, sweep.room);
         traffic.written_rows = self.touched(&self.stage.store, block).segments;
@@ -87,10 +88,11 @@ impl View<'_> {
     }
 
     fn add_imports(&self, traffic: &mut Traffic) {
-        let is_import = |read: &&Access| read.buffer != self.func && self.nest.layout(read.buffer).1;
+        let is_import =
+            |read: &&Access| read.buffer != self.id.func && self.nest.layout(read.buffer).is_whole;
         for read in self.body.reads.iter().filter(is_import) {
             let sharers = self.body.reads.iter().filter(|other| other.buffer == read.buffer).count() as f64;
-            let whole = self.graph.buffers[read.buffer].total_bytes();
+            let whole = self.graph[read.buffer].total_bytes();
             let bytes = self.touched(read, &self.frames[0]).bytes.min(whole / sharers);
             let live =
                 self.graph.external_bytes + if self.is_scratch(read.buffer) { 2.0 * whole } else { 0.0 };
@@ -100,17 +102,16 @@ impl View<'_> {
     }
 
     /// Whether the compiler lays the buffer out, and not the caller.
-    pub(super) fn is_scratch(&self, buffer: usize) -> bool {
-        self.graph.funcs.get(buffer).is_some_and(|info| !info.is_output)
+    pub(super) fn is_scratch(&self, buffer: BufferId) -> bool {
+        self.graph.func_of(buffer).is_some_and(|func| !self.graph[func].is_output)
     }
 
     fn add_own_storage(&self, traffic: &mut Traffic) {
         let own = self.allocation_bytes();
-        let produced = self.realization.points() * self.graph.buffers[self.func].bytes as f64;
+        let produced = self.realization.points() * self.graph.buffer(self.id.func).bytes as f64;
         let [mut others, others_produced] = self.realization.neighbours;
-        let is_output = self.graph.funcs[self.func].is_output;
         if self.placement.store == Site::Root && self.realization.slides.is_none() {
-            others = self.graph.external_bytes + if is_output { -own } else { own };
+            others = self.graph.external_bytes + if self.is_output() { -own } else { own };
         }
         traffic.resident_bytes = own + others;
         let missing = self.machine.caches.map(|cache| match self.is_first {
@@ -132,7 +133,7 @@ impl View<'_> {
     }
 
     fn footprint(&self, frame: &Frame) -> Footprint {
-        let reads = self.body.reads.iter().filter(|read| read.buffer != self.func);
+        let reads = self.body.reads.iter().filter(|read| read.buffer != self.id.func);
         reads.chain([&self.stage.store]).map(|access| self.touched(access, frame)).fold(
             Footprint::default(),
             |sum, one| Footprint {
@@ -145,8 +146,8 @@ impl View<'_> {
 
     fn touched(&self, access: &Access, frame: &Frame) -> Footprint {
         let (region, element) = (access.over(&frame.region), access.bytes as f64);
-        let (innermost, is_whole) = self.nest.layout(access.buffer);
-        let buffer = &self.graph.buffers[access.buffer];
+        let Layout { innermost, is_whole, .. } = self.nest.layout(access.buffer);
+        let buffer = &self.graph[access.buffer];
         let Some((span, full)) = region.get(innermost).zip(buffer.region.get(innermost)) else {
             return Footprint { bytes: LINE, room: LINE, segments: 0.0 };
         };
@@ -158,9 +159,13 @@ impl View<'_> {
         if !is_whole || row >= pitch || buffer.total_bytes() <= self.machine.caches[0] {
             return Footprint { bytes, room: bytes, segments: 0.0 };
         }
-        // The rows of scratch memory are padded to an odd number of lines.
-        let most = if self.is_scratch(access.buffer) { LINE } else { PAGE };
-        let period = f64::from((pitch as u64).trailing_zeros()).exp2().min(most);
+        let length = i64::from(full.extent());
+        let length = if self.is_scratch(access.buffer) {
+            padded_row(self.profile, length, access.bytes)
+        } else {
+            length
+        };
+        let period = f64::from((length * access.bytes as i64).trailing_zeros()).exp2().min(PAGE);
         Footprint { bytes, room: bytes.max(rows * period), segments: rows }
     }
 }

@@ -1,26 +1,29 @@
-//! Counts what one stage does in a run. Nothing here knows what anything costs.
+//! Foresees what one stage does in a run. Nothing here knows what anything costs.
+//!
+//! What the compiler will decide comes from `policy`, and a test holds the results to its counting mode.
 
+mod accesses;
 mod instructions;
 mod memory;
 
-use loopwright_core::ir::LoopKind;
+use loopwright_core::count::StageCounts;
+use loopwright_core::ir::{LoopKind, Memory};
+use loopwright_core::policy::{self, Operations};
+use loopwright_core::schedule::Tail;
 use loopwright_core::space::{
-    Body, Certainty, Frame, Graph, HIDDEN, Loop, LoopNest, Loops, Mask, Placement, Realization, Site, Stage,
-    StageId, bit, points,
+    Body, Census, Certainty, Frame, FuncId, Graph, HIDDEN, Loop, LoopNest, Loops, Mask, Placement,
+    Realization, SHORT, Site, StageId, StageInfo, bit, points,
 };
-use loopwright_core::target::Target;
+use loopwright_core::target::{Profile, Target};
 
 pub use instructions::Instructions;
 pub use memory::Traffic;
-
-/// Allocations of a known size up to this go on the stack.
-const STACK_BYTES: f64 = 65536.0;
 
 /// Counts are totals for one run of the pipeline, over all threads.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StageFacts {
     pub machine: Machine,
-    /// The position of its Func in the graph, and its own in that Func.
+    pub profile: &'static Profile,
     pub id: StageId,
     pub is_update: bool,
     pub is_output: bool,
@@ -28,8 +31,8 @@ pub struct StageFacts {
     pub slides: bool,
     /// Whether the stage is compiled twice, in and outside a branch for the estimated sizes.
     pub is_specialized: bool,
-    /// The loops that splits add.
-    pub splits: f64,
+    /// Its splits, and a hoisting of its storage.
+    pub directives: f64,
     pub element_bytes: f64,
     pub is_float: bool,
     /// The loops around the Func.
@@ -42,9 +45,10 @@ pub struct StageFacts {
     pub blocks_per_row: f64,
     /// Of the pipeline's inputs and outputs together.
     pub external_bytes: f64,
-    /// Points of the stage's domain that are computed, and that a run needs.
-    pub points: f64,
+    /// Points of the stage's domain that a run needs, that its tiles ask for, and that their tails make of those.
     pub points_needed: f64,
+    pub points: f64,
+    pub points_computed: f64,
     /// Of the vectorized loop, or one.
     pub lanes: f64,
     /// Unrolled copies of the body in a block of straight-line code.
@@ -60,11 +64,15 @@ pub struct StageFacts {
     pub reduction_trips: f64,
     pub realizations: f64,
     pub heap_allocations: f64,
+    /// Of one allocation.
     pub allocation_bytes: f64,
+    /// Of those in loops, all that is mapped and faulted in afresh.
+    pub mapped_bytes: f64,
     /// Per start of the parallel loop that the stage is in, or one.
     pub tasks: f64,
     /// Starts of a parallel loop that is the stage's own.
     pub launches: f64,
+    pub operations: Operations,
     pub instructions: Instructions,
     pub traffic: Traffic,
 }
@@ -94,38 +102,58 @@ impl Machine {
 impl StageFacts {
     /// Those of every stage that has loops of its own.
     pub fn of_nest(nest: &LoopNest) -> Vec<StageFacts> {
-        (0..nest.nodes().len()).flat_map(|func| StageFacts::of_func(nest, func)).collect()
+        nest.funcs().flat_map(|func| StageFacts::of_func(nest, func)).collect()
     }
 
     /// Those of each stage of `func`; none if it is inline. They depend only on what its node's key does.
-    pub fn of_func(nest: &LoopNest, func: usize) -> Vec<StageFacts> {
-        let node = &nest.nodes()[func];
-        let Some((placement, realization)) = node.placement().zip(node.realization.as_deref()) else {
-            return Vec::new();
-        };
+    pub fn of_func(nest: &LoopNest, func: FuncId) -> Vec<StageFacts> {
+        let Some((placement, realization)) = nest[func].stored() else { return Vec::new() };
         let graph = nest.graph();
-        let stages = graph.funcs[func].stages.iter().enumerate().filter(|(_, stage)| !stage.is_empty);
-        let facts = stages.enumerate().map(|(order, (index, stage))| {
-            let (loops, frames) = (&placement.stages[index], &realization.frames[index][..]);
-            let mut view = View {
-                nest,
-                graph,
-                machine: Machine::of(&graph.target),
-                func,
-                is_first: order == 0,
-                stage,
-                body: &node.bodies[index],
-                placement,
-                realization,
-                loops,
-                frames,
-                trips: Vec::new(),
-                block_end: loops.list.iter().take_while(|each| each.is_flat()).count(),
-            };
-            view.trips = (0..loops.list.len()).map(|position| view.mean_trips(position)).collect();
-            view.facts(index)
+        let stages = graph.stages(func).filter(|&id| !graph[id].is_empty);
+        let views = stages.enumerate().map(|(order, id)| View {
+            nest,
+            graph,
+            machine: Machine::of(&graph.target),
+            profile: graph.config.profile,
+            id,
+            is_first: order == 0,
+            stage: &graph[id],
+            body: nest.body(id),
+            placement,
+            realization,
+            loops: nest.loops(id),
+            frames: nest.frames(id),
+            census: nest.census(id),
+            block_end: nest.loops(id).block_end(),
         });
-        facts.collect()
+        views.map(|view| view.facts()).collect()
+    }
+
+    /// What the counting mode should find.
+    pub fn counts(&self) -> StageCounts {
+        StageCounts {
+            points: self.points_computed,
+            operations: self.operations.clone(),
+            heap_allocations: self.heap_allocations,
+            tasks: self.launches * self.tasks,
+        }
+    }
+
+    /// These facts, corrected by what the counting mode did find.
+    pub fn with_counts(&self, counts: &StageCounts) -> StageFacts {
+        let (more, operations) = (counts.points / self.points_computed.max(1.0), counts.operations.clone());
+        let [points, blocks, loop_entries] =
+            [self.points, self.blocks, self.loop_entries].map(|it| it * more.max(1.0));
+        let (points_computed, heap_allocations) = (counts.points, counts.heap_allocations);
+        StageFacts {
+            points,
+            points_computed,
+            blocks,
+            loop_entries,
+            heap_allocations,
+            operations,
+            ..self.clone()
+        }
     }
 
     /// The share of lanes that compute a point.
@@ -140,6 +168,15 @@ impl StageFacts {
         let waiting = 0.25 * (1.0 - 1.0 / threads.min(self.tasks));
         ((self.tasks / threads).ceil() + waiting) / self.tasks
     }
+
+    /// The share of its time that the stage is charged for being long to compile.
+    pub fn compile_time(&self) -> f64 {
+        let prices = &self.profile.compile_time;
+        prices.per_directive * self.directives
+            + prices.per_doubling * self.copies.log2()
+            + (prices.per_instruction * self.instructions.code_size).min(prices.for_instructions)
+            + prices.per_specialization * f64::from(self.is_specialized)
+    }
 }
 
 /// One stage in its place.
@@ -147,23 +184,23 @@ struct View<'a> {
     nest: &'a LoopNest,
     graph: &'a Graph,
     machine: Machine,
-    func: usize,
+    profile: &'static Profile,
+    id: StageId,
     /// The Func's allocation is charged to its first stage.
     is_first: bool,
-    stage: &'a Stage,
+    stage: &'a StageInfo,
     body: &'a Body,
     placement: &'a Placement,
     realization: &'a Realization,
     loops: &'a Loops,
     frames: &'a [Frame],
-    /// Of each of `loops`, on average.
-    trips: Vec<f64>,
+    census: Census,
     /// How many of `loops` are straight-line code.
     block_end: usize,
 }
 
 impl View<'_> {
-    /// What the variables range over in one realization.
+    /// What the variables range over in a typical realization.
     fn whole(&self) -> &Frame {
         &self.frames[self.realization.compute]
     }
@@ -172,26 +209,25 @@ impl View<'_> {
         self.whole().region[var].extent()
     }
 
-    /// The frame around the loop at `position`, and that of its body.
-    fn frames_of(&self, position: usize) -> [&Frame; 2] {
-        [2, 1].map(|back| &self.frames[self.frames.len() - position - back])
+    /// The frame around the loop at `position`.
+    fn frame_around(&self, position: usize) -> &Frame {
+        &self.frames[self.frames.len() - position - 2]
     }
 
-    fn mean_trips(&self, position: usize) -> f64 {
-        let each = &self.loops.list[position];
-        let [outer, inner] = self.frames_of(position).map(|frame| f64::from(frame.region[each.var].extent()));
-        if each.is_flat() {
-            return each.factor.filter(|_| !each.guarded).map_or((outer / inner).ceil(), f64::from);
-        }
-        // A partial block takes as long as a whole one.
-        let is_first =
-            !self.loops.list[..position].iter().any(|inner| inner.var == each.var && !inner.is_flat());
-        let blocks = (f64::from(self.extent(each.var)) / inner).max(1.0);
-        outer / inner * if is_first { blocks.ceil() / blocks } else { 1.0 }
+    /// The loops with their mean trips, innermost first.
+    fn each(&self) -> impl DoubleEndedIterator<Item = (&Loop, f64)> + ExactSizeIterator {
+        self.loops.list.iter().zip(self.census.trips.iter().copied())
     }
 
-    fn each(&self) -> impl Iterator<Item = (&Loop, f64)> {
-        self.loops.list.iter().zip(self.trips.iter().copied())
+    /// The unrolled loops of the block, each with the copies that can run.
+    fn unrolled(&self) -> impl Iterator<Item = (&Loop, f64)> {
+        let unrolled =
+            self.loops.list[..self.block_end].iter().filter(|each| each.kind == LoopKind::Unrolled);
+        unrolled.map(|each| {
+            let (copies, needed) =
+                (each.trips(self.extent(each.var)), self.extent(each.var).div_ceil(each.step));
+            (each, if each.is_guarded() { copies.min(needed) } else { copies }.into())
+        })
     }
 
     fn lanes(&self) -> f64 {
@@ -205,124 +241,172 @@ impl View<'_> {
             .iter()
             .enumerate()
             .skip(self.block_end)
-            .find(|(position, _)| self.trips[*position] > 1.0)
+            .find(|(position, _)| self.census.trips[*position] > 1.0)
     }
 
     /// How often the body of the loop at `position` is entered; from beyond the last, the stage.
     fn entries(&self, position: usize) -> f64 {
         let loops = self.each().skip(position).filter(|(each, _)| each.kind != LoopKind::Vectorized);
-        loops.map(|(_, trips)| trips).product::<f64>() * self.whole().count
+        loops.map(|(_, trips)| trips).product::<f64>() * self.census.realizations
     }
 
     /// How often something is evaluated that depends on `varies`. It is hoisted out of inner loops
     /// and shared between unrolled copies where it does not depend on them. Where it is needed in
     /// one phase of an unrolled variable alone, as `picked` says, the other copies drop it.
     fn evaluations(&self, varies: Mask, picked: Mask) -> f64 {
-        let (mut count, mut is_inside) = (self.whole().count, varies & HIDDEN != 0);
-        for (position, (each, trips)) in self.each().enumerate() {
-            let depends = varies & bit(each.var) != 0;
-            let counts = match each.kind {
-                LoopKind::Vectorized => false,
-                _ if position < self.block_end => {
-                    is_inside || (depends && !(picked & bit(each.var) != 0 && self.folds(each)))
-                }
-                _ => {
-                    is_inside |= depends;
-                    is_inside
-                }
-            };
-            count *= if counts { trips } else { 1.0 };
-        }
-        count
+        let depends = |each: &Loop| varies & (bit(each.var) | HIDDEN) != 0;
+        let outer = self.loops.list[self.block_end..].iter().rev();
+        let depth =
+            policy::hoisted_depth(outer.zip(1..).filter(|(each, _)| depends(each)).map(|(_, depth)| depth));
+        let unrolled = self
+            .each()
+            .take(self.block_end)
+            .filter(|(each, _)| each.kind == LoopKind::Unrolled && depends(each));
+        let copies =
+            unrolled.map(|(each, trips)| match picked & bit(each.var) != 0 && varies & HIDDEN == 0 {
+                true => (trips / self.known_phases(each)).max(1.0),
+                false => trips,
+            });
+        self.entries(self.loops.list.len() - depth) * copies.product::<f64>() * self.stage.selectivity
     }
 
-    /// Whether the compiler knows the phase of each copy of an unrolled loop.
-    fn folds(&self, each: &Loop) -> bool {
-        let is_anchored = self.graph.buffers[self.func]
-            .region
-            .get(each.var)
-            .is_none_or(|span| span.certainty == Certainty::Exact);
-
-        each.step == 1
-            && (is_anchored || self.is_specialized() || self.placement.aligned & bit(each.var) != 0)
+    /// Into how many phases the compiler can sort the copies of an unrolled loop.
+    fn known_phases(&self, each: &Loop) -> f64 {
+        let (copies, whole) = (each.trips(self.extent(each.var)), self.frames[0].region[each.var]);
+        let is_anchored = whole.certainty == Certainty::Exact
+            || self.is_specialized()
+            || self.placement.aligned.iter().any(|&(dim, _)| dim == each.var);
+        let period = self.graph.periods.iter().copied().rfind(|&period| copies.is_multiple_of(period));
+        let phases = if copies >= whole.extent() && whole.extent() <= SHORT { Some(copies) } else { period };
+        phases.filter(|_| each.step == 1 && is_anchored).map_or(1.0, f64::from)
     }
 
     fn is_float(&self) -> bool {
-        self.graph.funcs[self.func].func.stages[0].values[0].ty().is_float()
+        self.graph[self.id.func].func.stages[0].values[0].ty().is_float()
+    }
+
+    fn is_output(&self) -> bool {
+        self.graph[self.id.func].is_output
     }
 
     fn is_specialized(&self) -> bool {
         self.frames.last().is_some_and(|frame| frame.specialized)
     }
 
-    fn allocation_bytes(&self) -> f64 {
-        points(&self.realization.allocation) * self.graph.buffers[self.func].bytes as f64
+    /// Of each element of the Func, with the padding of tails and of rows.
+    fn allocated_points(&self) -> f64 {
+        let (allocation, first) = (&self.realization.allocation, &self.placement.stages[0]);
+        let extents = allocation.iter().enumerate().map(|(dim, span)| {
+            let is_rounded = first.list.iter().any(|each| each.var == dim && each.tail == Tail::RoundUp);
+            let extent =
+                i64::from(span.extent().next_multiple_of(if is_rounded { first.block(dim) } else { 1 }));
+            match dim == self.placement.innermost && allocation.len() > 1 && !self.is_output() {
+                true => policy::padded_row(self.profile, extent, self.stage.store.bytes) as f64,
+                false => extent as f64,
+            }
+        });
+        extents.product()
     }
 
-    fn is_on_stack(&self) -> bool {
-        let is_bounded = self.realization.allocation.iter().all(|span| span.certainty >= Certainty::Bounded);
-        is_bounded && self.allocation_bytes() <= STACK_BYTES
+    fn allocation_bytes(&self) -> f64 {
+        self.allocated_points() * self.graph.buffer(self.id.func).bytes as f64
+    }
+
+    /// Whether the compiler knows the extents of the Func's storage.
+    fn has_constant_size(&self) -> bool {
+        !self.is_output()
+            && self.realization.allocation.iter().all(|span| span.certainty >= Certainty::Bounded)
+    }
+
+    fn heap_allocations(&self) -> f64 {
+        let is_on_stack = |bytes: usize| {
+            let bytes = (self.allocated_points() * bytes as f64) as usize;
+            self.has_constant_size() && policy::is_on_stack(self.profile, Memory::Auto, bytes, 0)
+        };
+        let elements = self.graph[self.id.func].func.stages[0]
+            .values
+            .iter()
+            .filter(|_| self.is_first && !self.is_output());
+        elements.filter(|value| !is_on_stack(value.ty().bytes())).count() as f64 * self.census.allocations
     }
 
     /// Whether the guard of a vectorized or unrolled loop survives compilation.
     fn keeps_guard(&self, each: &Loop) -> bool {
         let span = self.whole().region[each.var];
-        each.guarded
+        each.is_guarded()
             && !(span.certainty == Certainty::Exact
                 && span.extent().is_multiple_of(self.loops.block(each.var)))
     }
 
-    fn facts(&self, index: usize) -> StageFacts {
-        let is_output = self.graph.funcs[self.func].is_output;
-        let block = || self.each().take(self.block_end);
-        let copies =
-            block().filter(|(each, _)| each.kind == LoopKind::Unrolled).map(|(_, trips)| trips).product();
+    /// The share of the blocks that have a partial vector.
+    fn partial_share(&self) -> f64 {
+        self.loops.vector().map_or(0.0, |vector| self.census.partial[vector.var])
+    }
+
+    /// The share of the blocks in which each unrolled copy is under a test of its own, and shares no access.
+    fn tested_share(&self) -> f64 {
+        let whole: f64 = self.census.partial.iter().map(|partial| 1.0 - partial).product();
+        if self.unrolled().any(|(each, _)| self.census.partial[each.var] > 0.0) { 1.0 - whole } else { 0.0 }
+    }
+
+    fn facts(&self) -> StageFacts {
+        let copies = self.unrolled().map(|(_, copies)| copies).product();
         let inner = self.innermost_loop().map_or(self.loops.list.len(), |(position, _)| position + 1);
-        let is_ragged = |vector: &&Loop| {
-            self.keeps_guard(vector) && !self.extent(vector.var).is_multiple_of(self.loops.block(vector.var))
+        // A loop that is known to have one trip is no loop.
+        let repeats = |each: &Loop| {
+            self.whole().region[each.var].certainty < Certainty::Exact || self.extent(each.var) > each.step
         };
-        let rows = |vector: &Loop| {
-            self.entries(self.block_end)
-                / f64::from(self.extent(vector.var).div_ceil(self.loops.block(vector.var)))
-        };
-        let parallel = self.loops.list.iter().rposition(|each| each.kind == LoopKind::Parallel);
+        let parallel =
+            self.loops.list.iter().rposition(|each| each.kind == LoopKind::Parallel && repeats(each));
         let [innermost, along] =
             [self.innermost_loop().map(|(_, each)| each), self.loops.vector()].map(|each| Some(each?.var));
-        let allocates = self.is_first && !is_output && !self.is_on_stack();
+        let (heap_allocations, allocation_bytes) = (self.heap_allocations(), self.allocation_bytes());
+        let is_mapped = self.realization.hoist > 0
+            && self.profile.mapped_bytes.is_some_and(|it| allocation_bytes >= it as f64);
+        let splits = self.loops.list.iter().filter(|each| each.factor.is_some()).count();
+        let (operations, instructions) = self.instructions(copies);
+        let blocks = self.entries(self.block_end).max(1.0);
         StageFacts {
             machine: self.machine,
-            id: (self.func, index),
-            is_update: index > 0,
-            is_output,
+            profile: self.profile,
+            id: self.id,
+            is_update: self.id.index > 0,
+            is_output: self.is_output(),
             is_root: self.placement.compute == Site::Root,
             slides: self.realization.slides.is_some(),
             is_specialized: self.is_specialized(),
-            splits: self.loops.list.iter().filter(|each| each.factor.is_some()).count() as f64,
+            directives: splits as f64 + f64::from(self.placement.hoist.is_some()),
             element_bytes: self.stage.store.bytes as f64,
             is_float: self.is_float(),
             depth: self.realization.compute as f64,
             reduces_innermost: innermost.is_some_and(|var| !self.stage.is_pure(var)),
             follows_rows: innermost.is_some() && innermost == along,
-            accumulates_in_registers: index > 0 && self.accumulates_in_registers(),
+            accumulates_in_registers: self.id.index > 0 && self.accumulates_in_registers(false),
             blocks_per_row: along
                 .map_or(1.0, |var| f64::from(self.extent(var)) / f64::from(self.loops.block(var))),
             external_bytes: self.graph.external_bytes,
-            points: self.whole().count * points(&self.whole().region),
             points_needed: points(&self.frames[0].region),
+            points: self.census.required,
+            points_computed: self.census.computed,
             lanes: self.lanes(),
             copies,
-            blocks: self.entries(self.block_end),
-            loop_entries: self.entries(inner),
-            partial_vectors: self.loops.vector().filter(is_ragged).map_or(0.0, rows),
-            has_guarded_copies: block()
-                .any(|(each, _)| each.kind == LoopKind::Unrolled && self.keeps_guard(each)),
+            blocks,
+            loop_entries: self.entries(inner).max(1.0),
+            partial_vectors: self.partial_share() * blocks,
+            has_guarded_copies: self.unrolled().any(|(each, _)| self.keeps_guard(each)),
             reduction_trips: self.stage.reduction_trips(),
-            realizations: self.whole().count,
-            heap_allocations: if allocates { self.frames[self.realization.store].count } else { 0.0 },
-            allocation_bytes: self.allocation_bytes(),
+            realizations: self.census.realizations.max(1.0),
+            heap_allocations,
+            allocation_bytes,
+            mapped_bytes: if is_mapped && heap_allocations > 0.0 {
+                self.census.allocations * allocation_bytes
+            } else {
+                0.0
+            },
             tasks: self.frames.last().map_or(1.0, |frame| frame.tasks),
             launches: parallel.map_or(0.0, |position| self.entries(position + 1)),
-            instructions: self.instructions(copies),
+            operations,
+            instructions,
             traffic: self.traffic(),
         }
     }

@@ -18,7 +18,8 @@ use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
 use loopwright_core::runtime::{Kernel, RunError};
 use loopwright_core::schedule::{self, Level, Plan, Schedule};
-use loopwright_core::target::{Isa, Target};
+use loopwright_core::space::SpaceConfig;
+use loopwright_core::target::{Isa, Profile, Target};
 use loopwright_core::{codegen, lang};
 use loopwright_cost_model::Analytic;
 use rand::seq::IndexedRandom;
@@ -164,7 +165,9 @@ impl Case {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let sizes = data::sizes(pipeline, *ESTIMATES.choose(rng).expect("not empty"), false, rng);
         let refused = |error: anyhow::Error| failure(Kind::NotCompiled)(&error);
-        let explorer = || Explorer::new(pipeline, &sizes, &options, &Schedule::default()).map_err(refused);
+        let config = SpaceConfig::default().with_profile(Profile::ALL[seed as usize % Profile::ALL.len()]);
+        let explorer =
+            || Explorer::new(pipeline, &sizes, &options, &config, &Schedule::default()).map_err(refused);
         Ok(match self.settings.origin {
             Origin::Plain => schedule::plain(pipeline, &sizes, &options.target),
             Origin::Random => schedule::random(pipeline, &sizes, rng),

@@ -43,7 +43,14 @@ fn a_long_signal_gets_lanes_across_tiles_and_a_short_one_no_tiles() {
     let pipeline = parse(include_str!("../../../../datasets/pipelines/biquad.lw"));
     let found = |length: i32, kept: &str| {
         let kept = lang::parse_schedule(kept, &pipeline).unwrap().schedule;
-        let explorer = Explorer::new(&pipeline, &sizes(&pipeline, [length, 1]), &options(), &kept).unwrap();
+        let explorer = Explorer::new(
+            &pipeline,
+            &sizes(&pipeline, [length, 1]),
+            &options(),
+            &SpaceConfig::default(),
+            &kept,
+        )
+        .unwrap();
         explorer.search(&Model::shipped(), &quick()).unwrap().remove(0).schedule
     };
     assert!(!found(100, "").to_string().contains("tile_scans"));

@@ -1,15 +1,17 @@
 mod filters;
+mod finalists;
 mod kept;
 
 use loopwright_core::compare::compare;
 use loopwright_core::interpret::interpret;
 use loopwright_core::ir::Range;
-use loopwright_core::target::{Isa, Target};
+use loopwright_core::target::{Isa, Profile, Target};
 use loopwright_core::{compile, lang};
 use loopwright_cost_model::{Analytic, Model, StageFacts};
 
 use super::*;
 use crate::data::{output_buffers, random_arguments};
+use crate::random;
 
 /// The first two extents of each input are free, and all else follows from them.
 const PIPELINES: &[(&str, &str)] = &[
@@ -103,7 +105,7 @@ fn options() -> Options {
 }
 
 fn keeping(pipeline: &Pipeline, kept: &Schedule) -> Explorer {
-    Explorer::new(pipeline, &sizes(pipeline, [1024, 768]), &options(), kept).unwrap()
+    Explorer::new(pipeline, &sizes(pipeline, [1024, 768]), &options(), &SpaceConfig::default(), kept).unwrap()
 }
 
 fn explorer(pipeline: &Pipeline) -> Explorer {
@@ -160,29 +162,38 @@ fn schedules_are_right_at_sizes_they_were_not_made_for() {
 }
 
 #[test]
-fn the_text_of_a_nest_is_legal_and_has_the_same_facts() {
-    let mut rng = ChaCha8Rng::seed_from_u64(2);
-    for (name, source) in PIPELINES {
-        let pipeline = parse(source);
-        let Explorer { spaces, sizes, .. } = explorer(&pipeline);
-        for space in spaces.iter().cycle().take(12) {
+fn a_nest_is_read_back_from_its_text_as_it_was() {
+    let own = PIPELINES.iter().map(|(_, source)| parse(source)).map(|it| (sizes(&it, [1024, 768]), it));
+    let random =
+        (0..24).map(|seed| random::pipeline(seed).unwrap()).map(|it| (random::sizes(&it, 700).unwrap(), it));
+    let (mut rng, mut texts) = (ChaCha8Rng::seed_from_u64(2), String::new());
+    let choices = |nest: &LoopNest| nest.nodes().iter().map(|node| node.choice.clone()).collect_vec();
+    for ((sizes, pipeline), profile) in own.chain(random).cartesian_product(Profile::ALL) {
+        let config = SpaceConfig::default().with_profile(profile);
+        let spaces = Space::all(&pipeline, &sizes, &options(), &config, &Schedule::default()).unwrap();
+        for space in spaces.iter().cycle().take(3) {
             let mut nest = space.root().completed_at_random(&mut rng);
             for _ in 0..6 {
                 let text = space.schedule(&nest).to_string();
-                let schedule = lang::parse_schedule(&text, &pipeline)
-                    .unwrap_or_else(|error| panic!("{error:?}\n{text}"))
-                    .schedule;
-                let read = LoopNest::of(&pipeline, &sizes, &options(), &schedule)
-                    .unwrap_or_else(|error| panic!("{error}\n{text}"));
-                let recovered = space.recover(&schedule, &sizes).unwrap_or_else(|| panic!("{name}\n{text}"));
-                // Tiles that shift for the sake of sliding windows are made even on the way.
-                let written = if text.contains("store_at") { &recovered } else { &nest };
-                let ratio = Analytic.nest_seconds(&read) / Analytic.nest_seconds(written);
-                assert!((ratio - 1.0).abs() < 1e-9, "{name}: {ratio}\n{text}");
-                let func = rng.random_range(0..nest.nodes().len());
+                let schedule = lang::parse_schedule(&text, &pipeline).unwrap().schedule;
+                let read = space
+                    .recover(&schedule, &sizes)
+                    .unwrap_or_else(|| panic!("{}\n{text}", lang::print(&pipeline)));
+                assert_eq!(choices(&read), choices(&nest), "{text}");
+                // This is how a log is read, with no space at hand.
+                let logged = LoopNest::of(&pipeline, &sizes, &options(), profile, &schedule).unwrap();
+                let ratio = Analytic.nest_seconds(&logged) / Analytic.nest_seconds(&nest);
+                assert!((ratio - 1.0).abs() < 1e-9, "{ratio}\n{text}");
+                let func = FuncId::new(rng.random_range(0..nest.nodes().len()));
                 nest = changes(&nest, func, true).choose(&mut rng).cloned().unwrap_or(nest);
+                texts += &text;
             }
         }
+    }
+    for directive in
+        ["hoist_storage", "store_at", "specialize", "round_up", "rfactor", "tile_scans", "fuse", "atomic"]
+    {
+        assert!(texts.contains(directive), "{directive}");
     }
 }
 
@@ -222,11 +233,11 @@ fn a_product_gets_accumulators_in_registers() {
     );
     let explorer = explorer(&pipeline);
     let schedule = explorer.search(&Analytic, &SearchOptions::default()).unwrap().remove(0).schedule;
-    let nest = LoopNest::of(&pipeline, &explorer.sizes, &options(), &schedule).unwrap();
+    let nest = LoopNest::of(&pipeline, &explorer.sizes, &options(), Profile::LOOPWRIGHT, &schedule).unwrap();
     let stages = StageFacts::of_nest(&nest);
     let main = stages.iter().max_by(|a, b| a.points.total_cmp(&b.points)).unwrap();
     assert!(
-        main.copies * main.lanes >= 8.0 * 16.0 && main.instructions.stores.total() < main.blocks,
+        main.copies * main.lanes >= 8.0 * 16.0 && main.operations.stores.total() < main.blocks,
         "{schedule}"
     );
     assert!(main.tasks >= 4.0, "{schedule}");
@@ -237,8 +248,13 @@ fn strict_floats_are_never_regrouped() {
     let pipeline = parse("input a: f32[x, y] output total() = sum(x in a.x, y in a.y, a(x, y))");
     let is_strict = |strict_float| {
         let options = Options { strict_float, ..options() };
-        let explorer =
-            Explorer::new(&pipeline, &sizes(&pipeline, [1024, 768]), &options, &Schedule::default());
+        let explorer = Explorer::new(
+            &pipeline,
+            &sizes(&pipeline, [1024, 768]),
+            &options,
+            &SpaceConfig::default(),
+            &Schedule::default(),
+        );
         let found = explorer.unwrap().search(&Analytic, &quick()).unwrap();
         found[0].schedule.apply_under(&pipeline, true).is_ok()
     };
@@ -254,13 +270,19 @@ fn a_search_with_no_time_still_answers_and_inlining_stays_bounded() {
         output out(x, y) like a = f[39](x, y)",
     );
     let hurried = SearchOptions { time_limit: Some(Duration::ZERO), ..SearchOptions::default() };
-    let explorer = Explorer::new(&pipeline, &sizes(&pipeline, [64, 64]), &options(), &Schedule::default());
+    let explorer = Explorer::new(
+        &pipeline,
+        &sizes(&pipeline, [64, 64]),
+        &options(),
+        &SpaceConfig::default(),
+        &Schedule::default(),
+    );
     let found = explorer.unwrap().search(&Analytic, &hurried).unwrap();
     assert!(found[0].schedule.chains.len() >= 5, "{}", found[0].schedule);
 }
 
 #[test]
-fn grafting_every_difference_turns_one_nest_into_the_other() {
+fn crossing_every_difference_turns_one_nest_into_the_other() {
     let mut rng = ChaCha8Rng::seed_from_u64(3);
     let choices = |nest: &LoopNest| nest.nodes().iter().map(|node| node.choice.clone()).collect_vec();
     let mut most = 0;
@@ -269,8 +291,8 @@ fn grafting_every_difference_turns_one_nest_into_the_other() {
         for _ in 0..10 {
             let [first, second] = [(); 2].map(|()| root.completed_at_random(&mut rng));
             let differences = first.differences(&second);
-            let grafted = differences.iter().rev().fold(first, |nest, funcs| nest.grafted(&second, funcs));
-            assert_eq!(choices(&grafted), choices(&second), "{name}");
+            let crossed = differences.iter().rev().fold(first, |nest, funcs| nest.crossed(&second, funcs));
+            assert_eq!(choices(&crossed), choices(&second), "{name}");
             most = most.max(differences.len());
         }
     }
@@ -278,7 +300,7 @@ fn grafting_every_difference_turns_one_nest_into_the_other() {
 }
 
 #[test]
-fn a_chain_of_windows_slides_along_even_tiles_that_have_no_guard() {
+fn for_halide_a_chain_of_windows_slides_along_even_tiles_that_have_no_guard() {
     struct Windows;
     impl Cost for Windows {
         fn stage_seconds(&self, stages: &[StageFacts]) -> Vec<f64> {
@@ -292,7 +314,9 @@ fn a_chain_of_windows_slides_along_even_tiles_that_have_no_guard() {
         for s in 1..5 { f[s](x, y) = sum([f[s - 1](x + i, y + j) for j in -1..=1 for i in -2..=2]) / 15 }
         output out(x, y) like a = f[4](x, y - 1) + f[4](x, y + 1)",
     );
-    let explorer = explorer(&pipeline);
+    let (sizes, halide) =
+        (sizes(&pipeline, [1024, 768]), SpaceConfig::default().with_profile(Profile::HALIDE));
+    let explorer = Explorer::new(&pipeline, &sizes, &options(), &halide, &Schedule::default()).unwrap();
     let schedule = explorer.search(&Windows, &quick()).unwrap().remove(0).schedule;
     assert!(schedule.to_string().contains("1), shift_inwards)"), "{schedule}");
     assert!(explorer.recover(&schedule).is_some(), "{schedule}");

@@ -5,9 +5,10 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::loops::StageLoops;
+use super::site::Spot;
 use crate::ir::{Expr, Name, with_stack};
 use crate::pipeline::Func;
-use crate::schedule::{Alignment, Plan};
+use crate::schedule::{Alignment, Plan, StagePlan};
 use crate::simplify::Simplifier;
 
 /// Reorders `funcs` so that those which share loops are adjacent, producers still first. Returns
@@ -85,6 +86,35 @@ pub(super) fn order_stages(group: &[Name], plan: &Plan) -> Vec<Vec<(Name, usize)
         order.push(stages);
     }
     order
+}
+
+/// Each pair of stages that `compute_with` joins, and how many loops they share.
+pub(super) fn joints(plan: &Plan) -> Vec<([(Name, usize); 2], usize)> {
+    let stages =
+        plan.funcs.iter().flat_map(|(&func, own)| own.branches().map(move |(index, it)| ((func, index), it)));
+    let joint = |(stage, own): ((Name, usize), &StagePlan)| {
+        let with = own.compute_with.as_ref()?;
+        Some(([stage, (with.func, with.stage)], own.depth(with.var)?))
+    };
+    stages.filter_map(joint).collect()
+}
+
+/// The names of the place inside the first `depth` loops of `stage`: its own, and those of the stages that the
+/// schedule has share it. Such a stage may be absent, if simplifying has shown that nothing reads it.
+pub(super) fn spots(stage: &StageLoops, depth: usize, joints: &[([(Name, usize); 2], usize)]) -> Vec<Spot> {
+    let (mut spots, mut next) = (vec![stage.spot(depth)], 0);
+    while let Some(&spot) = spots.get(next) {
+        let own = (spot.func, spot.stage);
+        for &(func, stage) in
+            joints.iter().filter(|it| it.1 >= depth && it.0.contains(&own)).flat_map(|it| &it.0)
+        {
+            if spots.iter().all(|known| (known.func, known.stage) != (func, stage)) {
+                spots.push(Spot { func, stage, ..spot });
+            }
+        }
+        next += 1;
+    }
+    spots
 }
 
 /// Splits `stages` into those that share loop `depth` too.

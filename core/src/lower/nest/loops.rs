@@ -157,6 +157,16 @@ impl<'a> StageLoops<'a> {
         self.values.iter().map(|(&var, value)| (var, intervals.of(value))).collect()
     }
 
+    /// The variables of the parts of the `where` that are not yet tested inside the first `depth` loops.
+    /// What the other parts promise stays in the regions of producers, and so in the checks on inputs.
+    pub fn untested(&self, depth: usize, guarded: bool) -> Vec<Name> {
+        let is_fixed =
+            |var: Name| self.loops[depth..].iter().all(|each| !self.values[&var].mentions(each.var));
+        let is_open = |part: &Expr| !guarded || part.reads_memory() || !part.vars().into_iter().all(is_fixed);
+        let parts = self.definition().predicate.iter().flat_map(Expr::conjuncts);
+        parts.filter(is_open).flat_map(|part| part.vars()).collect()
+    }
+
     /// `extent`, or a constant at least as large if loop `depth` is vectorized or unrolled.
     pub fn fixed_extent(&self, depth: usize, extent: Expr, simplifier: &mut Simplifier) -> Result<Expr> {
         let (func, var) = (self.func.name, self.loops[depth].label);

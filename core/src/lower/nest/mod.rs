@@ -80,6 +80,7 @@ fn build_with(lowering: &mut Lowering, spilled: Option<&mut FxHashSet<Name>>) ->
         accesses: &accesses,
         checks,
         groups,
+        joints: fusion::joints(plan),
         spilled,
         names,
         placements,
@@ -103,6 +104,7 @@ struct Nest<'a> {
     spilled: Option<&'a mut FxHashSet<Name>>,
     /// For each Func, the first of those that `compute_with` joins it to.
     groups: FxHashMap<Name, Name>,
+    joints: Vec<([(Name, usize); 2], usize)>,
     names: &'a mut Names,
     placements: &'a mut Placements,
     /// The places around the one being built, outermost first.
@@ -243,7 +245,7 @@ impl<'a> Nest<'a> {
     ) -> Result<Block> {
         // The guards of stages that share this loop wait until they part.
         let guards = if let [alone] = &mut stages[..] { alone.take_guards(depth) } else { Vec::new() };
-        let spots = stages.iter().map(|stage| stage.spot(depth)).collect();
+        let spots = stages.iter().flat_map(|stage| fusion::spots(stage, depth, &self.joints)).collect();
         self.frames.push(Frame { spots, each: each.clone(), guards: guards.clone() });
         let guarded = |this: &mut Self, site: &Site, simplifier: &mut Simplifier| {
             let condition = simplifier.expr(&Expr::all(guards.iter().cloned()));

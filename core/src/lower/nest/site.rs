@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::loops::StageLoops;
 use super::slide::Window;
-use super::{Nest, Result};
+use super::{Nest, Result, fusion};
 use crate::bounds::{Demand, FuncRegions, Intervals, Region, Span, buffer_region};
 use crate::ir::{Block, Expr, Message, Name, Stmt};
 use crate::pipeline::Func;
@@ -76,10 +76,12 @@ impl<'a> Nest<'a> {
             func != stage.func.name
                 && self.accesses[&stage.func.name][stage.index].buffers().any(|callee| callee == func)
         };
+        let spots = |stage: &StageLoops, depth: usize| fusion::spots(stage, depth, &self.joints);
+        let own: Vec<Spot> = stages.iter().flat_map(|stage| spots(stage, depth)).collect();
         let is_here = |&func: &Name| match self.plan.funcs[&func].compute {
             _ if self.realized.contains_key(&func) => false,
             Level::Inline => stages.iter().any(|stage| depth == stage.loops.len() && is_called(func, stage)),
-            level => stages.iter().any(|stage| stage.spot(depth).is(level)),
+            level => own.iter().any(|spot| spot.is(level)),
         };
         let mut site = Site::default();
         if !self.funcs.keys().any(is_here) {
@@ -87,11 +89,12 @@ impl<'a> Nest<'a> {
         }
         let mut demand = Demand::new(self.funcs, self.accesses);
         for stage in stages {
-            let scope = stage.scope(depth, stages.len() == 1, simplifier);
-            demand.run_stage((stage.func.name, stage.index), scope, simplifier)?;
+            let guarded = stages.len() == 1;
+            let (scope, untested) = (stage.scope(depth, guarded, simplifier), stage.untested(depth, guarded));
+            demand.run_stage((stage.func.name, stage.index), scope, &untested, simplifier)?;
         }
         let spots =
-            stages.iter().flat_map(|stage| (depth..=stage.loops.len()).map(|inner| stage.spot(inner)));
+            stages.iter().flat_map(|stage| (depth..=stage.loops.len()).flat_map(|inner| spots(stage, inner)));
         let request = Request { demand, spots: Some(spots.collect()) };
         self.find_regions(&request, &mut site, simplifier)?;
         site.here = site.regions.keys().copied().filter(is_here).collect();

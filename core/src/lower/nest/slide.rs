@@ -11,11 +11,11 @@ use super::{Nest, Result};
 use crate::analysis::{Linear, Slope};
 use crate::bounds::{Region, Span, slope};
 use crate::ir::{Expr, Intrinsic, Loop, LoopKind, Name, Op, VarFilter, with_stack};
+use crate::policy::fold_factor;
 use crate::schedule::Bound;
 use crate::simplify::Simplifier;
 
 const LONGEST_WARM_UP: i64 = 4096;
-const LARGEST_FOLD: i64 = 1024;
 
 pub(super) struct Window {
     /// The outermost loop that it slides over, and the dimension and the way that it moves there.
@@ -169,10 +169,7 @@ impl Nest<'_> {
         let storage = &self.plan.funcs[&func].storage;
         let position = storage.iter().position(|stored| stored.var == self.funcs[&func].args[dim])?;
         let asked = storage[position].fold.as_ref().and_then(Expr::as_i64).filter(|&factor| factor >= live);
-        // Folding the innermost dimension would turn dense loads into gathers.
-        asked.or_else(|| {
-            (position > 0 && live <= LARGEST_FOLD).then(|| (live.max(1) as u64).next_power_of_two() as i64)
-        })
+        asked.or_else(|| fold_factor(live, position == 0))
     }
 }
 

@@ -25,8 +25,9 @@ const REGISTER_BYTES: i64 = 4096;
 
 pub(super) fn partition(lowering: &mut Lowering) -> Result<(), LowerError> {
     let body = lowering.take_body();
+    let marks = lowering.module.stages.keys().copied().collect();
     let mut partitioner =
-        Partitioner { names: &mut lowering.names, small: FxHashSet::default(), innermost: None };
+        Partitioner { names: &mut lowering.names, marks, small: FxHashSet::default(), innermost: None };
     let mut body = partitioner.block(body, &mut lowering.simplifier).settle(&mut lowering.simplifier);
     map_exprs(&mut body, &mut without(Intrinsic::Likely));
     lowering.module.body = body;
@@ -75,6 +76,8 @@ impl Versions {
 
 struct Partitioner<'a> {
     names: &'a mut Names,
+    /// The labels of stages, which must not change the code.
+    marks: FxHashSet<Name>,
     /// Buffers of at most [`REGISTER_BYTES`].
     small: FxHashSet<Name>,
     innermost: Option<Name>,
@@ -107,7 +110,10 @@ impl Partitioner<'_> {
                 // Another Func's assumptions may fail where these hold, so they are joined only for the sake of registers.
                 let is_large =
                     |stmt: &Stmt| matches!(stmt, Stmt::Store { buffer, .. } if !self.small.contains(buffer));
-                if !inner.assumptions.is_empty() && statements(&inner.slow).any(is_large) {
+                if !self.marks.contains(&func)
+                    && !inner.assumptions.is_empty()
+                    && statements(&inner.slow).any(is_large)
+                {
                     inner = Versions::settled(inner.settle(simplifier));
                 }
                 inner.wrap(|body| Stmt::Produce { func, body })

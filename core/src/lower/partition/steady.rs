@@ -87,7 +87,11 @@ impl<'a> SteadyState<'a> {
                     _ => return clamp,
                 };
                 let excess = if e.op() == Op::Min { value - limit } else { limit - value };
-                if self.assume(&excess) { value.clone() } else { clamp }
+                if self.worst(&excess).is_some_and(|worst| self.assume(worst)) {
+                    value.clone()
+                } else {
+                    clamp
+                }
             }
             _ => e.map_args(|arg| self.expr(arg, in_index)),
         }
@@ -99,7 +103,6 @@ impl<'a> SteadyState<'a> {
     }
 
     fn rest_of(&mut self, condition: &Expr, likely: bool) -> Option<Expr> {
-        let comparable = |a: &Expr| likely && a.ty().element() == Type::I32 && !condition.reads_memory();
         match condition.view() {
             (Op::Intrinsic(Intrinsic::Likely), [inner]) => self.rest_of(inner, true),
             (Op::Broadcast, [inner]) => self.rest_of(inner, likely),
@@ -110,22 +113,46 @@ impl<'a> SteadyState<'a> {
                 self.rest_of(usual, likely).map(|rest| other.or(rest))
             }
             (Op::Not, [inner]) if let Some(negated) = negate(inner) => self.rest_of(&negated, likely),
-            (Op::Le | Op::Lt, [a, b]) if comparable(a) => {
-                let excess = self.expr(a, false) - self.expr(b, false) + i64::from(condition.op() == Op::Lt);
-                (!self.assume(&excess)).then(|| condition.clone())
+            (Op::Le | Op::Lt | Op::Or, _) if likely && let Some(excess) = self.excess(condition) => {
+                (!self.assume(excess)).then(|| condition.clone())
             }
             _ => Some(self.expr(condition, false)),
         }
     }
 
-    /// Assumes that `excess <= 0` in every lane, unless that cannot be said or cannot be.
-    fn assume(&mut self, excess: &Expr) -> bool {
-        let excess = self.simplifier.expr(excess);
-        let assumption = Intervals::new(self.simplifier, []).of(&excess).max.map(|worst| Linear::of(&worst));
-        assumption
-            .filter(|assumption| is_possible(assumption, self.simplifier))
-            .map(|assumption| self.assumptions.add(assumption))
-            .is_some()
+    /// A sum that is at most zero only if `condition` holds in every lane.
+    fn excess(&mut self, condition: &Expr) -> Option<Linear> {
+        match condition.view() {
+            (Op::Not, [inner]) => self.excess(&negate(inner)?),
+            (op @ (Op::Le | Op::Lt), [a, b])
+                if a.ty().element() == Type::I32 && !condition.reads_memory() =>
+            {
+                let excess = self.expr(a, false) - self.expr(b, false) + i64::from(op == Op::Lt);
+                self.worst(&excess)
+            }
+            // What the simplifier makes of one comparison with a `min` or a `max` in it.
+            (Op::Or, [a, b]) => {
+                let (a, b) = (self.excess(a)?, self.excess(b)?);
+                let less = Some((b - &a).to_expr().min(0)).filter(|less| less.var_filter().is_empty())?;
+                Some(a + &Linear::of(&self.simplifier.expr(&less)))
+            }
+            _ => None,
+        }
+    }
+
+    /// The greatest of the lanes of `e`.
+    fn worst(&mut self, e: &Expr) -> Option<Linear> {
+        let e = self.simplifier.expr(e);
+        Intervals::new(self.simplifier, []).of(&e).max.map(|worst| Linear::of(&worst))
+    }
+
+    /// Assumes that `excess <= 0`, unless that cannot be.
+    fn assume(&mut self, excess: Linear) -> bool {
+        let is_possible = is_possible(&excess, self.simplifier);
+        if is_possible {
+            self.assumptions.add(excess);
+        }
+        is_possible
     }
 }
 
@@ -136,6 +163,7 @@ pub(super) fn is_possible(assumption: &Linear, simplifier: &mut Simplifier) -> b
 fn negate(condition: &Expr) -> Option<Expr> {
     match condition.view() {
         (Op::Or, [a, b]) => Some((!a).and(!b)),
+        (Op::And, [a, b]) => Some((!a).or(!b)),
         (Op::Lt, [a, b]) if a.ty().is_integer() => Some(b.le(a)),
         (Op::Le, [a, b]) if a.ty().is_integer() => Some(b.lt(a)),
         (Op::Broadcast, [inner]) => Some(!inner),

@@ -1,0 +1,18 @@
+//! The decisions that compiling makes and the cost model must foresee.
+//!
+//! Each is one function of a few numbers. Lowering and code generation call it with what they find in
+//! the code, and the facts with what they find in a loop nest.
+
+mod access;
+mod operations;
+mod registers;
+mod shape;
+mod storage;
+#[cfg(test)]
+mod tests;
+
+pub use access::{AccessKind, Join, MOST_SHUFFLED_STRIDE, Stride, has_masks, joins, load_kind, store_kind};
+pub use operations::{Accesses, OP_KINDS, OpKind, Operations, lane_bytes, native_vectors, operation};
+pub use registers::{REGISTER_FILE_BYTES, Sums, hoisted_depth, sums};
+pub use shape::{Clamped, FUEL, Shape, Shapes};
+pub use storage::{CACHE_LINE, Length, fold_factor, is_on_stack, padded_row};

@@ -1,0 +1,231 @@
+//! Sorts the loads and stores of a stage into the kinds that the compiler will make of them.
+
+use loopwright_core::ir::{Kind, LoopKind, Type};
+use loopwright_core::policy::{self, AccessKind, Join, OpKind, Operations, Stride, Sums};
+use loopwright_core::space::{Access, HIDDEN, Index, Layout, Loop, Mask, bit};
+
+use super::{Instructions, View};
+
+/// The operations that fold a vector of coordinates back into their range.
+const MIRRORING: f64 = 12.0;
+
+impl View<'_> {
+    /// Adds every load and store.
+    pub(super) fn add_accesses(&self, operations: &mut Operations, counts: &mut Instructions) {
+        let borders = self.loops.vector().map_or(0.0, |vector| 1.0 - self.interior_along(vector.var));
+        for read in &self.body.reads {
+            self.add_load(read, borders, operations, counts);
+        }
+        self.add_store(operations, counts);
+    }
+
+    fn vector_type(&self, access: &Access, lanes: f64) -> Type {
+        Type::new(Kind::UInt, 8 * access.bytes as u8).with_lanes(lanes as u16)
+    }
+
+    /// The indices of `access` that move with the lanes.
+    fn along_lanes<'a>(&self, access: &'a Access) -> impl Iterator<Item = &'a Index> + Clone {
+        let var = self.loops.vector().map(|vector| vector.var);
+        access.indices.iter().filter(move |index| var.is_some_and(|var| index.coefficient(var) != 0.0))
+    }
+
+    /// The share of the blocks along `var` in which no clamp bites.
+    fn interior_along(&self, var: usize) -> f64 {
+        let (whole, block) = (&self.frames[0].region, f64::from(self.loops.block(var)));
+        let indices = self.body.reads.iter().flat_map(|read| &read.indices);
+        let clamped = indices.filter(|index| index.has_borders() && index.coefficient(var) != 0.0);
+        let sides = clamped.map(|index| index.excess(whole).map(|it| it / index.coefficient(var).abs()));
+        let [before, after] = sides.fold([0.0_f64; 2], |most, it| [most[0].max(it[0]), most[1].max(it[1])]);
+        let row = f64::from(whole[var].extent());
+        let end = if after > 0.0 { ((row - after) / block).floor() } else { (row / block).ceil() };
+        (end - (before / block).ceil()).max(0.0) / (row / block).ceil()
+    }
+
+    /// The share of the blocks that run the slow form of the loop, where a boundary condition tests each variable.
+    pub(super) fn border_share(&self) -> f64 {
+        let inside: f64 = self.stage.variables().map(|(var, _)| self.interior_along(var)).product();
+        (1.0 - inside).max(self.partial_share())
+    }
+
+    fn add_load(&self, read: &Access, borders: f64, operations: &mut Operations, counts: &mut Instructions) {
+        let times = self.repeats(read, self.distinct_share(read)) * read.count;
+        if read.cast_bytes > 0 {
+            match self.is_vector(read.varies()) {
+                true => operations.vector[OpKind::Convert as usize] += times * self.vectors(read.cast_bytes),
+                false => operations.scalar[OpKind::Convert as usize] += times,
+            }
+        }
+        let (target, ty, stride) =
+            (&self.graph.target, self.vector_type(read, self.lanes()), self.stride(read));
+        let clamped = self.along_lanes(read).find(|index| index.has_borders());
+        let slow = self.partial_share().max(if clamped.is_some() { borders } else { 0.0 });
+        let at_borders = if clamped.is_some_and(|index| index.wraps) { Stride::Unknown } else { stride };
+        let before = operations.loads.clone();
+        for (share, stride, is_masked) in [(1.0 - slow, stride, false), (slow, at_borders, true)] {
+            operations.loads.add(
+                target,
+                policy::load_kind(target, self.profile, ty, stride, is_masked),
+                ty,
+                times * share,
+            );
+        }
+        let Some(vector) = self.loops.vector() else { return };
+        if self.along_lanes(read).any(|index| index.spread() > 0.0) {
+            counts.shifted_loads += operations.loads.dense - before.dense;
+            if self.nest.layout(read.buffer).is_in_flight {
+                counts.unforwarded_loads += operations.loads.dense - before.dense;
+            }
+        }
+        let lanes = operations.loads.lanes - before.lanes;
+        if read.indices.iter().any(|index| index.irregular & bit(vector.var) != 0) {
+            counts.looked_up_lanes += lanes;
+        }
+        if read.bytes < 4 {
+            counts.narrow_lanes += lanes;
+        }
+        if let Some(clamped) = clamped {
+            counts.clamped_loads += times;
+            counts.border_lanes += times * self.lanes() * borders;
+            if clamped.wraps {
+                counts.mirrored_lanes += times * self.lanes() * borders;
+                operations.vector[OpKind::Simple as usize] += self.evaluations(clamped.varies(), 0)
+                    * (clamped.spread() + 1.0).min(read.count)
+                    * slow
+                    * self.vectors(4)
+                    * MIRRORING;
+            }
+        }
+    }
+
+    fn add_store(&self, operations: &mut Operations, counts: &mut Instructions) {
+        let (store, target) = (&self.stage.store, &self.graph.target);
+        let times = self.repeats(store, 1.0) * store.count;
+        let (ty, stride) = (self.vector_type(store, self.lanes()), self.stride(store));
+        // Guards stand between the stores of a partial block.
+        let joined = self
+            .join(stride)
+            .map(|join| (join, times * (1.0 - self.partial_share().max(self.tested_share()))));
+        match joined {
+            Some((Join::Interleaved(stores), times)) => {
+                operations.stores.add(target, AccessKind::Strided(stores.into()), ty, times)
+            }
+            Some((Join::Transposed(rows), times)) => {
+                let rows = f64::from(rows);
+                operations.stores.add(
+                    target,
+                    AccessKind::Dense,
+                    self.vector_type(store, rows),
+                    times * self.lanes() / rows,
+                );
+                counts.transposing_shuffles = times * self.vectors(store.bytes) * rows.log2();
+            }
+            None => {}
+        }
+        operations.stores.add(
+            target,
+            policy::store_kind(target, ty, stride),
+            ty,
+            times - joined.map_or(0.0, |it| it.1),
+        );
+    }
+
+    /// What the compiler makes of the stores of unrolled copies that lie side by side.
+    fn join(&self, stride: Stride) -> Option<Join> {
+        let across = self.stage.store.indices.get(self.placement.innermost)?.shifted_variable()?;
+        let side_by_side =
+            self.loops.phases(across).filter(|_| self.body.reads_of(self.id.func).next().is_none())?;
+        let stride = match stride {
+            Stride::Constant(0 | 1) => return None,
+            Stride::Constant(stride) => Some(stride),
+            _ => None,
+        };
+        policy::joins(self.profile, stride, self.lanes() as u16)
+            .find(|join| u32::from(join.stores()) <= side_by_side)
+    }
+
+    /// Whether the elements being updated can stay in registers through the innermost loop.
+    pub(super) fn accumulates_in_registers(&self, is_guarded: bool) -> bool {
+        let along = self.loops.vector().map(|vector| vector.var);
+        let is_one_row =
+            self.unrolled().all(|(each, _)| Some(each.var) == along || !self.stage.is_pure(each.var));
+        let bytes =
+            self.results() * (self.lanes() * self.stage.store.bytes as f64).min(self.machine.vector_bytes);
+        match policy::sums(
+            self.profile,
+            bytes as usize,
+            !is_guarded && (is_one_row || self.has_constant_size()),
+        ) {
+            Sums::InRegisters => true,
+            Sums::InRegistersIfApart => matches!(self.stride(&self.stage.store), Stride::Constant(0 | 1)),
+            Sums::InMemory => false,
+        }
+    }
+
+    /// How often an access runs, of which whole blocks leave the share `distinct`.
+    fn repeats(&self, access: &Access, distinct: f64) -> f64 {
+        let [inside, outside] = <[_; 2]>::from(self.loops.list.split_at(self.block_end))
+            .map(|loops| loops.iter().fold(0, |mask: Mask, each| mask | bit(each.var)));
+        let (is_sum, tested) = (access.buffer == self.id.func && self.id.index > 0, self.tested_share());
+        let in_memory = |is_guarded| {
+            if is_sum && !self.accumulates_in_registers(is_guarded) { outside & !inside } else { 0 }
+        };
+        let whole = self.evaluations(access.varies() | in_memory(false), access.picked) * distinct;
+        // Copies under guards of their own share nothing.
+        let (share, apart) = if tested > 0.0 {
+            (tested, inside)
+        } else {
+            (if is_sum { self.partial_share() } else { 0.0 }, 0)
+        };
+        match share {
+            0.0 => whole,
+            _ => {
+                let apart = if is_sum { 0 } else { apart };
+                whole
+                    + share
+                        * (self.evaluations(access.varies() | apart | in_memory(true), access.picked) - whole)
+            }
+        }
+    }
+
+    /// The share of a stencil's loads that are left once unrolled rows have shared theirs.
+    fn distinct_share(&self, read: &Access) -> f64 {
+        self.unshared(|var| {
+            let is_along = |index: &&Index| index.varies() == bit(var) && index.coefficient(var).abs() == 1.0;
+            let index = read.indices.iter().find(is_along).filter(|_| read.varies() & HIDDEN == 0);
+            index.map_or(1.0, |index| (index.spread() + 1.0).min(read.count))
+        })
+    }
+
+    /// The same of anything that each point does at `taps` neighbouring places along each variable.
+    pub(super) fn unshared(&self, taps: impl Fn(usize) -> f64) -> f64 {
+        let is_rows =
+            |each: &Loop| each.kind == LoopKind::Unrolled && each.step == 1 && !self.is_vector(bit(each.var));
+        let rows = self.each().take(self.block_end).filter(|(each, _)| is_rows(each));
+        let sizes = rows.map(|(each, copies)| (taps(each.var).max(1.0), copies.max(1.0)));
+        sizes.map(|(taps, copies)| (taps + copies - 1.0) / (taps * copies)).product()
+    }
+
+    fn stride(&self, access: &Access) -> Stride {
+        let Some(vector) = self.loops.vector() else { return Stride::Constant(0) };
+        let (Layout { innermost, strides, .. }, mut stride) = (self.nest.layout(access.buffer), 0.0);
+        for (dim, index) in access.indices.iter().enumerate() {
+            let erratic = index.irregular | if vector.step == 1 { index.periodic } else { 0 };
+            let slope = index.coefficient(vector.var).abs() * f64::from(vector.step);
+            stride += match strides.get(dim).copied().flatten() {
+                _ if erratic & bit(vector.var) != 0 => return Stride::Unknown,
+                _ if slope == 0.0 || dim == innermost => slope,
+                // As in `(x % 64, x / 64)`, where no vector straddles two rows.
+                _ if access.indices[innermost].wraps && (slope * self.lanes()).recip().fract() == 0.0 => 0.0,
+                Some(pitch) if slope.fract() == 0.0 => slope * f64::from(pitch),
+                _ => return Stride::Unknown,
+            };
+        }
+        match stride.recip() {
+            _ if stride.fract() == 0.0 => Stride::Constant(stride as i64),
+            run if (run - run.round()).abs() < 1e-9 => {
+                Stride::Fraction { run: run.round() as i64, knows_phase: false }
+            }
+            _ => Stride::Unknown,
+        }
+    }
+}

@@ -25,6 +25,7 @@ moves! {
     compute_at,
     slide,
     even_tiles,
+    hoist_storage,
     vectorize,
     vector_width,
     vectorize_reduction,

@@ -6,6 +6,7 @@ pub mod draft;
 pub mod filter;
 mod graph;
 pub mod idioms;
+pub mod library;
 mod sizes;
 pub mod typed;
 

@@ -13,6 +13,7 @@ use crate::ir::{Intrinsic, Name, Op, Type};
 use crate::lang::syntax::{self, Member, Term, TermKind};
 use crate::pipeline::draft::Interval;
 use crate::pipeline::idioms::{Boundary, Reducer};
+use crate::pipeline::library::Function;
 use crate::pipeline::typed::{self, Number};
 
 enum Builtin {
@@ -62,7 +63,7 @@ pub fn is_builtin(name: &str) -> bool {
 }
 
 pub(super) fn names() -> impl Iterator<Item = String> {
-    BUILTINS.keys().cloned()
+    BUILTINS.keys().cloned().chain(Function::ALL.map(|(name, _)| name.to_owned()))
 }
 
 fn exactly<const N: usize>(name: Name, args: &[Term]) -> Checked<&[Term; N]> {

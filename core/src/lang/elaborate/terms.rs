@@ -10,6 +10,7 @@ use crate::lang::syntax::{self, Binder, Def, Member, Path, Term, TermKind};
 use crate::pipeline::Source;
 use crate::pipeline::check::MAX_DIMENSIONS;
 use crate::pipeline::draft::{Domain, Interval, fresh_name};
+use crate::pipeline::library::Function;
 use crate::pipeline::typed::{self, Number};
 
 impl<'a> Elaborator<'a> {
@@ -177,6 +178,7 @@ impl<'a> Elaborator<'a> {
         match self.lookup(name) {
             Some(value) => Ok(value.clone()),
             None if name == "pi" => Ok(Value::Number(Number::Literal(Scalar::Float(std::f64::consts::PI)))),
+            None if name == "inf" => Ok(Value::Number(Number::Literal(Scalar::Float(f64::INFINITY)))),
             None => Err(self.unknown(name, [])).at(&path.span),
         }
     }
@@ -207,6 +209,14 @@ impl<'a> Elaborator<'a> {
         let (name, is_plain) = (path.stem.name, path.indices.is_empty());
         let callee = match self.callable(name).filter(|_| is_plain) {
             Some(callee) => callee,
+            None if is_plain
+                && !path.stem.quoted
+                && let Some(function) = Function::named(&name) =>
+            {
+                let args = self.spliced_numbers(args)?;
+                self.spend(args.len() * args.len().max(1).ilog2() as usize)?;
+                return Ok(Value::tuple(function.apply(&args)?));
+            }
             None if is_plain && self.lookup(name).is_none() => {
                 return Err(self.unknown(name, builtins::names())).at(&path.span);
             }

@@ -148,3 +148,18 @@ def test_a_factored_reduction_needs_no_more_of_its_producers_input(desk):
     output out() += column(r) over r in a.x
     schedule { out.update(0).split(r, step, lanes, 8).rfactor(lanes, lane as partial) }"""
     assert desk.run(source, a=a) == a.sum()
+
+
+@pytest.mark.parametrize("first", ["def first(x)", "first(x)"])
+def test_a_resize_by_a_parameter_has_bounds_without_a_pass_over_its_points(desk, first):
+    a = np.arange(300, dtype="f4")
+    source = f"""input a: f32[x]
+    param scale: f32 = 1.5
+    edge = repeat_edge(a)
+    twice(x) = 2 * edge(x)
+    {first} = i32(floor((f32(x) + 0.5) * scale - 0.5)) - 2
+    output out(x) like [100] = sum(k in 0..6, twice(first(x) + k))
+    schedule {{ out.split(x, xo, xi, 16, guard)  twice.compute_at(out, xo) }}"""
+    at = np.floor((np.arange(100) + 0.5) * 1.5 - 0.5).astype(int)[:, None] + np.arange(-2, 4)
+    assert_array_equal(desk.run(source, a=a), 2 * a[at.clip(0)].sum(axis=1))
+    assert "window" not in desk.call("emit", "p.lw", "--as", "loops")

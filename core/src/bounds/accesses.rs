@@ -190,7 +190,8 @@ impl Guard<'_, '_> {
     fn bounded(&mut self, coordinates: &[Expr]) -> Vec<Option<Expr>> {
         let mut bounded = coordinates.iter().map(|at| self.confiner.bounded(at)).collect_vec();
         let spread = |at: &Option<Expr>| {
-            let at = at.as_ref().filter(|at| !is_exact(at))?;
+            // Any other is one known point, given its variables.
+            let at = at.as_ref().filter(|at| at.reads_memory() || at.any(|e| e.op() == Op::Confine))?;
             spread(&self.confiner.span(at, Extent::Local)?)
         };
         let spreads = bounded.iter().map(spread).map(|spread| spread.unwrap_or(1)).collect_vec();

@@ -157,8 +157,9 @@ impl<'a> Confiner<'a> {
         let scope = e.vars().into_iter().map(|var| (var, own(var)));
         let mut intervals = Intervals::new(self.simplifier, scope).monotonic();
         for (call, (Interval { min, max }, range)) in values {
-            let min = min.and_then(|min| intervals.of(&min).min);
-            let max = max.and_then(|max| intervals.of(&max).max);
+            let is_known = |end: &Expr| extent == Extent::Local && !end.reads_memory();
+            let min = min.and_then(|min| if is_known(&min) { Some(min) } else { intervals.of(&min).min });
+            let max = max.and_then(|max| if is_known(&max) { Some(max) } else { intervals.of(&max).max });
             intervals.know(call, Interval { min, max }, range);
         }
         (intervals.of(e), intervals.range(e))

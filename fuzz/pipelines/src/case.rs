@@ -12,7 +12,7 @@ use loopwright_autoscheduler::random;
 use loopwright_autoscheduler::search::{Explorer, SearchOptions};
 use loopwright_core::bounds::unstorable;
 use loopwright_core::interpret::interpret;
-use loopwright_core::ir::{Buffer, Memory, Name, Scalar};
+use loopwright_core::ir::{Buffer, Memory, Name, Scalar, exprs_in, visit_all};
 use loopwright_core::lower::Passes;
 use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
@@ -33,6 +33,8 @@ use crate::memory::run_guarded;
 use crate::reference::Reference;
 
 const RUNS: u64 = 4;
+/// LLVM may take minutes over a module with more distinct expressions than this.
+const VAST_CODE: usize = 10_000;
 
 /// As text it is a `.lw` file with its schedule, and with the settings in a comment on the first line.
 #[derive(Clone, Debug)]
@@ -86,7 +88,7 @@ pub struct Failure {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     pub schedules: u64,
-    /// Those that were cut off in a run that a random choice or an extreme parameter made vast.
+    /// Those that were cut off in code or in a run that a random choice or an extreme parameter made vast.
     pub too_slow: u64,
     pub runs: u64,
     /// The runs that stopped with an error that they were entitled to.
@@ -135,7 +137,7 @@ impl Case {
         self.check_with(&|_| ())
     }
 
-    /// As [`Case::check`]. Before each run, `announce` is told whether that may rightly take very long.
+    /// As [`Case::check`]. Before LLVM and before each run, `announce` is told whether that may rightly take very long.
     pub fn check_with(&self, announce: &dyn Fn(bool)) -> Result<Tally, Failure> {
         let mut case = self.clone();
         case.schedule_it()?;
@@ -179,7 +181,7 @@ impl Case {
         })
     }
 
-    fn compile(&self, pipeline: &Pipeline) -> Result<(Plan, Kernel), Failure> {
+    fn compile(&self, pipeline: &Pipeline, announce: &dyn Fn(bool)) -> Result<(Plan, Kernel), Failure> {
         let (mut options, refused) = (self.options(), failure(Kind::NotCompiled));
         options.target.threads = 1;
         let text = lang::parse_schedule(&self.schedule, pipeline)
@@ -192,12 +194,18 @@ impl Case {
         let mut passes = Passes::default();
         passes.verifies = true;
         let module = passes.run(&plan, &options, &mut |_, _, _| {}).map_err(|error| refused(&error))?;
+        let mut nodes = 0;
+        visit_all(exprs_in(&module.body), |_| {
+            nodes += 1;
+            true
+        });
+        announce(self.may_be_wasteful() && nodes > VAST_CODE);
         Ok((plan, codegen::jit(&module, &options).map_err(|error| refused(&error))?))
     }
 
     fn check_runs(&self, announce: &dyn Fn(bool)) -> Result<Tally, Failure> {
         let pipeline = self.pipeline()?;
-        let (plan, kernel) = self.compile(&pipeline)?;
+        let (plan, kernel) = self.compile(&pipeline, announce)?;
         let runs = self
             .settings
             .runs

@@ -26,8 +26,8 @@ fn a_limit_holds() {
 fn wrong_names_and_values_are_told_the_right_ones() {
     let folder = Folder::with(BLUR);
     folder.exits(2, "schedule p.lw --without vectorise", &["vectorise", "vectorize"]);
-    folder.fails("schedule p.lw --limit copy=3", &["no limit `copy`", "copies"]);
-    folder.fails("schedule p.lw --limit copies=0", &["from 1 to 4096"]);
+    folder.exits(2, "schedule p.lw --limit copy=3", &["no limit `copy`", "copies"]);
+    folder.exits(2, "schedule p.lw --limit copies=0", &["from 1 to 4096"]);
 }
 
 #[test]

@@ -37,9 +37,11 @@ const fn term(
 
 pub const TERMS: &[Term] = &[
     term("simple_ops", "Vector additions of integers, shifts, comparisons and selects", 0.17, |stage| {
-        vector_ops(stage, OpKind::Simple)
+        (vector_ops(stage, OpKind::Simple) - stage.instructions.paired_products).max(0.0)
     }),
-    term("multiplies", "Vector products of integers", 0.3, |stage| vector_ops(stage, OpKind::Multiply)),
+    term("multiplies", "Vector products of integers", 0.3, |stage| {
+        (vector_ops(stage, OpKind::Multiply) - stage.instructions.paired_products).max(0.0)
+    }),
     term("float_ops", "Vector sums and products of floats, or both fused", 0.25, |stage| {
         vector_ops(stage, OpKind::Float)
     }),
@@ -63,7 +65,9 @@ pub const TERMS: &[Term] = &[
     term("stretched_loads", "Loads in which neighbouring lanes share an element", 0.9, |stage| {
         stage.operations.loads.stretched
     }),
-    term("gathered_lanes", "Lanes that are loaded one by one", 0.6, |stage| stage.operations.loads.lanes),
+    term("gathered_lanes", "Lanes that are loaded one by one", 0.6, |stage| {
+        (stage.operations.loads.lanes - stage.instructions.shared_lanes).max(0.0)
+    }),
     term("shifted_loads", "Dense loads that straddle cache lines", 0.1, |stage| {
         stage.instructions.shifted_loads
     }),

@@ -15,6 +15,7 @@ use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::builder::{Address, Builder, Raw, Value, built, stored};
+use super::gather::Family;
 use super::wide::wide_var;
 use super::{CodegenError, ENTRY};
 use crate::analysis::Linear;
@@ -178,6 +179,8 @@ pub struct Emitter<'a, 'ctx> {
     pub masks: Vec<Expr>,
     /// The least and greatest constant offsets that strided loads near here add to these terms.
     pub touched: FxHashMap<(Name, Linear), (i64, i64)>,
+    /// The same for gathers of narrow elements.
+    pub families: FxHashMap<Family, (i64, i64)>,
     pub stack_bytes: usize,
     /// Stack slots for brief use, by their role and size.
     slots: FxHashMap<(usize, usize), PointerValue<'ctx>>,
@@ -223,6 +226,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             is_crowded: false,
             masks: Vec::new(),
             touched: FxHashMap::default(),
+            families: FxHashMap::default(),
             stack_bytes: 0,
             slots: FxHashMap::default(),
         }

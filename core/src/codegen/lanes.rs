@@ -6,7 +6,7 @@
 use inkwell::values::BasicValue;
 use itertools::Itertools;
 
-use super::builder::{Address, Value, built, stored};
+use super::builder::{Address, Value, stored};
 use super::emitter::Emitter;
 use crate::ir::{Kind, Type};
 use crate::policy::has_masks;
@@ -98,40 +98,38 @@ impl<'ctx> Emitter<'_, 'ctx> {
         ty: Type,
         mask: Mask<'ctx>,
     ) -> Value<'ctx> {
-        let b = self.b;
-        let load = |offset| b.load(b.advance(base, ty, offset), ty.element());
-        if self.target().isa == Isa::Avx512 && ty.lanes >= 8 && !self.loads_beat_gathers(ty, mask) {
+        if ty.bits < 32 && self.has_gather(ty, mask) {
+            return self.b.cast(self.gather_runs(base, offsets, ty.element(), 1, mask), ty);
+        }
+        self.gather_in_steps(base, ty, offsets, ty, mask)
+    }
+
+    fn has_gather(&self, ty: Type, mask: Mask<'ctx>) -> bool {
+        self.target().isa == Isa::Avx512 && ty.lanes >= 8 && !self.loads_beat_gathers(ty, mask)
+    }
+
+    /// Loads a `ty` at `offsets` that count elements of the type `step`, and is aligned as those are.
+    pub fn gather_in_steps(
+        &mut self,
+        base: Address<'ctx>,
+        step: Type,
+        offsets: Value<'ctx>,
+        ty: Type,
+        mask: Mask<'ctx>,
+    ) -> Value<'ctx> {
+        let (b, element) = (self.b, stored(ty.element()));
+        let load = |offset| {
+            let raw = b.load_raw(b.advance(base, step, offset), b.ty(element), step.bytes());
+            b.cast(Value { raw, ty: element }, ty)
+        };
+        if self.has_gather(ty, mask) {
             let mask = mask.unwrap_or_else(|| b.int(Type::BOOL.with_lanes(ty.lanes), 1));
-            if ty.bits < 32 {
-                return self.gather_narrow(base, offsets, ty, mask);
-            }
-            self.gather_words(base, offsets, ty, mask)
+            self.gather_words(base, step, offsets, ty, mask)
         } else if mask.is_none() && is_unrolled(ty) {
             b.assemble(&(0..ty.lanes.into()).map(|lane| load(b.window(offsets, lane, 1))).collect_vec())
         } else {
             self.map_lanes(ty, mask, &[offsets], |_, it| load(it[0]))
         }
-    }
-
-    /// Gathers the aligned 32-bit words that hold the elements. Such a word never straddles a page.
-    fn gather_narrow(
-        &mut self,
-        base: Address<'ctx>,
-        offsets: Value<'ctx>,
-        ty: Type,
-        mask: Value<'ctx>,
-    ) -> Value<'ctx> {
-        let (b, words) = (self.b, Type::U32.with_lanes(ty.lanes));
-        let size_log = i64::from(ty.bytes().ilog2());
-        let location = built(b.llvm.build_ptr_to_int(base.pointer, b.context.i32_type(), ""));
-        let location = Value { raw: location.into(), ty: Type::I32 };
-        let skew = b.shift_right(b.and(location, b.int(Type::I32, 3)), b.int(Type::I32, size_log));
-        let aligned = b.advance(base, ty, b.sub(b.int(Type::I32, 0), skew));
-        let offsets = b.add(offsets, b.splat(skew, ty.lanes));
-        let word_offsets = b.shift_right(offsets, b.int(offsets.ty, 2 - size_log));
-        let loaded = self.gather_words(aligned, word_offsets, words, mask);
-        let bit_offsets = b.and(b.shift_left(offsets, 3 + size_log), b.int(offsets.ty, 31));
-        b.cast(b.shift_right(loaded, bit_offsets), ty)
     }
 
     /// Stores each lane at its offset from `base`, lowest lane first.
@@ -157,6 +155,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
     fn gather_words(
         &self,
         base: Address<'ctx>,
+        step: Type,
         offsets: Value<'ctx>,
         ty: Type,
         mask: Value<'ctx>,
@@ -169,7 +168,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let (b, register) = (self.b, ty.with_kind(Kind::UInt).with_lanes(lanes));
         let function = b.intrinsic(&format!("llvm.x86.avx512.mask.{name}"), &[]);
         let padded = |value: Value<'ctx>| b.concat(&[value, b.int(value.ty.with_lanes(lanes), 0)]);
-        let (offsets, mask, scale) = (padded(offsets), padded(mask), b.int(Type::I32, ty.bytes() as i64));
+        let (offsets, mask, scale) = (padded(offsets), padded(mask), b.int(Type::I32, step.bytes() as i64));
         let part = |start| {
             let [offsets, mask] = [offsets, mask].map(|value| b.window(value, start, lanes).raw);
             let raw =

@@ -20,7 +20,8 @@ struct Margins {
 impl<'ctx> Emitter<'_, 'ctx> {
     pub fn load(&mut self, buffer: Name, ty: Type, index: &Expr) -> Value<'ctx> {
         let mask = self.mask_for(buffer, ty.lanes);
-        self.load_at(buffer, ty.element(), &Expr::index(0), index, mask)
+        let shared = self.load_with_neighbours(buffer, ty, index);
+        shared.unwrap_or_else(|| self.load_at(buffer, ty.element(), &Expr::index(0), index, mask))
     }
 
     /// Loads at a scalar `offset` plus `index`.
@@ -67,7 +68,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         }
     }
 
-    fn load_kind(&self, ty: Type, stride: Stride, mask: Mask<'ctx>) -> AccessKind {
+    pub fn load_kind(&self, ty: Type, stride: Stride, mask: Mask<'ctx>) -> AccessKind {
         policy::load_kind(self.target(), Profile::LOOPWRIGHT, ty, stride, mask.is_some())
     }
 
@@ -128,13 +129,26 @@ impl<'ctx> Emitter<'_, 'ctx> {
         b.shuffle_all(&parts, positions.map(|position| (position + moved(position)) as usize))
     }
 
-    /// Notes which elements the strided loads of `stmts` touch. All of those statements must run.
+    /// Notes which elements the strided loads and the narrow gathers of `stmts` touch. All of those statements must run.
     pub fn survey_loads(&mut self, stmts: &[Stmt]) {
         self.touched.clear();
+        self.families.clear();
         if !self.masks.is_empty() {
             return;
         }
+        let written = stmts.iter().filter_map(|stmt| match stmt {
+            Stmt::Store { buffer, .. } => Some(Op::Load(*buffer)),
+            _ => None,
+        });
+        let written = written.unique().collect_vec();
         visit_all(stmts.iter().flat_map(Stmt::exprs), |e| {
+            if let (Op::Load(buffer), [index]) = e.view()
+                && let Some((family, offset)) = self.family(buffer, e.ty(), index)
+                && !index.any(|e| written.contains(&e.op()))
+            {
+                let range = self.families.entry(family).or_insert((offset, offset));
+                *range = (range.0.min(offset), range.1.max(offset));
+            }
             if let (Op::Load(buffer), [index]) = e.view()
                 && let (Op::Ramp, [base, _]) = index.view()
                 && let Some((terms, least, most)) = self.footprint(base, index)

@@ -12,6 +12,7 @@ mod builder;
 mod emitter;
 mod errata;
 mod expr;
+mod gather;
 mod lanes;
 mod link;
 mod load;

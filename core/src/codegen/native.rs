@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::builder::{Raw, Value, built};
 use super::emitter::Emitter;
 use super::expr::is_number;
+use crate::analysis::Linear;
 use crate::ir::{Expr, Intrinsic, Op, Reduction, Type};
 use crate::target::Isa;
 
@@ -143,7 +144,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         };
         let ([a, b], [c, d]) = (words(x)?, words(y)?);
         let pair =
-            self.apply(PMADDWD, x.ty(), &[[a, c], [b, d]].map(|pair| Expr::join(Op::Interleave, &pair)));
+            self.apply(PMADDWD, x.ty(), &[[a, c], [b, d]].map(|[first, second]| side_by_side(&first, &second)));
         Some(start.map_or(pair, |start| self.b.add(self.value(start), pair)))
     }
 
@@ -176,6 +177,27 @@ impl<'ctx> Emitter<'_, 'ctx> {
             Value { raw, ty: ty.with_lanes((width / ty.bytes()) as u16) }
         };
         b.window(b.concat(&(0..bytes.div_ceil(width)).map(register).collect_vec()), 0, ty.lanes)
+    }
+}
+
+/// The interleaving of two vectors, done before they are widened, and by one load where that can be.
+fn side_by_side(first: &Expr, second: &Expr) -> Expr {
+    let ty = first.ty().with_lanes(2 * first.lanes());
+    match (first.view(), second.view()) {
+        ((Op::Cast, [a]), (Op::Cast, [b])) if a.ty() == b.ty() => side_by_side(a, b).cast(ty),
+        ((Op::Broadcast, [a]), (Op::Broadcast, [b])) => match (a.view(), b.view()) {
+            ((Op::Cast, [a]), (Op::Cast, [b])) if a.ty() == b.ty() => {
+                side_by_side(&a.broadcast(first.lanes()), &b.broadcast(first.lanes())).cast(ty)
+            }
+            ((Op::Load(buffer), [here]), (_, [next]))
+                if a.op() == b.op() && ty.bytes() <= 2 && !ty.is_bool() && Linear::difference(next, here).as_constant() == Some(1) =>
+            {
+                let pair = Expr::new(Op::Reinterpret, a.ty().widen(), [Expr::load(buffer, ty, here.ramp(1, 2))]);
+                Expr::new(Op::Reinterpret, ty, [pair.broadcast(first.lanes())])
+            }
+            _ => Expr::join(Op::Interleave, &[first.clone(), second.clone()]),
+        },
+        _ => Expr::join(Op::Interleave, &[first.clone(), second.clone()]),
     }
 }
 

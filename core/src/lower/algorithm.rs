@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
-use super::{LowerError, Lowering, geometry, per_call};
+use super::{LowerError, Lowering, expand, geometry, per_call};
 use crate::bounds::{Guards, Inputs, guard_accesses, with_plain_hints};
 use crate::ir::{Expr, Name, Op, with_stack};
 use crate::pipeline::Func;
@@ -17,6 +17,8 @@ const MOST_INLINED_NODES: usize = 500_000;
 pub(super) fn inline(lowering: &mut Lowering) -> Result<(), LowerError> {
     let plan = &lowering.plan;
     let mut funcs = plan.pipeline.funcs.values().map(|func| (func.name, with_plain_hints(func))).collect();
+    // First, since what this leaves may be geometry.
+    expand::expand(&mut funcs, plan);
     geometry::make_exact(&mut funcs);
     let (inlined, kept): (IndexMap<Name, Func>, IndexMap<Name, Func>) = funcs
         .into_iter()

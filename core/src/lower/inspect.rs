@@ -46,7 +46,11 @@ fn inspector(
     let (pipeline, outer) =
         as_pipeline(&lowering.plan.pipeline, funcs, reduction(name, &funcs[&window.stage.0], window));
     let plan = plain(&pipeline, &Sizes::default(), &lowering.options.target).apply(&pipeline);
-    let mut module = lower_part(&plan.expect("a plain schedule is legal"), lowering)?;
+    let names = std::mem::take(&mut lowering.names);
+    let mut part = Lowering::new(&plan.expect("a plain schedule is legal"), lowering.options, names);
+    lower_part(&mut part)?;
+    let mut module = part.module;
+    lowering.names = part.names;
     let mut restore = Transformer::new(|_| true, |e| outer.get(&e).cloned().unwrap_or(e));
     map_exprs(&mut module.body, &mut |e| restore.apply(e));
     // Its time counts towards the first loop nest of the pipeline itself.

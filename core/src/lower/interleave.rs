@@ -2,6 +2,8 @@
 
 use itertools::Itertools;
 
+use super::forward::reads_only_at;
+use super::weave::weave;
 use super::{LowerError, Lowering};
 use crate::analysis::Linear;
 use crate::ir::{Block, Expr, Name, Op, Stmt, with_stack};
@@ -13,20 +15,22 @@ pub(super) fn interleave(lowering: &mut Lowering) -> Result<(), LowerError> {
     Ok(())
 }
 
-/// A store of a vector with gaps between its lanes, whose value does not read the same buffer.
+/// A store of a vector with gaps between its lanes, whose value reads no other elements of the same buffer.
 struct Strided<'a> {
     buffer: Name,
     base: &'a Expr,
     stride: &'a Expr,
     value: &'a Expr,
+    is_update: bool,
 }
 
 fn strided(stmt: &Stmt) -> Option<Strided<'_>> {
     let Stmt::Store { buffer, index, value, atomic: false } = stmt else { return None };
     let (Op::Ramp, [base, stride]) = index.view() else { return None };
-    let reads_itself = || [index, value].iter().any(|e| e.any(|e| e.op() == Op::Load(*buffer)));
+    let [moves, is_update] = [index, value].map(|e| e.any(|e| e.op() == Op::Load(*buffer)));
     let has_gaps = stride.as_i64().is_none_or(|stride| stride > 1);
-    (has_gaps && !reads_itself()).then_some(Strided { buffer: *buffer, base, stride, value })
+    let store = Strided { buffer: *buffer, base, stride, value, is_update };
+    (has_gaps && !moves && reads_only_at(value, *buffer, index)).then_some(store)
 }
 
 fn interleave_block(block: &mut Block) {
@@ -46,12 +50,13 @@ fn interleave_block(block: &mut Block) {
 
 /// The dense stores that replace the first of `stmts` and some after it, with the positions of those.
 ///
-/// Only stores of one pure stage come in a run like this. Where two of them overlap they write the
-/// same values, so their order is free.
+/// Stores that do not read their buffer are of one pure stage. Where two of them overlap they write the
+/// same values, so their order is free. An update passes no store but those that it joins.
 fn join(stmts: &[Stmt]) -> Option<(Block, Vec<usize>)> {
     let first = strided(&stmts[0])?;
     let is_alike = |other: &Strided| {
         (other.buffer, other.stride, other.value.ty()) == (first.buffer, first.stride, first.value.ty())
+            && other.is_update == first.is_update
     };
     let run = stmts.iter().map_while(|stmt| strided(stmt).filter(is_alike)).enumerate();
     let near: Vec<(i64, usize, Strided)> = run
@@ -66,7 +71,8 @@ fn join(stmts: &[Stmt]) -> Option<(Block, Vec<usize>)> {
             (0..count).map(at).collect::<Option<Vec<_>>>()
         })?;
         let both = members.iter().map(|(_, position, store)| (*position, store.value.clone()));
-        Some((both.unzip::<_, _, Vec<_>, Vec<_>>(), members[0].2.base))
+        let are_next = members.iter().all(|(_, position, _)| (*position as i64) < count);
+        (are_next || !first.is_update).then(|| (both.unzip::<_, _, Vec<_>, Vec<_>>(), members[0].2.base))
     };
     let store = |base: &Expr, value: Expr| Stmt::Store {
         buffer: first.buffer,
@@ -74,11 +80,14 @@ fn join(stmts: &[Stmt]) -> Option<(Block, Vec<usize>)> {
         value,
         atomic: false,
     };
-    let mut ways = joins(Profile::LOOPWRIGHT, first.stride.as_i64(), first.value.lanes());
+    let ways = joins(Profile::LOOPWRIGHT, first.stride.as_i64(), first.value.lanes());
+    let mut ways = ways.filter(|way| way.suits_updates() || !first.is_update);
     let (way, ((members, values), base)) =
         ways.find_map(|way| Some((way, side_by_side(way.stores().into())?)))?;
     if let Join::Interleaved(_) = way {
-        return Some((vec![store(base, Expr::join(Op::Interleave, &values))], members));
+        let parts = weave(&values).unwrap_or_else(|| vec![Expr::join(Op::Interleave, &values)]);
+        let starts = (0..).step_by(first.value.lanes().into()).map(|start: i64| base + start);
+        return Some((starts.zip(parts).map(|(start, part)| store(&start, part)).collect(), members));
     }
     let rows = transposed(values).into_iter().zip(0..);
     Some((rows.map(|(row, lane)| store(&(base + first.stride * lane), row)).collect(), members))

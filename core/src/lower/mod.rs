@@ -7,7 +7,11 @@ mod accumulate;
 mod algorithm;
 mod arguments;
 mod confine;
+mod expand;
 mod flatten;
+mod forward;
+mod layouts;
+mod weave;
 mod geometry;
 mod hoist;
 mod inspect;
@@ -54,6 +58,7 @@ const LOWERING: &[Pass] = &[
     Pass { name: "simplify-partitions", run: state::simplify },
     // After partitioning, which takes the guards from between the stores.
     Pass { name: "interleave", run: interleave::interleave },
+    Pass { name: "forward", run: forward::forward },
     Pass { name: "accumulate", run: accumulate::accumulate },
     Pass { name: "lift", run: state::lift },
     // After the last rewriting, which takes data not to overflow.
@@ -61,6 +66,7 @@ const LOWERING: &[Pass] = &[
     Pass { name: "check-coordinates", run: arguments::check_coordinates },
     // Those checks and all else may use what this finds.
     Pass { name: "inspect", run: inspect::inspect },
+    Pass { name: "other-layouts", run: layouts::add_general_branch },
     // After the last simplification, which takes the requirements as true.
     Pass { name: "check-arguments", run: arguments::check },
     Pass { name: "hoist", run: hoist::hoist },
@@ -153,13 +159,9 @@ fn verify(pass: &str, verdict: Result<(), Vec<ir::Fault>>) -> Result<(), LowerEr
         .map_err(|faults| LowerError::Faulty { pass: pass.into(), faults: faults.iter().take(3).join("; ") })
 }
 
-/// Lowers a plan whose code will join that of `whole`, as far as that has got when it inspects.
-fn lower_part(plan: &Plan, whole: &mut Lowering) -> Result<Module, LowerError> {
-    let mut part = Lowering::new(plan, whole.options, std::mem::take(&mut whole.names));
-    let mut passes = LOWERING.iter().take_while_inclusive(|pass| pass.name != "inspect");
-    passes.try_for_each(|pass| (pass.run)(&mut part))?;
-    whole.names = part.names;
-    Ok(part.module)
+/// Lowers a plan whose code will join that of another, as far as that has got when it inspects.
+fn lower_part(part: &mut Lowering) -> Result<(), LowerError> {
+    LOWERING.iter().take_while_inclusive(|pass| pass.name != "inspect").try_for_each(|pass| (pass.run)(part))
 }
 
 /// The code, with its stages marked, as each of the passes `after` leaves it. They are in their order.

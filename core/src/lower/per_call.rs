@@ -33,7 +33,7 @@ pub(super) fn copy_reductions(lowering: &mut Lowering) {
 }
 
 /// The Funcs whose loops some directive of another names.
-fn hosts(plan: &Plan) -> FxHashSet<Name> {
+pub(super) fn hosts(plan: &Plan) -> FxHashSet<Name> {
     let of_levels = plan.funcs.values().flat_map(|own| [own.compute, own.store, own.hoist]);
     let of_levels =
         of_levels.filter_map(|level| if let Level::At { func, .. } = level { Some(func) } else { None });

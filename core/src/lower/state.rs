@@ -16,6 +16,8 @@ use crate::simplify::{self, Simplifier};
 pub(super) struct Lowering<'a> {
     /// With a plan for each of `funcs`, some of which its pipeline lacks.
     pub plan: Plan,
+    /// The plan as it was given, until the branch for other layouts than its own is added.
+    pub general_plan: Option<Plan>,
     pub options: &'a Options,
     /// The Funcs that get loops, producers first.
     pub funcs: IndexMap<Name, Func>,
@@ -38,7 +40,7 @@ pub(super) struct Lowering<'a> {
 
 impl<'a> Lowering<'a> {
     pub fn new(plan: &Plan, options: &'a Options, mut names: Names) -> Lowering<'a> {
-        let pipeline = &plan.pipeline;
+        let pipeline = &plan.in_layout();
         let mut simplifier = Simplifier::with_values(pipeline.pinned_fields());
         let requirements = pipeline.requirements.iter().map(|requirement| requirement.condition.clone());
         simplifier.assume(&Expr::all(requirements).and(super::arguments::has_work(pipeline)));
@@ -74,6 +76,7 @@ impl<'a> Lowering<'a> {
         let (funcs, checks, windows, placements, layouts) = Default::default();
         Lowering {
             plan: plan.clone(),
+            general_plan: (!plan.layout.is_empty()).then(|| plan.clone()),
             options,
             funcs,
             simplifier,

@@ -100,10 +100,38 @@ pub enum Join {
 }
 
 impl Join {
+    /// Whether the stores may read what they replace.
+    pub fn suits_updates(self) -> bool {
+        matches!(self, Join::Interleaved(_))
+    }
+
     pub fn stores(self) -> u16 {
         let (Join::Interleaved(stores) | Join::Transposed(stores)) = self;
         stores
     }
+}
+
+/// What it would take to compute interleaved channels in the order of memory. Each is in bytes of a lane.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Weaving {
+    /// Loads that would need no shuffle any more.
+    pub dense: f64,
+    /// Values that differ by channel in some other way, and would have to be interleaved.
+    pub interleaved: f64,
+    /// Values that all channels share, and would have to be spread over them.
+    pub spread: f64,
+}
+
+impl Weaving {
+    /// Whether that is less than separating the channels, and interleaving results of `stored` bytes.
+    pub fn pays(self, stored: usize) -> bool {
+        self.interleaved + self.spread / 2.0 < self.dense + stored as f64
+    }
+}
+
+/// How many elements of so many `bytes`, side by side, one lane of a gather brings.
+pub fn gathered_together(bytes: usize) -> i64 {
+    (4 / bytes as i64).max(1)
 }
 
 /// The ways that suit stores of `lanes` at `stride`, best first. The first that finds its stores is taken.

@@ -11,8 +11,8 @@ mod storage;
 #[cfg(test)]
 mod tests;
 
-pub use access::{AccessKind, Join, MOST_SHUFFLED_STRIDE, Stride, has_masks, joins, load_kind, store_kind};
-pub use operations::{Accesses, OP_KINDS, OpKind, Operations, lane_bytes, native_vectors, operation};
+pub use access::{AccessKind, Join, MOST_SHUFFLED_STRIDE, Stride, Weaving, gathered_together, has_masks, joins, load_kind, store_kind};
+pub use operations::{Accesses, OP_KINDS, OpKind, Operations, lane_bytes, native_vectors, operation, pairs_products};
 pub use registers::{REGISTER_FILE_BYTES, Sums, hoisted_depth, sums};
 pub use shape::{Clamped, FUEL, Shape, Shapes};
 pub use storage::{CACHE_LINE, Length, fold_factor, is_on_stack, padded_row};

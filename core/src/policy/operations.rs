@@ -2,7 +2,7 @@
 
 use super::AccessKind;
 use crate::ir::{Expr, Intrinsic, Op, Type};
-use crate::target::Target;
+use crate::target::{Isa, Target};
 
 /// Operations that cost about the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +72,11 @@ impl Accesses {
 /// The registers that a vector of `lanes` takes, of `bytes` each.
 pub fn native_vectors(target: &Target, lanes: usize, bytes: usize) -> f64 {
     (lanes * bytes).div_ceil(target.vector_bytes()) as f64
+}
+
+/// Whether one instruction adds two products of 16-bit values.
+pub fn pairs_products(target: &Target) -> bool {
+    target.isa != Isa::Aarch64
 }
 
 /// Of the widest lane that a node reads or writes.

@@ -123,6 +123,8 @@ directives! {
     update(number: usize) = Update(number);
     /// Goes on with the stage's branch for when `condition`, the text of an expression, holds.
     specialize(condition: &str) = Specialize(condition.into());
+    /// Gives the pipeline a branch for when this input or output is dense, with `extents` in its first dimensions.
+    specialize_layout(extents: &[usize]) = SpecializeLayout(extents.to_vec());
     /// Makes it an error that no specialization so far applies.
     specialize_fail(message: &str) = SpecializeFail(message.into());
     /// Goes on with a Func called `name` that copies this one for `consumers`, or for all if empty.
@@ -281,6 +283,7 @@ fn with_exprs<Fault>(
         In { consumers, name } => In { consumers, name },
         CloneIn { consumers, name } => CloneIn { consumers, name },
         Rfactor { preserved, name } => Rfactor { preserved, name },
+        SpecializeLayout(extents) => SpecializeLayout(extents),
         Stages(categories) => Stages(categories),
         Filter(rewrite) => Filter(rewrite),
         Fuse { inner, outer, fused } => Fuse { inner, outer, fused },

@@ -13,7 +13,7 @@ pub struct Schedule {
 }
 
 /// `func.directive(..).directive(..)`. The subject starts as the pure stage of `func`, which may
-/// be an input when the first directive wraps it.
+/// be an input when the first directive wraps it or gives its layout.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Chain {
     pub func: Name,
@@ -49,6 +49,10 @@ pub enum Directive<E = Expr> {
 
     /// These take effect before all other directives.
     Filter(FilterRewrite),
+
+    /// Gives the whole pipeline a branch for when an input or an output is dense, and its first dimensions
+    /// start at zero and have these extents.
+    SpecializeLayout(Vec<usize>),
 
     // The loops of a stage.
     Split {
@@ -233,6 +237,7 @@ impl<E> Directive<E> {
         match self {
             Directive::Update(_) => "update",
             Directive::Specialize(_) => "specialize",
+            Directive::SpecializeLayout(_) => "specialize_layout",
             Directive::In { .. } => "in",
             Directive::CloneIn { .. } => "clone_in",
             Directive::Rfactor { .. } => "rfactor",
@@ -282,7 +287,7 @@ impl<E> Directive<E> {
         use Directive::*;
         self.level().is_some()
             || matches!(self, Update(_) | In { .. } | CloneIn { .. } | StoreIn(_) | ReorderStorage(_))
-            || matches!(self, Stages(_) | Filter(_))
+            || matches!(self, Stages(_) | Filter(_) | SpecializeLayout(_))
             || matches!(self, FoldStorage { .. } | AlignStorage { .. } | BoundStorage { .. })
             || matches!(self, Bound { .. } | BoundExtent { .. } | AlignBounds { .. } | AlignExtent { .. })
     }

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::{ComputeWith, Level, OUTERMOST, Prefetch, Tail};
 use crate::analysis::independent_vars;
 use crate::ir::{Expr, LoopKind, Memory, Name, Partition};
-use crate::pipeline::{Func, Pipeline, RVar, Sizes};
+use crate::pipeline::{Func, Parts, Pipeline, RVar, Requirement, Sizes};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -13,6 +13,8 @@ pub struct Plan {
     pub pipeline: Pipeline,
     /// One for each Func of `pipeline`, in its order.
     pub funcs: IndexMap<Name, FuncPlan>,
+    /// Fields of inputs and outputs, with the values for which the code has a branch of its own.
+    pub layout: IndexMap<Expr, i64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -119,13 +121,33 @@ pub enum Role {
     ImpureRVar,
 }
 
+const OTHER_SIZES: &str = "this code was compiled for other sizes";
+
 impl Plan {
+    pub fn layout_condition(&self) -> Expr {
+        Expr::all(self.layout.iter().map(|(field, &value)| field.equals(value)))
+    }
+
+    /// The pipeline as the branch for the layout may take it.
+    pub fn in_layout(&self) -> Pipeline {
+        if self.layout.is_empty() {
+            return self.pipeline.clone();
+        }
+        let mut parts = Parts::clone(&self.pipeline);
+        parts.requirements.push(Requirement { condition: self.layout_condition(), message: OTHER_SIZES.into() });
+        Pipeline::derived(parts)
+    }
+
     /// Makes it an error to leave the specializations that `sizes` choose, so that the loops for
     /// other sizes need not be compiled.
     pub fn confine_to(&mut self, sizes: &Sizes) {
+        if sizes.evaluate(&self.layout_condition()).is_some_and(|holds| holds.to_i128() != 0) {
+            self.pipeline = self.in_layout();
+        }
+        self.layout.clear();
         for stage in self.funcs.values_mut().flat_map(|func| &mut func.stages) {
             if stage.specializations.iter().any(|branch| branch.holds_at(sizes)) {
-                stage.failure.get_or_insert_with(|| "this code was compiled for other sizes".into());
+                stage.failure.get_or_insert_with(|| OTHER_SIZES.into());
             }
         }
     }

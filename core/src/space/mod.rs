@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub use config::{ConfigError, LIMITS, Limit, Limits, SpaceConfig};
 pub use convert::{FuncVar, StageScheduleState};
 pub use graph::{
-    Access, Body, BufferId, BufferInfo, Certainty, FuncId, FuncInfo, Graph, HIDDEN, Index, LoopId, Mask,
+    Access, Body, BufferId, BufferInfo, Certainty, FuncId, FuncInfo, Graph, HIDDEN, Index, LoopId, MOST_CHANNELS, Mask,
     Region, SHORT, SpaceError, Span, StageId, StageInfo, Variable, Work, bit, key_of, points,
 };
 pub use moves::{MOVES, Move};
@@ -58,7 +58,7 @@ impl Space {
             let chains =
                 opening.chains.iter().chain(wrappers.iter().map(|wrapper| &wrapper.1)).cloned().collect();
             let (start, given) = Schedule { chains }.partial(pipeline, options.strict_float)?;
-            let mut graph = Graph::new(&start.pipeline, sizes, options, config)?;
+            let mut graph = Graph::new(&start, sizes, options, config)?;
             graph.pin(&start, &given, sizes);
             Ok::<_, SpaceError>(Space {
                 pipeline: pipeline.clone(),

@@ -12,6 +12,8 @@ pub struct Profile {
     pub tests_for_overlap: bool,
     /// Whether it turns scattered stores that lie side by side into dense ones, by transposing in registers.
     pub transposes_stores: bool,
+    /// Whether it follows `specialize_layout`.
+    pub specializes_layouts: bool,
     /// Whether it pads long rows of scratch memory to an odd number of cache lines.
     pub pads_rows: bool,
     /// The largest allocation that goes on the stack unasked.
@@ -41,6 +43,7 @@ impl Profile {
         scalarizes_guards: false,
         tests_for_overlap: true,
         transposes_stores: true,
+        specializes_layouts: true,
         pads_rows: true,
         stack_bytes: 64 << 10,
         mapped_bytes: None,
@@ -60,6 +63,7 @@ impl Profile {
         scalarizes_guards: true,
         tests_for_overlap: false,
         transposes_stores: false,
+        specializes_layouts: false,
         pads_rows: false,
         stack_bytes: 16 << 10,
         mapped_bytes: Some(128 << 10),

@@ -1,7 +1,7 @@
 //! Sorts the loads and stores of a stage into the kinds that the compiler will make of them.
 
 use loopwright_core::ir::{Kind, LoopKind, Type};
-use loopwright_core::policy::{self, AccessKind, Join, OpKind, Operations, Stride, Sums};
+use loopwright_core::policy::{self, AccessKind, Join, OpKind, Operations, Stride, Sums, Weaving};
 use loopwright_core::space::{Access, HIDDEN, Index, Layout, Loop, Mask, bit};
 
 use super::{Instructions, View};
@@ -13,10 +13,51 @@ impl View<'_> {
     /// Adds every load and store.
     pub(super) fn add_accesses(&self, operations: &mut Operations, counts: &mut Instructions) {
         let borders = self.loops.vector().map_or(0.0, |vector| 1.0 - self.interior_along(vector.var));
+        let is_woven = self.is_woven();
         for read in &self.body.reads {
-            self.add_load(read, borders, operations, counts);
+            self.add_load(read, borders, is_woven && self.leaves_no_gap(read), operations, counts);
         }
-        self.add_store(operations, counts);
+        self.add_store(is_woven, operations, counts);
+    }
+
+    /// The variable that runs along the contiguous dimension in `access`, if one does.
+    fn contiguous_var(&self, access: &Access) -> Option<usize> {
+        access.indices.get(self.nest.layout(access.buffer).innermost)?.shifted_variable()
+    }
+
+    /// Whether the unrolled channels of `read` lie as those of the store do.
+    fn leaves_no_gap(&self, read: &Access) -> bool {
+        let store = &self.stage.store;
+        (self.stride(read), self.contiguous_var(read)) == (self.stride(store), self.contiguous_var(store))
+    }
+
+    /// Whether interleaved channels are computed in the order of memory.
+    fn is_woven(&self) -> bool {
+        let store = &self.stage.store;
+        let Some(Join::Interleaved(_)) = self.join(self.stride(store)) else { return false };
+        let channel = self.contiguous_var(store).map_or(0, bit);
+        let is_shared = |varies: Mask| self.is_vector(varies) && varies & channel == 0;
+        let mut weaving = Weaving::default();
+        for read in self.body.reads.iter().filter(|read| self.is_vector(read.varies())) {
+            *match read {
+                _ if is_shared(read.varies()) => &mut weaving.spread,
+                _ if self.leaves_no_gap(read) => &mut weaving.dense,
+                _ => &mut weaving.interleaved,
+            } += read.bytes as f64 * read.count;
+        }
+        let is_across_lanes = self.loops.vector().is_some_and(|vector| bit(vector.var) != channel);
+        is_across_lanes && self.body.picked() & channel == 0 && weaving.pays(store.bytes)
+    }
+
+    /// How many of a block's gathers like `read` share their words.
+    fn gathered_together(&self, read: &Access) -> f64 {
+        let Some(index) = read.indices.get(self.nest.layout(read.buffer).innermost) else { return 1.0 };
+        let side_by_side = match index.shifted_variable() {
+            Some(var) => self.loops.phases(var).map_or(1.0, f64::from),
+            None if index.varies() == 0 => (index.spread() + 1.0).min(read.count),
+            None => 1.0,
+        };
+        side_by_side.min(policy::gathered_together(read.bytes) as f64)
     }
 
     fn vector_type(&self, access: &Access, lanes: f64) -> Type {
@@ -47,7 +88,7 @@ impl View<'_> {
         (1.0 - inside).max(self.partial_share())
     }
 
-    fn add_load(&self, read: &Access, borders: f64, operations: &mut Operations, counts: &mut Instructions) {
+    fn add_load(&self, read: &Access, borders: f64, is_woven: bool, operations: &mut Operations, counts: &mut Instructions) {
         let times = self.repeats(read, self.distinct_share(read)) * read.count;
         if read.cast_bytes > 0 {
             match self.is_vector(read.varies()) {
@@ -59,7 +100,10 @@ impl View<'_> {
             (&self.graph.target, self.vector_type(read, self.lanes()), self.stride(read));
         let clamped = self.along_lanes(read).find(|index| index.has_borders());
         let slow = self.partial_share().max(if clamped.is_some() { borders } else { 0.0 });
-        let at_borders = if clamped.is_some_and(|index| index.wraps) { Stride::Unknown } else { stride };
+        let innermost = read.indices.get(self.nest.layout(read.buffer).innermost);
+        let is_irregular = clamped.is_some_and(|index| index.wraps || Some(index) != innermost);
+        let at_borders = if is_irregular { Stride::Unknown } else { stride };
+        let stride = if is_woven { Stride::Constant(1) } else { stride };
         let before = operations.loads.clone();
         for (share, stride, is_masked) in [(1.0 - slow, stride, false), (slow, at_borders, true)] {
             operations.loads.add(
@@ -80,7 +124,9 @@ impl View<'_> {
         if read.indices.iter().any(|index| index.irregular & bit(vector.var) != 0) {
             counts.looked_up_lanes += lanes;
         }
-        if read.bytes < 4 {
+        let together = if lanes > 0.0 { self.gathered_together(read) } else { 1.0 };
+        counts.shared_lanes += lanes * (1.0 - together.recip());
+        if read.bytes < 4 && together == 1.0 {
             counts.narrow_lanes += lanes;
         }
         if let Some(clamped) = clamped {
@@ -97,7 +143,7 @@ impl View<'_> {
         }
     }
 
-    fn add_store(&self, operations: &mut Operations, counts: &mut Instructions) {
+    fn add_store(&self, is_woven: bool, operations: &mut Operations, counts: &mut Instructions) {
         let (store, target) = (&self.stage.store, &self.graph.target);
         let times = self.repeats(store, 1.0) * store.count;
         let (ty, stride) = (self.vector_type(store, self.lanes()), self.stride(store));
@@ -107,7 +153,8 @@ impl View<'_> {
             .map(|join| (join, times * (1.0 - self.partial_share().max(self.tested_share()))));
         match joined {
             Some((Join::Interleaved(stores), times)) => {
-                operations.stores.add(target, AccessKind::Strided(stores.into()), ty, times)
+                let kind = if is_woven { AccessKind::Dense } else { AccessKind::Strided(stores.into()) };
+                operations.stores.add(target, kind, ty, times)
             }
             Some((Join::Transposed(rows), times)) => {
                 let rows = f64::from(rows);
@@ -132,14 +179,15 @@ impl View<'_> {
     /// What the compiler makes of the stores of unrolled copies that lie side by side.
     fn join(&self, stride: Stride) -> Option<Join> {
         let across = self.stage.store.indices.get(self.placement.innermost)?.shifted_variable()?;
-        let side_by_side =
-            self.loops.phases(across).filter(|_| self.body.reads_of(self.id.func).next().is_none())?;
+        let (side_by_side, is_update) = (self.loops.phases(across)?, self.body.reads_of(self.id.func).next().is_some());
+        let are_in_a_row = || self.unrolled().next().is_some_and(|(each, _)| each.var == across);
         let stride = match stride {
             Stride::Constant(0 | 1) => return None,
             Stride::Constant(stride) => Some(stride),
             _ => None,
         };
         policy::joins(self.profile, stride, self.lanes() as u16)
+            .filter(|join| !is_update || (join.suits_updates() && are_in_a_row()))
             .find(|join| u32::from(join.stores()) <= side_by_side)
     }
 
@@ -156,7 +204,7 @@ impl View<'_> {
             !is_guarded && (is_one_row || self.has_constant_size()),
         ) {
             Sums::InRegisters => true,
-            Sums::InRegistersIfApart => matches!(self.stride(&self.stage.store), Stride::Constant(0 | 1)),
+            Sums::InRegistersIfApart => matches!(self.stride(&self.stage.store), Stride::Constant(0 | 1)) || self.is_woven(),
             Sums::InMemory => false,
         }
     }

@@ -1,7 +1,7 @@
 //! The arithmetic of a stage, and what else bears on how fast its instructions run.
 
-use loopwright_core::policy::{OP_KINDS, OpKind, Operations, native_vectors};
-use loopwright_core::space::{Access, HIDDEN, Mask, bit};
+use loopwright_core::policy::{OP_KINDS, OpKind, Operations, native_vectors, pairs_products};
+use loopwright_core::space::{Access, HIDDEN, Layout, Mask, bit};
 
 use super::View;
 
@@ -19,6 +19,10 @@ pub struct Instructions {
     pub unforwarded_loads: f64,
     /// Lanes that are loaded at coordinates which depend on data.
     pub looked_up_lanes: f64,
+    /// Gathered lanes that come with a neighbour's load.
+    pub shared_lanes: f64,
+    /// Vector products that an instruction takes in together with another, and adds up.
+    pub paired_products: f64,
     /// Lanes of one or two bytes that are loaded one by one, for which there is no instruction.
     pub narrow_lanes: f64,
     /// Vector loads at coordinates that are clamped along the vector.
@@ -72,6 +76,9 @@ impl View<'_> {
         if self.loops.vector().is_some_and(|vector| !self.stage.is_pure(vector.var)) {
             counts.horizontal_reductions = self.entries(self.block_end);
         }
+        if self.pairs_products() {
+            counts.paired_products = operations.vector[OpKind::Multiply as usize] / 2.0;
+        }
         counts.code_size = copies * self.body.size * self.vectors(self.widest_bytes());
         counts.widest_bytes = self.widest_bytes() as f64;
         counts.narrowest_bytes =
@@ -80,6 +87,11 @@ impl View<'_> {
         counts.streams = self.streams(copies);
         counts.stalls = self.stalls(&operations);
         (operations, counts)
+    }
+
+    pub(super) fn pairs_products(&self) -> bool {
+        let takes_steps = self.unrolled().next().is_some_and(|(each, _)| !self.stage.is_pure(each.var));
+        self.stage.sums_narrow_products && takes_steps && pairs_products(&self.graph.target)
     }
 
     pub(super) fn is_vector(&self, varies: Mask) -> bool {
@@ -134,8 +146,9 @@ impl View<'_> {
     fn streams(&self, copies: f64) -> f64 {
         let block = &self.frames[self.frames.len() - 1 - self.block_end].region;
         let rows = |read: &Access| {
-            let innermost = self.nest.layout(read.buffer).innermost;
-            let outer = read.indices.iter().enumerate().filter(|(dim, _)| *dim != innermost);
+            let Layout { innermost, strides, .. } = self.nest.layout(read.buffer);
+            let is_near = |dim: usize| dim == innermost || strides.get(dim).is_some_and(Option::is_some);
+            let outer = read.indices.iter().enumerate().filter(|(dim, _)| !is_near(*dim));
             outer
                 .map(|(_, index)| f64::from(index.over(block).extent()))
                 .product::<f64>()

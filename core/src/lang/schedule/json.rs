@@ -67,6 +67,7 @@ fn fields(directive: &Directive) -> Value {
     match directive {
         Directive::Update(index) => json!({ "index": index }),
         Directive::Specialize(condition) => json!({ "condition": expr(condition) }),
+        Directive::SpecializeLayout(extents) => json!({ "extents": extents }),
         Directive::SpecializeFail(message) => json!({ "message": message }),
         Directive::In { consumers, name } | Directive::CloneIn { consumers, name } => {
             json!({ "consumers": consumers, "name": name })

@@ -87,6 +87,7 @@ fn arguments(directive: &Directive<impl Argument>, (func, stage): (Name, usize))
         Directive::Filter(FilterRewrite::Cascade(Grouping::Listed(groups))) => {
             groups.iter().map(|group| format!("{group:?}")).collect()
         }
+        Directive::SpecializeLayout(extents) => extents.iter().map(usize::to_string).collect(),
         Directive::Update(index) => vec![index.to_string()],
         Directive::Specialize(condition) => vec![condition.text()],
         Directive::SpecializeFail(message) => vec![escape(message, '"')],

@@ -1,6 +1,7 @@
 //! Follows a schedule's directives in order.
 
 mod filters;
+mod layout;
 mod lineage;
 pub(super) mod loops;
 mod operand;
@@ -139,6 +140,7 @@ impl Subject {
 struct Draft<'a> {
     parts: Parts,
     plans: IndexMap<Name, FuncPlan>,
+    layout: IndexMap<Expr, i64>,
     wrappers: Wrappers,
     /// Each wrapper that lists its consumers: its directive, the producer and the consumers.
     wrapped: Vec<(Position, Name, &'a [Name])>,
@@ -163,6 +165,7 @@ impl<'a> Draft<'a> {
         let mut draft = Draft {
             parts: Parts::clone(pipeline),
             plans: pipeline.funcs.values().map(|func| (func.name, FuncPlan::new(func))).collect(),
+            layout: IndexMap::new(),
             wrappers: Wrappers::default(),
             wrapped: Vec::new(),
             last_rewrite: None,
@@ -182,7 +185,7 @@ impl<'a> Draft<'a> {
 
     fn finish(mut self, original: &Pipeline) -> Result<(Plan, History<'a>), ScheduleError> {
         let Some(last_rewrite) = self.last_rewrite else {
-            return Ok((Plan { pipeline: original.clone(), funcs: self.plans }, self.history));
+            return Ok((Plan { pipeline: original.clone(), funcs: self.plans, layout: self.layout }, self.history));
         };
         for &(position, producer, consumers) in &self.wrapped {
             for consumer in consumers {
@@ -194,7 +197,7 @@ impl<'a> Draft<'a> {
         let pipeline =
             Pipeline::new(self.parts).map_err(|error| Refusal::new(error.message).at(last_rewrite))?;
         let funcs = pipeline.funcs.keys().filter_map(|name| self.plans.swap_remove_entry(name)).collect();
-        Ok((Plan { pipeline, funcs }, self.history))
+        Ok((Plan { pipeline, funcs, layout: self.layout }, self.history))
     }
 
     fn follow(&mut self, chain: &'a Chain, filters: &[Expanded]) -> Checked {
@@ -284,6 +287,13 @@ impl<'a> Draft<'a> {
             }
             Directive::CloneIn { consumers, name } => {
                 *subject = self.wrap(subject.func, consumers, *name, true)?;
+            }
+            Directive::SpecializeLayout(extents) => {
+                for (field, value) in layout::fields(&self.parts, subject.func, extents)? {
+                    if self.layout.insert(field, value).is_some_and(|earlier| earlier != value) {
+                        return Err(Refusal::new(format!("`{}` has another layout already", subject.func)));
+                    }
+                }
             }
             _ => return self.step_in(&*self.func(subject.func)?, subject, directive),
         }

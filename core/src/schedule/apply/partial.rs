@@ -29,7 +29,7 @@ impl Schedule {
         for (func, stage, directive) in history.iter() {
             let given = all.entry(func).or_default();
             match directive {
-                Directive::Update(_) | Directive::In { .. } | Directive::CloneIn { .. } => {}
+                Directive::Update(_) | Directive::In { .. } | Directive::CloneIn { .. } | Directive::SpecializeLayout(_) => {}
                 // The loops so far go to the new Func.
                 Directive::Rfactor { .. } => drop(given.loops.remove(&stage)),
                 Directive::Compute(_) => given.level = true,
@@ -41,7 +41,7 @@ impl Schedule {
         Ok((plan, all))
     }
 
-    /// Every Func and buffer that a directive names.
+    /// Every Func and buffer that a directive names, other than for its layout.
     pub fn mentions(&self) -> FxHashSet<Name> {
         let in_directive = |directive: &Directive| match (directive, directive.level()) {
             (Directive::In { consumers, name } | Directive::CloneIn { consumers, name }, _) => {
@@ -53,6 +53,7 @@ impl Schedule {
             _ => Vec::new(),
         };
         let directives = self.chains.iter().flat_map(|chain| &chain.directives);
-        directives.flat_map(in_directive).chain(self.chains.iter().map(|chain| chain.func)).collect()
+        let subjects = self.chains.iter().filter(|it| !matches!(it.directives[..], [Directive::SpecializeLayout(_)]));
+        directives.flat_map(in_directive).chain(subjects.map(|chain| chain.func)).collect()
     }
 }

@@ -8,7 +8,7 @@ use crate::ir::Name;
 use crate::schedule::{FuncPlan, Level, Plan, Split, StagePlan};
 
 pub fn are_equivalent(a: &Plan, b: &Plan) -> bool {
-    a.pipeline == b.pipeline && canonical(a) == canonical(b)
+    a.pipeline == b.pipeline && a.layout == b.layout && canonical(a) == canonical(b)
 }
 
 fn canonical(plan: &Plan) -> IndexMap<Name, FuncPlan> {

@@ -30,7 +30,7 @@ impl LoopNest {
     ) -> Result<LoopNest, SpaceError> {
         let plan = schedule.apply(pipeline)?;
         let graph =
-            Graph::new(&plan.pipeline, sizes, options, &SpaceConfig::default().with_profile(profile))?;
+            Graph::new(&plan, sizes, options, &SpaceConfig::default().with_profile(profile))?;
         Ok(read(Arc::new(graph), &plan, sizes))
     }
 }

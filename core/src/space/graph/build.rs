@@ -13,11 +13,11 @@ use super::{
 };
 use crate::analysis::{Ranges, Undefined, independent_vars};
 use crate::bounds::paddable;
-use crate::ir::{Expr, Field, Name, Op, Range, Scalar, calls_in};
+use crate::ir::{Expr, Field, Name, Op, Range, Scalar, Type, calls_in};
 use crate::options::Options;
 use crate::pipeline::{Definition, Func, Pipeline, Sizes};
-use crate::policy::OpKind;
-use crate::schedule::is_order_free;
+use crate::policy::{MOST_SHUFFLED_STRIDE, OpKind};
+use crate::schedule::{Plan, is_order_free};
 use crate::simplify::simplify;
 use crate::space::SpaceConfig;
 use crate::space::kept::Pin;
@@ -29,12 +29,10 @@ const LONGEST_CYCLE: u32 = 16;
 const MOST_TESTED_POINTS: f64 = 81.0;
 
 impl Graph {
-    pub fn new(
-        pipeline: &Pipeline,
-        sizes: &Sizes,
-        options: &Options,
-        config: &SpaceConfig,
-    ) -> Result<Graph, SpaceError> {
+    /// Of the pipeline of `plan`, in the branch that runs at `sizes`.
+    pub fn new(plan: &Plan, sizes: &Sizes, options: &Options, config: &SpaceConfig) -> Result<Graph, SpaceError> {
+        let (pipeline, mut confined) = (&plan.pipeline, plan.clone());
+        confined.confine_to(sizes);
         let funcs = pipeline
             .funcs
             .values()
@@ -43,13 +41,12 @@ impl Graph {
         let inputs = pipeline.inputs.iter().map(|input| (input.name, input.element.bytes()));
         let tables = pipeline.tables.iter().map(|table| (table.name, table.data.element().bytes()));
         let buffers: Vec<(Name, usize)> = funcs.chain(inputs).chain(tables).collect();
-        let pinned = pipeline.pinned_fields().into_iter();
         let mut builder = Builder {
             pipeline,
             sizes,
             strict_float: options.strict_float,
             unrolled_trips: config.limits.unrolled_trips.into(),
-            pinned: pinned.filter_map(|(field, value)| Some((field, value.as_i64()?))).collect(),
+            known: constant_fields(&confined.pipeline),
             ids: buffers.iter().enumerate().map(|(id, buffer)| (buffer.0, BufferId::new(id))).collect(),
             values: FuncValues::default(),
             regions: vec![None; buffers.len()],
@@ -65,13 +62,15 @@ impl Graph {
         let buffers: Vec<BufferInfo> = (buffers.into_iter().enumerate())
             .map(|(id, (name, bytes))| {
                 let region = builder.given(name).or_else(|| builder.regions[id].clone()).unwrap_or_default();
-                BufferInfo { name, region, bytes }
+                let stride = |dim: usize| builder.known.get(&Expr::field(name, Field::Stride, dim)).copied();
+                let strides = [0, 1, 2, 3].map(|dim| stride(dim).filter(|it| (1..=MOST_SHUFFLED_STRIDE).contains(it)));
+                BufferInfo { name, region, bytes, strides: strides.map(|stride| stride.map(|it| it as u8)) }
             })
             .collect();
         let external =
             buffers.iter().enumerate().filter(|(id, _)| funcs.get(*id).is_none_or(|func| func.is_output));
         let external_bytes = external.map(|(_, buffer)| buffer.total_bytes()).sum();
-        let (target, config, pinned) = (options.target.clone(), config.clone(), builder.pinned);
+        let (target, config, pinned) = (options.target.clone(), config.clone(), constant_fields(pipeline));
         let bodies = || funcs.iter().flat_map(|info| &info.stages).map(|stage| &stage.body);
         let has_phases = bodies().any(|body| body.picked() != 0);
         let periods = bodies().flat_map(|body| body.periods.iter().copied()).sorted().dedup().collect();
@@ -96,6 +95,7 @@ impl Graph {
         Ok(Graph {
             target,
             config,
+            is_interleaved: buffers.iter().any(|buffer| buffer.strides[1] > Some(1)),
             funcs,
             buffers,
             external_bytes,
@@ -109,12 +109,17 @@ impl Graph {
     }
 }
 
+fn constant_fields(pipeline: &Pipeline) -> FxHashMap<Expr, i64> {
+    pipeline.pinned_fields().into_iter().filter_map(|(field, value)| Some((field, value.as_i64()?))).collect()
+}
+
 struct Builder<'a> {
     pipeline: &'a Pipeline,
     sizes: &'a Sizes,
     strict_float: bool,
     unrolled_trips: f64,
-    pinned: FxHashMap<Expr, i64>,
+    /// By a requirement or by a layout. The second steers costs alone, since other layouts run the same loops.
+    known: FxHashMap<Expr, i64>,
     ids: FxHashMap<Name, BufferId>,
     values: FuncValues,
     /// What the Funcs so far touch of each buffer.
@@ -125,7 +130,7 @@ impl Builder<'_> {
     /// The shape of an input or an output.
     fn given(&self, name: Name) -> Option<Region> {
         let span = |(dim, range): (usize, &Range)| {
-            let pinned = self.pinned.contains_key(&Expr::field(name, Field::Extent, dim));
+            let pinned = self.known.contains_key(&Expr::field(name, Field::Extent, dim));
             let certainty = if pinned { Certainty::Exact } else { Certainty::Estimated };
             Span::new(range.min.into(), Range::max(*range) as f64, certainty)
         };
@@ -208,6 +213,7 @@ impl Builder<'_> {
             selectivity,
             is_empty,
             is_order_free,
+            sums_narrow_products: sums_narrow_products(func.name, definition),
             can_unroll_reduction: false,
             tested,
         };
@@ -246,6 +252,19 @@ impl Builder<'_> {
         }
         Ok(vars)
     }
+}
+
+fn sums_narrow_products(func: Name, definition: &Definition) -> bool {
+    let is_narrow = |factor: &Expr| match factor.view() {
+        (Op::Cast, [value]) => [Type::U8, Type::I8, Type::I16].contains(&value.ty()),
+        _ => false,
+    };
+    let [value] = &definition.values[..] else { return false };
+    let (Op::Add, [sum, term]) = value.view() else { return false };
+    [Type::I32, Type::U32].contains(&value.ty())
+        && sum.op() == Op::Call(func, 0)
+        && term.op() == Op::Mul
+        && term.args().iter().all(is_narrow)
 }
 
 /// The most that `e` can be, at any size.

@@ -21,6 +21,8 @@ use crate::pipeline::Func;
 use crate::schedule::ScheduleError;
 use crate::target::Target;
 
+/// A first dimension of at most this many points makes a buffer interleaved.
+pub const MOST_CHANNELS: u32 = 4;
 /// Wider vectors of bytes only take longer to compile.
 const MOST_LANES: u32 = 128;
 
@@ -44,6 +46,8 @@ pub struct Graph {
     buffers: Vec<BufferInfo>,
     /// Of the inputs and the outputs together.
     pub external_bytes: f64,
+    /// Whether the compiler knows one of those to be interleaved.
+    pub(super) is_interleaved: bool,
     pub(super) pinned: FxHashMap<Expr, i64>,
     /// Whether any `select` or `mux` could fold away under unrolling.
     pub(super) has_phases: bool,
@@ -69,6 +73,8 @@ pub struct BufferInfo {
     pub region: Region,
     /// Per point, over all tuple elements.
     pub bytes: usize,
+    /// Of an input or an output: those of its first dimensions that are short, and known to the compiler.
+    pub strides: [Option<u8>; 4],
 }
 
 pub struct FuncInfo {
@@ -95,6 +101,8 @@ pub struct StageInfo {
     pub is_empty: bool,
     /// Whether it folds values into one element in any order, so that it can be `atomic`.
     pub is_order_free: bool,
+    /// Whether it adds to 32-bit sums the products of values that fit 16 signed bits.
+    pub sums_narrow_products: bool,
     /// Whether its reduction loops are few and constant enough to unroll whole.
     pub can_unroll_reduction: bool,
     /// The variables at which a `where` condition reads. They stay unsplit, since Halide would bound
@@ -170,6 +178,10 @@ impl Graph {
 
     pub fn buffer(&self, func: FuncId) -> &BufferInfo {
         &self[BufferId::from(func)]
+    }
+
+    pub fn buffers(&self) -> &[BufferInfo] {
+        &self.buffers
     }
 
     /// None for an input or a table.

@@ -31,6 +31,8 @@ moves! {
     vectorize_reduction,
     unroll,
     unroll_phases,
+    unroll_channels,
+    pair_products,
     tile,
     register_tile,
     panels,
@@ -43,6 +45,7 @@ moves! {
     round_up,
     tile_filter,
     rfactor,
+    specialize_layout,
     cache_write,
     pack,
 }

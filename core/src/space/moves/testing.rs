@@ -24,6 +24,10 @@ pub const PRODUCT: &str = "
     input b: f32[j, k] estimate [256, 1024]
     output c(j, i) estimate [256, 256] += a(k, i) * b(j, k) over k in 0..1024";
 
+pub const INTERLEAVED: &str = "
+    input a: u8[c, x, y] estimate [3, 1024, 512]
+    output g(c, x, y) estimate [3, 1024, 512] = 255 - a(c, x, y)";
+
 pub const TOTAL: &str = "
     input a: i32[x, y] estimate [1024, 512]
     output total() += a(x, y) over x in a.x, y in a.y";
@@ -41,6 +45,16 @@ pub fn parse(source: &str) -> (Pipeline, Sizes) {
         pipeline.outputs.iter().map(|output| (output.func, output.estimate.clone().unwrap_or_default()));
     let sizes = Sizes { buffers: inputs.chain(outputs).collect(), ..Sizes::default() };
     (pipeline, sizes)
+}
+
+/// For each space, the schedule in which each Func has the first place and the first loops that it is offered.
+pub fn first_schedules(source: &str, config: &SpaceConfig) -> Vec<String> {
+    let (pipeline, sizes) = parse(source);
+    let first = |space: Space| {
+        let next = |nest: &LoopNest| (!nest.is_complete()).then(|| nest.placements(false).swap_remove(0));
+        space.schedule(&std::iter::successors(Some(space.root()), next).last().unwrap()).to_string()
+    };
+    Space::all(&pipeline, &sizes, &options(), config, &Schedule::default()).unwrap().into_iter().map(first).collect()
 }
 
 /// The legal schedules that are a move or two from having each Func at root, without their white space.

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
 use crate::ir::LoopKind;
-use crate::space::{Access, Body, Graph, Index, Loop, Loops, SHORT, Span, StageInfo, bit};
+use crate::space::{Access, Body, Graph, Index, Loop, Loops, MOST_CHANNELS, SHORT, Span, StageInfo, bit};
 
 /// A tile size that leaves the variable unsplit.
 pub const WHOLE: u32 = u32::MAX;
@@ -30,6 +30,8 @@ pub struct Tiling {
     pub tile: SmallVec<[u32; 6]>,
     pub reduction: Around,
     pub unroll_reduction: bool,
+    /// The steps of the innermost reduction loop that each vector takes at once.
+    pub steps: u32,
     pub parallel: bool,
 }
 
@@ -74,6 +76,14 @@ impl Tiler<'_> {
         self.stage.reduction_trips() > 1.0 && self.reduction_vars().all(|var| varies & bit(var) == 0)
     }
 
+    /// Whether `var` runs over the channels of interleaved pixels.
+    pub fn is_channel(&self, var: usize) -> bool {
+        let is_first = |access: &Access| access.indices.first().is_some_and(|it| it.varies() == bit(var));
+        (2..=MOST_CHANNELS).contains(&self.extent(var))
+            && self.graph.is_interleaved
+            && self.body.reads.iter().chain([&self.stage.store]).any(is_first)
+    }
+
     /// Lanes that fill a vector of the narrowest type that is read or written, then of the widest.
     pub fn native_lanes(&self) -> [u32; 2] {
         let bytes = self.body.reads.iter().chain([&self.stage.store]).map(|access| access.bytes);
@@ -112,6 +122,7 @@ impl Tiler<'_> {
             tile: smallvec![WHOLE; self.dims()],
             reduction: if self.accumulates() { Around::Block } else { Around::Row },
             unroll_reduction: false,
+            steps: 1,
             parallel: false,
         };
         self.graph.config.moves().for_each(|each| (each.usual)(self, var, &mut tiling));
@@ -180,7 +191,8 @@ impl Tiler<'_> {
     pub fn innermost(&self, tiling: &Tiling) -> usize {
         let transposes =
             self.reduction_vars().is_empty() && tiling.unroll.first() > Some(&1) && self.extent(0) > SHORT;
-        tiling.vector.map(|vector| vector.0).filter(|&var| var < self.dims() && !transposes).unwrap_or(0)
+        let stays = transposes || (tiling.unroll.first() > Some(&1) && self.is_channel(0));
+        tiling.vector.map(|vector| vector.0).filter(|&var| var < self.dims() && !stays).unwrap_or(0)
     }
 
     /// The tiling with the block of `loops`.
@@ -215,6 +227,9 @@ impl Tiler<'_> {
         let order = self.pure_vars().sorted_by_key(|&var| (Some(var) != along, !is_short(var))).collect_vec();
         let mut list: SmallVec<[Loop; 8]> = SmallVec::new();
         list.extend(tiling.vector.map(|(var, lanes)| Loop::new(var, Some(lanes), LoopKind::Vectorized)));
+        let takes_steps = tiling.steps > 1 && !tiling.unroll_reduction && along.is_some_and(|var| var < self.dims());
+        let first = self.reduction_vars().next().filter(|_| takes_steps);
+        list.extend(first.map(|var| Loop::new(var, Some(tiling.steps), LoopKind::Unrolled)));
         let unrolled = order.iter().filter(|&&var| tiling.unroll[var] > 1);
         list.extend(unrolled.map(|&var| Loop::new(var, Some(tiling.unroll[var]), LoopKind::Unrolled)));
         let block_end = list.len();

@@ -18,6 +18,7 @@ use loopwright_core::space::{FuncId, LoopId, LoopNest, Site, StageId};
 use loopwright_cost_model::{Model, StageFacts, TERMS};
 use serde::Serialize;
 
+use crate::advice;
 use crate::measure::{Effort, Timings, Turn, repeat};
 
 /// How long runs are timed for, and then sampled for.
@@ -57,6 +58,8 @@ pub struct StageReport {
     pub tasks: f64,
     /// The predicted seconds of each term that has any, largest first.
     pub terms: IndexMap<&'static str, f64>,
+    /// What a change of the schedule or of the pipeline might mend.
+    pub advice: Vec<String>,
     /// What the cost model foresees, and what the lowered code does, if that was counted.
     pub facts: Work,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -165,6 +168,7 @@ impl Explanation {
         for stage in &mut self.stages {
             let share = count(stage) / totals[&stage.root].max(1.0);
             stage.seconds = timings.nest_seconds.get(stage.root.as_str()).map(|seconds| seconds * share);
+            stage.advice.extend(stage.seconds.and_then(|it| advice::of_prediction(stage.predicted_seconds, it)));
         }
         timings.fastest().context("no run was timed")
     }
@@ -185,6 +189,7 @@ fn report(nest: &LoopNest, model: &Model, facts: &StageFacts) -> StageReport {
         lane_use: facts.lane_use(),
         tasks: facts.tasks,
         terms,
+        advice: advice::of_stage(nest, facts),
         facts: facts.counts().into(),
         counts: None,
         root: name(nest.root_of(func)),

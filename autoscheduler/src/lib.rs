@@ -1,5 +1,6 @@
 //! Beam search, measuring, tuning and the log. Internal to Loopwright: nothing here is a stable API.
 
+mod advice;
 pub mod collect;
 pub mod data;
 pub mod deadline;

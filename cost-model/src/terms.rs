@@ -37,11 +37,9 @@ const fn term(
 
 pub const TERMS: &[Term] = &[
     term("simple_ops", "Vector additions of integers, shifts, comparisons and selects", 0.17, |stage| {
-        (vector_ops(stage, OpKind::Simple) - stage.instructions.paired_products).max(0.0)
+        vector_ops(stage, OpKind::Simple)
     }),
-    term("multiplies", "Vector products of integers", 0.3, |stage| {
-        (vector_ops(stage, OpKind::Multiply) - stage.instructions.paired_products).max(0.0)
-    }),
+    term("multiplies", "Vector products of integers", 0.3, |stage| vector_ops(stage, OpKind::Multiply)),
     term("float_ops", "Vector sums and products of floats, or both fused", 0.25, |stage| {
         vector_ops(stage, OpKind::Float)
     }),
@@ -188,7 +186,7 @@ impl StageFacts {
 }
 
 fn vector_ops(stage: &StageFacts, kind: OpKind) -> f64 {
-    stage.operations.vector[kind as usize]
+    stage.operations.vector[kind as usize] * (1.0 - stage.instructions.paired_share)
 }
 
 /// In units of one simple operation.
@@ -201,7 +199,8 @@ fn scalar_ops(stage: &StageFacts) -> f64 {
         (OpKind::Divide, 8.0),
         (OpKind::Math, 40.0),
     ];
-    weights.iter().map(|&(kind, weight)| stage.operations.scalar[kind as usize] * weight).sum()
+    let all: f64 = weights.iter().map(|&(kind, weight)| stage.operations.scalar[kind as usize] * weight).sum();
+    all * (1.0 - stage.instructions.paired_share)
 }
 
 /// Instructions that touch a value which has no register.

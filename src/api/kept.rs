@@ -28,7 +28,7 @@ impl Kept {
         if !Kept::is_in_pipeline(path) {
             return Kept::from_source(source, pipeline);
         }
-        let text = lang::parse(&source.text).map_err(|fault| source.error(&fault))?.schedule;
+        let text = source.program(Some(path))?.schedule;
         let text =
             text.with_context(|| format!("`{}` has no `schedule {{ }}` block to keep", path.display()))?;
         Ok(Kept { text, source })

@@ -1,7 +1,7 @@
 //! Pipelines, from files and from text.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -22,6 +22,8 @@ pub struct Pipeline {
     own_schedule: Option<Arc<OwnSchedule>>,
     warnings: Arc<[String]>,
     pub(crate) is_imported: bool,
+    /// The files whose defs it uses.
+    pub(crate) imports: Arc<[PathBuf]>,
 }
 
 enum OwnSchedule {
@@ -36,12 +38,12 @@ impl Pipeline {
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("hlpipe")) {
             return Pipeline::import(path).map_err(Error);
         }
-        Pipeline::from_source(Source::read(path).map_err(Error)?)
+        Pipeline::from_source(Source::read(path).map_err(Error)?, Some(path))
     }
 
     /// Reads `.lw` text.
     pub fn parse(text: &str) -> Result<Pipeline> {
-        Pipeline::from_source(Source::inline(text))
+        Pipeline::from_source(Source::inline(text), None)
     }
 
     /// Finishes a pipeline that was written in Rust, or reports all that is wrong with it.
@@ -73,13 +75,13 @@ impl Pipeline {
     }
 
     fn bare(inner: pipeline::Pipeline) -> Pipeline {
-        Pipeline { inner, own_schedule: None, warnings: Arc::default(), is_imported: false }
+        Pipeline { inner, own_schedule: None, warnings: Arc::default(), is_imported: false, imports: Arc::default() }
     }
 
-    fn from_source(source: Source) -> Result<Pipeline> {
-        let program = lang::parse(&source.text).map_err(|diagnostic| source.error(&diagnostic))?;
+    fn from_source(source: Source, path: Option<&Path>) -> Result<Pipeline> {
+        let program = source.program(path)?;
         let own_schedule = program.schedule.map(|text| Arc::new(OwnSchedule::Written(text, source)));
-        Ok(Pipeline { own_schedule, ..Pipeline::bare(program.pipeline) })
+        Ok(Pipeline { own_schedule, imports: program.imports.into(), ..Pipeline::bare(program.pipeline) })
     }
 
     fn import(path: &Path) -> anyhow::Result<Pipeline> {
@@ -87,10 +89,10 @@ impl Pipeline {
             .with_context(|| format!("cannot import `{}`", path.display()))?;
         let own_schedule = imported.schedule.map(|schedule| Arc::new(OwnSchedule::Imported(schedule)));
         Ok(Pipeline {
-            inner: imported.pipeline,
             own_schedule,
             warnings: imported.warnings.into(),
             is_imported: true,
+            ..Pipeline::bare(imported.pipeline)
         })
     }
 }

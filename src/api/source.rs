@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use loopwright_core::diagnostic::Diagnostic;
+use loopwright_core::lang::{self, Program};
 
 use crate::Error;
 
@@ -32,6 +33,19 @@ impl Source {
         };
         let text = String::from_utf8(read_bytes(path)?).map_err(|_| not_text())?;
         Ok(Source { name, text })
+    }
+
+    /// The pipeline in this text. It may import others if it is from the file at `path`.
+    pub fn program(&self, path: Option<&Path>) -> crate::Result<Program> {
+        let read = |path: &Path| {
+            let text = Source::read(path).map_err(|error| format!("{error:#}"))?.text;
+            Ok((path.canonicalize().map_err(|error| error.to_string())?, text))
+        };
+        let program = match path.and_then(Path::parent) {
+            Some(folder) => lang::parse_in(&self.text, folder, &read),
+            None => lang::parse(&self.text),
+        };
+        program.map_err(|fault| self.error(&fault))
     }
 
     pub fn error(&self, diagnostic: &Diagnostic) -> Error {

@@ -50,8 +50,9 @@ impl PipelineFlags {
     /// Reads the pipeline and its inputs, and adds them to what `ledger` knows to be read.
     pub fn load(&self, mut ledger: Ledger) -> Result<(Pipeline, Bindings, Sources)> {
         ledger.reads("the pipeline", [&self.file]);
-        let mut sources = Sources::new(ledger);
         let pipeline = Pipeline::load(&self.file)?;
+        ledger.reads("a file that the pipeline imports", pipeline.imports.iter());
+        let mut sources = Sources::new(ledger);
         pipeline.warnings().iter().for_each(|warning| super::warn(warning));
         let mut bindings = Bindings::new(&pipeline);
         let parts = &pipeline.inner;

@@ -17,6 +17,14 @@ use super::trials::load_model;
 /// The summary names the slowest stages until they have this share of the time, and at most so many.
 const SUMMARIZED: (f64, usize) = (0.85, 6);
 
+const LEGEND: &str = "
+predicted    by the cost model, for one run of the stage without those in its loops
+measured     its share of a timed run, found by sampling
+recomputed   points computed per point needed
+working set  bytes that it touches each time that it is computed
+vectors      their lanes, and the share of those that compute a point
+";
+
 /// Show a schedule's loops, what each stage costs, and where the time goes
 #[derive(Args, Debug)]
 #[command(after_help = "Example:\n  loopwright explain unsharp.lw --schedule unsharp.schedule")]
@@ -71,7 +79,7 @@ impl Explain {
         let total = format!("\nOne run: predicted {}, measured {}\n", show_seconds(predicted), show(seconds));
         let fields =
             json!({ "seconds": seconds, "predicted_seconds": predicted, "stages": stages, "inline": inline });
-        let text = table(&explanation) + &total + &summary(stages, options.target.threads);
+        let text = table(&explanation) + &total + &summary(stages);
         self.report.print(&fields, &(text + &stages.iter().filter_map(counts).join("")))
     }
 }
@@ -86,6 +94,7 @@ fn table(Explanation { lines, stages, inline }: &Explanation) -> String {
         let cells = line.stage.map(|at| cells(&stages[at])).unwrap_or_default();
         text += &row(&("  ".repeat(line.depth) + &line.text), cells.each_ref().map(String::as_str));
     }
+    text += LEGEND;
     if !inline.is_empty() {
         text += &format!("\nInline, and counted in their consumers: {}\n", inline.iter().format(", "));
     }
@@ -129,7 +138,7 @@ fn counts(stage: &StageReport) -> Option<String> {
     Some(format!("\n{:22}{:>14}{:>14}\n{}", stage.title(), "foreseen", "counted", lines.format("")))
 }
 
-fn summary(stages: &[StageReport], threads: usize) -> String {
+fn summary(stages: &[StageReport]) -> String {
     let time = |stage: &StageReport| stage.seconds.unwrap_or(stage.predicted_seconds);
     let total = stages.iter().map(time).sum::<f64>().max(f64::MIN_POSITIVE);
     let (mut text, mut covered) = ("\nWhere the time goes, and what the model blames:\n".to_owned(), 0.0);
@@ -138,24 +147,13 @@ fn summary(stages: &[StageReport], threads: usize) -> String {
             f(&format_args!("{} {:.0}%", name.replace('_', " "), 100.0 * seconds / stage.predicted_seconds))
         });
         text += &format!("{:>4.0}%  {}: {terms}\n", 100.0 * time(stage) / total, stage.title());
-        text.extend(faults(stage, threads).map(|fault| format!("         {fault}\n")));
+        text.extend(stage.advice.iter().map(|advice| format!("         {advice}\n")));
         covered += time(stage) / total;
         if covered >= SUMMARIZED.0 {
             break;
         }
     }
     text
-}
-
-/// What a change of schedule might mend.
-fn faults(stage: &StageReport, threads: usize) -> impl Iterator<Item = String> {
-    let faults = [
-        (stage.lanes <= 1.0, "it is not vectorized".into()),
-        (stage.lanes > 1.0 && stage.lane_use < 0.7, "its vectors are wider than its rows fill".into()),
-        (stage.tasks < threads as f64, format!("it keeps {:.0} of {threads} threads busy", stage.tasks)),
-        (stage.recomputation > 1.3, format!("it computes each point {:.1} times", stage.recomputation)),
-    ];
-    faults.into_iter().filter_map(|(applies, fault)| applies.then_some(fault))
 }
 
 fn show(seconds: Option<f64>) -> String {

@@ -325,10 +325,11 @@ impl<'ctx> Builder<'_, 'ctx> {
         raw
     }
 
-    pub fn store_raw(&self, address: Address<'ctx>, raw: Raw<'ctx>, alignment: usize) {
+    pub fn store_raw(&self, address: Address<'ctx>, raw: Raw<'ctx>, alignment: usize) -> InstructionValue<'ctx> {
         let store = built(self.llvm.build_store(address.pointer, raw));
         self.align(store, alignment);
         self.tag(store, address);
+        store
     }
 
     pub fn align(&self, access: InstructionValue<'ctx>, bytes: usize) {
@@ -342,7 +343,7 @@ impl<'ctx> Builder<'_, 'ctx> {
         }
     }
 
-    fn annotate(&self, instruction: InstructionValue<'ctx>, kind: &str, node: MetadataValue<'ctx>) {
+    pub fn annotate(&self, instruction: InstructionValue<'ctx>, kind: &str, node: MetadataValue<'ctx>) {
         instruction.set_metadata(node, self.context.get_kind_id(kind)).expect("the metadata is a node");
     }
 }

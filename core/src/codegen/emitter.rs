@@ -19,14 +19,15 @@ use super::gather::Family;
 use super::wide::wide_var;
 use super::{CodegenError, ENTRY};
 use crate::analysis::Linear;
-use crate::ir::{Expr, Module, Name, Op, Type, with_stack};
+use crate::policy::has_streaming;
+use crate::ir::{Buffer, Expr, Module, Name, Op, Type, with_stack};
 use crate::options::Options;
 use crate::runtime::{ALIGNMENT, Interface, Word, abi};
-use crate::target::{Isa, Target};
+use crate::target::{Isa, Profile, Target};
 
 /// Emits `module` as the function [`ENTRY`] and its tasks.
 pub fn emit(b: &Builder, module: &Module, options: &Options) -> Result<Interface, CodegenError> {
-    let Module { inputs, params, outputs, tables, body, registers, stages } = module;
+    let Module { inputs, params, outputs, tables, body, registers, streamed, stages } = module;
     let interface = Interface {
         inputs: inputs.clone(),
         params: params.clone(),
@@ -36,9 +37,11 @@ pub fn emit(b: &Builder, module: &Module, options: &Options) -> Result<Interface
     };
     let arguments = inputs.iter().chain(outputs).map(|argument| (argument.buffer, argument.element));
     let elements = arguments.chain(tables.iter().map(|(name, data)| (*name, data.element()))).collect();
+    let constants = tables.iter().cloned().collect();
+    let streamed = streamed.iter().copied().filter(|_| has_streaming(&options.target, Profile::LOOPWRIGHT)).collect();
     let tables = tables.iter().map(|(name, data)| (*name, table(b, *name, data.bytes()))).collect();
     let registers = registers.iter().copied().collect();
-    let mut unit = Unit { interface, elements, tables, registers, ..Unit::default() };
+    let mut unit = Unit { interface, elements, tables, constants, registers, streamed, ..Unit::default() };
     let words = unit.interface.words();
     let mut emitter = Emitter::new(b, options, &mut unit, ENTRY, Some(words));
     emitter.body(body);
@@ -71,6 +74,10 @@ pub struct Unit<'ctx> {
     /// The type of each buffer's elements.
     pub elements: FxHashMap<Name, Type>,
     tables: FxHashMap<Name, PointerValue<'ctx>>,
+    /// What the tables hold.
+    pub constants: FxHashMap<Name, Arc<Buffer>>,
+    /// See [`Module::streamed`].
+    pub streamed: FxHashSet<Name>,
     /// See [`Module::registers`].
     registers: FxHashSet<Name>,
     tags: FxHashMap<Name, MetadataValue<'ctx>>,
@@ -179,7 +186,7 @@ pub struct Emitter<'a, 'ctx> {
     pub masks: Vec<Expr>,
     /// The least and greatest constant offsets that strided loads near here add to these terms.
     pub touched: FxHashMap<(Name, Linear), (i64, i64)>,
-    /// The same for gathers of narrow elements.
+    /// The same for gathers.
     pub families: FxHashMap<Family, (i64, i64)>,
     pub stack_bytes: usize,
     /// Stack slots for brief use, by their role and size.
@@ -234,6 +241,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
 
     /// Ends the function. Returns what its closure must hold at which offset, and the closure's size.
     pub fn finish(self) -> (Vec<(Key, usize)>, usize) {
+        self.fence();
         built(self.b.llvm.build_return(Some(&self.b.int(Type::U8, 1).raw)));
         self.unit.interface.stack_bytes += self.stack_bytes;
         (self.captured.into_iter().map(|(key, (_, offset))| (key, offset)).collect(), self.closure_bytes)

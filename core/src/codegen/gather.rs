@@ -1,4 +1,6 @@
-//! Gathers of narrow elements. Those that lie side by side, as the channels of a pixel do, share one load per lane.
+//! Gathers at constant distances from one another, as of the channels of a pixel.
+//!
+//! They share their lanes' addresses. Narrow elements that lie side by side share one load per lane too.
 
 use super::builder::{Address, Value, built};
 use super::emitter::{Emitter, Key};
@@ -11,15 +13,15 @@ use crate::policy::{self, AccessKind, Shape, Shapes, Stride};
 pub type Family = (Name, Expr, Linear);
 
 impl<'ctx> Emitter<'_, 'ctx> {
-    /// The family of a narrow load that goes lane by lane, and its offset there.
+    /// The family of a load that goes lane by lane, and its offset there.
     pub fn family(&mut self, buffer: Name, ty: Type, index: &Expr) -> Option<(Family, i64)> {
-        if ty.is_scalar() || ty.is_bool() || policy::gathered_together(ty.bytes()) == 1 {
+        if ty.is_scalar() || ty.is_bool() || self.is_permuted(buffer, ty) {
             return None;
         }
         let (varying, offset) = self.peel(index);
         let (varying, offset) = match self.shape(&varying) {
             Shape::Irregular => (varying, offset),
-            Shape::Ramp { base, stride } if self.load_kind(ty, Stride::of(&stride), None) == AccessKind::ByLane => {
+            Shape::Ramp { base, stride } if ty.bytes() < 4 && self.load_kind(ty, Stride::of(&stride), None) == AccessKind::ByLane => {
                 (Expr::index(0).ramp(stride, ty.lanes), offset + base)
             }
             _ => return None,
@@ -28,13 +30,21 @@ impl<'ctx> Emitter<'_, 'ctx> {
         Some(((buffer, varying, sum.filter(|_, _| true)), sum.constant))
     }
 
-    /// The load, as a part of words that serve others of its family too, if there are any.
+    fn is_permuted(&self, buffer: Name, ty: Type) -> bool {
+        let data = self.unit.constants.get(&buffer);
+        data.is_some_and(|data| policy::permuted_entries(self.target(), ty.bytes(), data.len()).is_some())
+    }
+
+    /// The load, if it has a family.
     pub fn load_with_neighbours(&mut self, buffer: Name, ty: Type, index: &Expr) -> Option<Value<'ctx>> {
         let (family, offset) = self.family(buffer, ty, index).filter(|_| self.masks.is_empty())?;
         let (&(least, most), per_word) = (self.families.get(&family)?, policy::gathered_together(ty.bytes()));
-        let start = offset - (offset - least) % per_word;
-        let run = Some(per_word.min(most - start + 1)).filter(|&run| run > 1 && (least..=most).contains(&offset))?;
-        let (b, (_, varying, rest)) = (self.b, family);
+        let start = Some(offset - (offset - least) % per_word).filter(|_| least < most && (least..=most).contains(&offset))?;
+        let (b, run, (_, varying, rest)) = (self.b, per_word.min(most - start + 1), family);
+        if run == 1 {
+            let (base, offsets) = (self.base(buffer), self.whole_index(&(rest + least).to_expr(), &varying));
+            return Some(self.gather(b.advance_by(base, ty, offset - least), offsets, ty, None));
+        }
         let first = (rest + start).to_expr();
         // No load of the module has this type, or an index of this form.
         let key = Key::Value(Expr::new(Op::Load(buffer), Type::U32.with_lanes(ty.lanes), [&varying + &first, Expr::index(run)]));

@@ -126,10 +126,28 @@ impl<'ctx> Emitter<'_, 'ctx> {
             let mask = mask.unwrap_or_else(|| b.int(Type::BOOL.with_lanes(ty.lanes), 1));
             self.gather_words(base, step, offsets, ty, mask)
         } else if mask.is_none() && is_unrolled(ty) {
-            b.assemble(&(0..ty.lanes.into()).map(|lane| load(b.window(offsets, lane, 1))).collect_vec())
+            // Other gathers may share the offsets of a plain one, if LLVM is free to see that.
+            let offsets = match step.bytes() == ty.bytes() {
+                true => (0..ty.lanes.into()).map(|lane| b.window(offsets, lane, 1)).collect_vec(),
+                false => self.through_stack(offsets),
+            };
+            b.assemble(&offsets.into_iter().map(load).collect_vec())
         } else {
             self.map_lanes(ty, mask, &[offsets], |_, it| load(it[0]))
         }
+    }
+
+    /// The lanes of `vector`. A load takes fewer of a core's slots than an extraction, which LLVM would prefer.
+    fn through_stack(&mut self, vector: Value<'ctx>) -> Vec<Value<'ctx>> {
+        let (b, slot) = (self.b, self.slot(1, vector.ty));
+        b.store(slot, vector);
+        let lane = |lane: i64| {
+            let value = b.load(b.advance_by(slot, vector.ty, lane), vector.ty.element());
+            let load = value.raw.as_instruction_value().expect("a load is an instruction");
+            load.set_volatile(true).expect("a load may be volatile");
+            value
+        };
+        (0..vector.ty.lanes.into()).map(lane).collect()
     }
 
     /// Stores each lane at its offset from `base`, lowest lane first.

@@ -61,6 +61,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 self.load_stretched(buffer, ty, &offset, (&base, run, &stride))
             }
             Shape::Clamped(clamped) => self.load_clamped(buffer, ty, &offset, &clamped, mask),
+            _ if let Some(entries) = self.permute(buffer, ty, &offset, &index) => entries,
             _ => {
                 let (base, offsets) = (self.base(buffer), self.whole_index(&offset, &index));
                 self.gather(base, offsets, ty, mask)
@@ -122,6 +123,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
     fn load_strided(&mut self, first: Address<'ctx>, ty: Type, stride: i64, margins: Margins) -> Value<'ctx> {
         let (b, lanes, phase) = (self.b, i64::from(ty.lanes), margins.before % stride);
         let (last_start, overlap) = ((stride - 1) * lanes, (stride - 1 - phase - margins.after).max(0));
+        if overlap == 0 {
+            // LLVM has shorter shuffles for the phases of one wide load.
+            let all = b.load(b.advance_by(first, ty, -phase), ty.with_lanes((stride * lanes) as u16));
+            return b.slice(all, phase, stride, ty.lanes);
+        }
         let moved = |position: i64| if position >= last_start { overlap } else { 0 };
         let starts = (0..stride).map(|part| part * lanes).map(|start| start - moved(start) - phase);
         let parts = starts.map(|start| b.load(b.advance_by(first, ty, start), ty)).collect_vec();
@@ -129,7 +135,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         b.shuffle_all(&parts, positions.map(|position| (position + moved(position)) as usize))
     }
 
-    /// Notes which elements the strided loads and the narrow gathers of `stmts` touch. All of those statements must run.
+    /// Notes which elements the strided loads and the gathers of `stmts` touch. All of those statements must run.
     pub fn survey_loads(&mut self, stmts: &[Stmt]) {
         self.touched.clear();
         self.families.clear();

@@ -20,6 +20,7 @@ const PMULHUW: X86 = ["sse2.pmulhu.w", "avx2.pmulhu.w", "avx512.pmulhu.w.512"];
 const PMULHRSW: X86 = ["ssse3.pmul.hr.sw.128", "avx2.pmul.hr.sw", "avx512.pmul.hr.sw.512"];
 const PMADDWD: X86 = ["sse2.pmadd.wd", "avx2.pmadd.wd", "avx512.pmaddw.d.512"];
 const MAXPS: X86 = ["sse.max.ps", "avx.max.ps.256", "avx512.max.ps.512"];
+const CVTTPS2DQ: X86 = ["sse2.cvttps2dq", "avx.cvtt.ps2dq.256", ""];
 const VPDPBUSD: X86 = ["avx512.vpdpbusd.128", "avx512.vpdpbusd.256", "avx512.vpdpbusd.512"];
 
 impl<'ctx> Emitter<'_, 'ctx> {
@@ -78,6 +79,14 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 if self.target().isa != Isa::Avx512 && is_number(bound) =>
             {
                 self.apply(MAXPS, ty, args)
+            }
+            // NaN and all that is too low convert to the least i32, and packing saturates that to zero.
+            ((Op::Intrinsic(SaturatingCast), [x]), Type::U8 | Type::U16)
+                if x.ty().element() == Type::F32 && self.target().isa != Isa::Avx512 =>
+            {
+                let (high, wide) = (Expr::int(x.ty(), ty.max_value()), Type::I32.with_lanes(ty.lanes));
+                let whole = self.apply(CVTTPS2DQ, wide, &[high.lt(x).select(high, x.clone())]);
+                b.cast(b.min(b.max(whole, b.int(wide, 0)), b.int(wide, ty.max_value() as i64)), ty)
             }
             ((Op::Intrinsic(RoundingShiftRight), [x, shift]), Type::I16) if has_ssse3 => {
                 let shift = shift.as_int().filter(|shift| (1..16).contains(shift))?;

@@ -188,6 +188,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
             }
         });
         let raw = if l.kind == LoopKind::Parallel {
+            self.fence();
             let task = function.as_global_value().as_pointer_value();
             let args = [self.param(0), task.into(), closure.into(), begin.raw, end.raw];
             b.call(b.external(abi::PARALLEL_FOR, Some(b.ty(Type::U8)), &args, &[]), &args)

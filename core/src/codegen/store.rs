@@ -7,14 +7,22 @@ use super::builder::{Address, Value, built, stored};
 use super::emitter::{Emitter, Key};
 use super::lanes::Mask;
 use crate::ir::{Expr, Intrinsic, Kind, Name, Op, Type, with_stack};
-use crate::policy::{AccessKind, Shapes, Stride, store_kind};
+use crate::policy::{AccessKind, Shapes, Stride, can_stream, store_kind};
 
 /// Atomic stores need no order among themselves: the end of the parallel loop publishes them.
 const ORDERING: AtomicOrdering = AtomicOrdering::Monotonic;
 
 impl<'ctx> Emitter<'_, 'ctx> {
     pub fn store(&mut self, buffer: Name, index: &Expr, value: &Expr) {
+        let streams = self.unit.streamed.contains(&buffer) && value.op() != Op::Interleave && can_stream(value.ty());
         let (value, mask) = (self.value(value), self.mask_for(buffer, index.lanes()));
+        if let ((Op::Ramp, [first, stride]), None) = (index.view(), mask)
+            && streams
+            && stride.as_i64() == Some(1)
+        {
+            let first = self.address(buffer, value.ty, first);
+            return self.stream(first, value);
+        }
         self.store_at(buffer, &Expr::index(0), index, value, mask);
     }
 

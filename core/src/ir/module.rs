@@ -23,6 +23,8 @@ pub struct Module {
     pub body: Block,
     /// Buffers in which each lane has elements of its own, so that accesses to them need no mask.
     pub registers: Vec<Name>,
+    /// Outputs whose stores should pass by the caches.
+    pub streamed: Vec<Name>,
     /// In code that is to be sampled: the label of a `Produce` around each stage, with its Func and number.
     pub stages: IndexMap<Name, (Name, usize)>,
 }

@@ -2,6 +2,7 @@
 
 pub mod cursor;
 mod elaborate;
+mod import;
 pub mod lexer;
 mod parser;
 mod print;
@@ -10,6 +11,9 @@ pub mod syntax;
 #[cfg(test)]
 mod tests;
 
+use std::path::{Path, PathBuf};
+
+pub use import::ReadFile;
 pub use lexer::quote;
 pub use print::{print, print_expr};
 pub use schedule::{ChainSpans, ScheduleText, parse_amount, parse_schedule};
@@ -18,6 +22,7 @@ use crate::diagnostic::Diagnostic;
 use crate::ir::Expr;
 use crate::pipeline::{Parts, Pipeline};
 use cursor::Cursor;
+use import::Imports;
 
 /// What a `.lw` file holds.
 #[derive(Clone, Debug)]
@@ -25,14 +30,23 @@ pub struct Program {
     pub pipeline: Pipeline,
     /// From its `schedule { }` block.
     pub schedule: Option<ScheduleText>,
+    /// The other files that it was read from.
+    pub imports: Vec<PathBuf>,
 }
 
-/// Reads a `.lw` file.
+/// Reads `.lw` text that stands alone.
 pub fn parse(source: &str) -> Result<Program, Diagnostic> {
-    let (statements, schedule) = Cursor::new(source)?.file()?;
-    let pipeline = elaborate::pipeline(&statements, source.len())?;
+    parse_in(source, Path::new(""), &|_| Err("only a pipeline that is loaded from a file can import another".into()))
+}
+
+/// Reads a `.lw` file that is in `folder`.
+pub fn parse_in(source: &str, folder: &Path, read: ReadFile) -> Result<Program, Diagnostic> {
+    let ((statements, schedule), mut imports) = (Cursor::new(source)?.file()?, Imports::new(source, read));
+    let pipeline = (imports.expand(statements, folder))
+        .and_then(|statements| elaborate::pipeline(&statements, imports.end))
+        .map_err(|fault| imports.locate(fault))?;
     let schedule = schedule.map(|block| ScheduleText::read(block, &pipeline)).transpose()?;
-    Ok(Program { pipeline, schedule })
+    Ok(Program { pipeline, schedule, imports: imports.files.into_iter().map(|file| file.path).collect() })
 }
 
 impl Cursor {

@@ -84,6 +84,8 @@ pub struct Statement {
 
 #[derive(Debug)]
 pub enum StatementKind {
+    /// Of a file, by its path from the folder of this one.
+    Import(String),
     /// Each dimension has a label and perhaps a fixed extent.
     Input {
         name: Path,

@@ -73,6 +73,8 @@ impl<'a> Lowering<'a> {
                 dimensions,
             }));
         }
+        let streamed = module.outputs.iter().filter(|output| plan.funcs[&output.name].streams);
+        module.streamed = streamed.map(|output| output.buffer).collect();
         let (funcs, checks, windows, placements, layouts) = Default::default();
         Lowering {
             plan: plan.clone(),

@@ -9,6 +9,10 @@ pub const MOST_SHUFFLED_STRIDE: i64 = 8;
 const MOST_MASKED_STRIDE: i64 = 4;
 /// Fewer stores side by side than this are not worth transposing.
 const LEAST_TRANSPOSED: u16 = 4;
+/// More of them, with the blends between, lose to a gather.
+const MOST_PERMUTES: usize = 4;
+/// The size and the alignment of a non-temporal store. `malloc` promises no more.
+pub const STREAMED_BYTES: usize = 16;
 
 /// How far apart in memory the elements of neighbouring lanes are.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -127,6 +131,22 @@ impl Weaving {
     pub fn pays(self, stored: usize) -> bool {
         self.interleaved + self.spread / 2.0 < self.dense + stored as f64
     }
+}
+
+/// How many entries one permute chooses among, if a table of so many, of `bytes` each, is looked up that way.
+pub fn permuted_entries(target: &Target, bytes: usize, entries: usize) -> Option<usize> {
+    let per_register = if bytes == 1 { 16 } else { 8 };
+    let has_permutes = matches!(target.isa, Isa::Avx2 | Isa::Avx512) && bytes <= 4;
+    (has_permutes && (1..=MOST_PERMUTES * per_register).contains(&entries)).then_some(per_register)
+}
+
+pub fn has_streaming(target: &Target, profile: &Profile) -> bool {
+    profile.streams_stores && target.isa != Isa::Aarch64
+}
+
+/// Whether a dense store of `ty`, with no mask and no shuffle in front, can be non-temporal.
+pub fn can_stream(ty: Type) -> bool {
+    !ty.is_bool() && (ty.bytes() * usize::from(ty.lanes)).is_multiple_of(STREAMED_BYTES)
 }
 
 /// How many elements of so many `bytes`, side by side, one lane of a gather brings.

@@ -11,7 +11,7 @@ mod storage;
 #[cfg(test)]
 mod tests;
 
-pub use access::{AccessKind, Join, MOST_SHUFFLED_STRIDE, Stride, Weaving, gathered_together, has_masks, joins, load_kind, store_kind};
+pub use access::{AccessKind, Join, MOST_SHUFFLED_STRIDE, STREAMED_BYTES, Stride, Weaving, can_stream, has_streaming, permuted_entries, gathered_together, has_masks, joins, load_kind, store_kind};
 pub use operations::{Accesses, OP_KINDS, OpKind, Operations, lane_bytes, native_vectors, operation, pairs_products};
 pub use registers::{REGISTER_FILE_BYTES, Sums, hoisted_depth, sums};
 pub use shape::{Clamped, FUEL, Shape, Shapes};

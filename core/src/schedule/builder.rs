@@ -218,6 +218,8 @@ directives! {
     hoist_storage(stage: impl Into<StageName>, var: &str) = HoistStorage(stage.into().at(var));
     /// Chooses where the storage comes from.
     store_in(memory: Memory) = StoreIn(memory);
+    /// Writes an output with non-temporal stores, which leave it out of the caches.
+    stream_stores() = StreamStores;
     /// Orders some dimensions in memory, innermost first.
     reorder_storage(vars: &[&str]) = ReorderStorage(names(vars));
     /// Stores a dimension modulo `factor`.
@@ -299,6 +301,7 @@ fn with_exprs<Fault>(
         Store(level) => Store(level),
         HoistStorage(level) => HoistStorage(level),
         StoreIn(memory) => StoreIn(memory),
+        StreamStores => StreamStores,
         ReorderStorage(vars) => ReorderStorage(vars),
     })
 }

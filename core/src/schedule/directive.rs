@@ -107,6 +107,8 @@ pub enum Directive<E = Expr> {
     Store(Level),
     HoistStorage(Level),
     StoreIn(Memory),
+    /// Writes an output past the caches.
+    StreamStores,
     /// Innermost first.
     ReorderStorage(Vec<Name>),
     FoldStorage {
@@ -271,6 +273,7 @@ impl<E> Directive<E> {
             Directive::HoistStorage(Level::Root) => "hoist_storage_root",
             Directive::HoistStorage(_) => "hoist_storage",
             Directive::StoreIn(_) => "store_in",
+            Directive::StreamStores => "stream_stores",
             Directive::ReorderStorage(_) => "reorder_storage",
             Directive::FoldStorage { .. } => "fold_storage",
             Directive::AlignStorage { .. } => "align_storage",
@@ -287,7 +290,7 @@ impl<E> Directive<E> {
         use Directive::*;
         self.level().is_some()
             || matches!(self, Update(_) | In { .. } | CloneIn { .. } | StoreIn(_) | ReorderStorage(_))
-            || matches!(self, Stages(_) | Filter(_) | SpecializeLayout(_))
+            || matches!(self, Stages(_) | Filter(_) | SpecializeLayout(_) | StreamStores)
             || matches!(self, FoldStorage { .. } | AlignStorage { .. } | BoundStorage { .. })
             || matches!(self, Bound { .. } | BoundExtent { .. } | AlignBounds { .. } | AlignExtent { .. })
     }

@@ -26,6 +26,8 @@ pub struct FuncPlan {
     /// At or outside `store`.
     pub hoist: Level,
     pub memory: Memory,
+    /// Whether its stores are non-temporal.
+    pub streams: bool,
     /// Every dimension, innermost in memory first.
     pub storage: Vec<StorageDim>,
     /// One per dimension, in the order of the Func's arguments.
@@ -173,6 +175,7 @@ impl FuncPlan {
             store: Level::Inline,
             hoist: Level::Inline,
             memory: Memory::Auto,
+            streams: false,
             storage: func.args.iter().map(dense).collect(),
             bounds: vec![Bound::default(); func.args.len()],
             stages: Vec::new(),

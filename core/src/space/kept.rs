@@ -25,6 +25,7 @@ pub(super) struct Pin {
     hoist: Level,
     /// The contiguous dimension, if the layout is given.
     pub innermost: Option<usize>,
+    streams: bool,
     pub stages: Vec<StagePin>,
 }
 
@@ -191,6 +192,7 @@ impl Kept<'_> {
             compute: self.plan.compute,
             store: self.plan.store,
             hoist: self.plan.hoist,
+            streams: self.plan.streams,
             innermost: self.given.storage.then(|| innermost(&info.func, self.plan)),
             stages,
         }
@@ -312,7 +314,7 @@ impl Pin {
     /// Makes the layout and the loops of `placement` agree with the directives.
     pub fn impose(&self, placement: &mut Placement) {
         if let Some(innermost) = self.innermost {
-            (placement.innermost, placement.aligned) = (innermost, Default::default());
+            (placement.innermost, placement.aligned, placement.streams) = (innermost, Default::default(), self.streams);
         }
         for (pin, loops) in self.stages.iter().zip(&mut placement.stages) {
             match *pin {

@@ -68,7 +68,10 @@ impl Space {
                 graph: graph.into(),
             })
         };
-        let mut spaces = vec![after(kept.clone(), Vec::new())?];
+        let bare = after(kept.clone(), Vec::new())?;
+        let opening = config.moves().flat_map(|each| (each.opening)(&Rewriting::new(&bare, kept, options)));
+        let chains: Vec<Chain> = kept.chains.iter().cloned().chain(opening).collect();
+        let mut spaces = vec![if chains == kept.chains { bare } else { after(Schedule { chains }, Vec::new())? }];
         for each in config.moves() {
             for space in std::mem::take(&mut spaces) {
                 let rewrites = (each.rewrites)(&Rewriting::new(&space, kept, options)).into_iter();

@@ -12,8 +12,9 @@ pub struct Profile {
     pub tests_for_overlap: bool,
     /// Whether it turns scattered stores that lie side by side into dense ones, by transposing in registers.
     pub transposes_stores: bool,
-    /// Whether it follows `specialize_layout`.
+    /// Whether it follows `specialize_layout`, and `stream_stores`.
     pub specializes_layouts: bool,
+    pub streams_stores: bool,
     /// Whether it pads long rows of scratch memory to an odd number of cache lines.
     pub pads_rows: bool,
     /// The largest allocation that goes on the stack unasked.
@@ -44,6 +45,7 @@ impl Profile {
         tests_for_overlap: true,
         transposes_stores: true,
         specializes_layouts: true,
+        streams_stores: true,
         pads_rows: true,
         stack_bytes: 64 << 10,
         mapped_bytes: None,
@@ -64,6 +66,7 @@ impl Profile {
         tests_for_overlap: false,
         transposes_stores: false,
         specializes_layouts: false,
+        streams_stores: false,
         pads_rows: false,
         stack_bytes: 16 << 10,
         mapped_bytes: Some(128 << 10),

@@ -2,7 +2,7 @@
 
 use loopwright_core::ir::{Kind, LoopKind, Type};
 use loopwright_core::policy::{self, AccessKind, Join, OpKind, Operations, Stride, Sums, Weaving};
-use loopwright_core::space::{Access, HIDDEN, Index, Layout, Loop, Mask, bit};
+use loopwright_core::space::{Access, HIDDEN, Index, Layout, Loop, Mask, bit, points};
 
 use super::{Instructions, View};
 
@@ -47,6 +47,20 @@ impl View<'_> {
         }
         let is_across_lanes = self.loops.vector().is_some_and(|vector| bit(vector.var) != channel);
         is_across_lanes && self.body.picked() & channel == 0 && weaving.pays(store.bytes)
+    }
+
+    fn is_permuted(&self, read: &Access) -> bool {
+        let buffer = &self.graph[read.buffer];
+        buffer.is_table && policy::permuted_entries(&self.graph.target, read.bytes, points(&buffer.region) as usize).is_some()
+    }
+
+    /// Whether the stores are non-temporal.
+    pub(super) fn streams_stores(&self) -> bool {
+        let store = &self.stage.store;
+        self.placement.streams
+            && policy::has_streaming(&self.graph.target, self.profile)
+            && policy::can_stream(self.vector_type(store, self.lanes()))
+            && (self.stride(store) == Stride::Constant(1) || self.is_woven())
     }
 
     /// How many of a block's gathers like `read` share their words.
@@ -106,12 +120,11 @@ impl View<'_> {
         let stride = if is_woven { Stride::Constant(1) } else { stride };
         let before = operations.loads.clone();
         for (share, stride, is_masked) in [(1.0 - slow, stride, false), (slow, at_borders, true)] {
-            operations.loads.add(
-                target,
-                policy::load_kind(target, self.profile, ty, stride, is_masked),
-                ty,
-                times * share,
-            );
+            let kind = match policy::load_kind(target, self.profile, ty, stride, is_masked) {
+                AccessKind::ByLane if self.is_permuted(read) => AccessKind::Stretched,
+                kind => kind,
+            };
+            operations.loads.add(target, kind, ty, times * share);
         }
         let Some(vector) = self.loops.vector() else { return };
         if self.along_lanes(read).any(|index| index.spread() > 0.0) {

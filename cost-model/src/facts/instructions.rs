@@ -21,8 +21,8 @@ pub struct Instructions {
     pub looked_up_lanes: f64,
     /// Gathered lanes that come with a neighbour's load.
     pub shared_lanes: f64,
-    /// Vector products that an instruction takes in together with another, and adds up.
-    pub paired_products: f64,
+    /// The share of the steps of a sum of narrow products that are taken together with the one before.
+    pub paired_share: f64,
     /// Lanes of one or two bytes that are loaded one by one, for which there is no instruction.
     pub narrow_lanes: f64,
     /// Vector loads at coordinates that are clamped along the vector.
@@ -76,8 +76,8 @@ impl View<'_> {
         if self.loops.vector().is_some_and(|vector| !self.stage.is_pure(vector.var)) {
             counts.horizontal_reductions = self.entries(self.block_end);
         }
-        if self.pairs_products() {
-            counts.paired_products = operations.vector[OpKind::Multiply as usize] / 2.0;
+        if let Some((_, steps)) = self.unrolled().next().filter(|_| self.pairs_products()) {
+            counts.paired_share = (steps / 2.0).floor() / steps;
         }
         counts.code_size = copies * self.body.size * self.vectors(self.widest_bytes());
         counts.widest_bytes = self.widest_bytes() as f64;

@@ -5,12 +5,14 @@
 //! place decides how far they travel. So each outermost loop nest bears what a clock would show.
 
 use loopwright_core::policy::{CACHE_LINE, padded_row};
-use loopwright_core::space::{Access, BufferId, Frame, Layout, Site, points};
+use loopwright_core::space::{Access, BufferId, Frame, Layout, Site, Span, points};
 
 use super::View;
 
 const LINE: f64 = CACHE_LINE as f64;
 const PAGE: f64 = 4096.0;
+/// The rows that non-temporal stores can fill at a time, beside the misses of loads.
+const OPEN_LINES: f64 = 2.0;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Traffic {
@@ -124,12 +126,21 @@ impl View<'_> {
                 self.whole().count * self.touched(&self.stage.store, self.whole()).bytes * miss(own, cache)
             }
         });
-        add(&mut traffic.written, missing);
+        add(&mut traffic.written, if self.streams_stores() { [0.0, 0.0, self.streamed_share() * produced] } else { missing });
         if self.placement.compute == Site::Root {
             traffic.exported = self.touched(&self.stage.store, self.whole()).bytes;
         } else if self.is_first {
             add(&mut traffic.read, missing);
         }
+    }
+
+    /// Of the traffic of ordinary stores, which read each line first. Lines that are left unfinished go out in pieces.
+    fn streamed_share(&self) -> f64 {
+        let along = self.loops.vector().map(|vector| vector.var);
+        let sweep = self.innermost_loop().filter(|(_, each)| Some(each.var) == along);
+        let written = sweep.map(|(position, _)| self.touched(&self.stage.store, self.frame_around(position)));
+        let is_whole = |it: Footprint| it.segments <= OPEN_LINES && it.bytes >= PAGE / 4.0 * it.segments;
+        if written.is_some_and(is_whole) { 0.5 } else { 4.0 }
     }
 
     fn footprint(&self, frame: &Frame) -> Footprint {
@@ -145,8 +156,12 @@ impl View<'_> {
     }
 
     fn touched(&self, access: &Access, frame: &Frame) -> Footprint {
-        let (region, element) = (access.over(&frame.region), access.bytes as f64);
-        let Layout { innermost, is_whole, .. } = self.nest.layout(access.buffer);
+        let (mut region, Layout { innermost, is_whole, strides, .. }) = (access.over(&frame.region), self.nest.layout(access.buffer));
+        // An interleaved buffer is one of pixels, whose channels come along whichever is wanted.
+        let channels = strides[1].filter(|&stride| stride > 1 && innermost == 0 && is_whole && region.len() > 2);
+        let (innermost, bytes_each) = channels.map_or((innermost, access.bytes), |it| (1, access.bytes * usize::from(it)));
+        region.first_mut().filter(|_| channels.is_some()).into_iter().for_each(|span| *span = Span::POINT);
+        let element = bytes_each as f64;
         let buffer = &self.graph[access.buffer];
         let Some((span, full)) = region.get(innermost).zip(buffer.region.get(innermost)) else {
             return Footprint { bytes: LINE, room: LINE, segments: 0.0 };
@@ -160,12 +175,12 @@ impl View<'_> {
             return Footprint { bytes, room: bytes, segments: 0.0 };
         }
         let length = i64::from(full.extent());
-        let length = if self.is_scratch(access.buffer) {
+        let length = if self.is_scratch(access.buffer) && channels.is_none() {
             padded_row(self.profile, length, access.bytes)
         } else {
             length
         };
-        let period = f64::from((length * access.bytes as i64).trailing_zeros()).exp2().min(PAGE);
+        let period = f64::from((length * bytes_each as i64).trailing_zeros()).exp2().min(PAGE);
         Footprint { bytes, room: bytes.max(rows * period), segments: rows }
     }
 }

@@ -54,6 +54,7 @@ impl<'a> Elaborator<'a> {
             },
             StatementKind::Define(define) => self.define(define),
             StatementKind::Bind { name, value } => self.bind(name, value, in_block),
+            StatementKind::Import(_) => refuse!("an import belongs at the top level, outside `for` and `if`"),
             StatementKind::Def(_) if in_block => {
                 refuse!("a def belongs at the top level, outside `for` and `if`")
             }

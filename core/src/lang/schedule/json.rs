@@ -100,7 +100,7 @@ fn fields(directive: &Directive) -> Value {
             json!({ "var": var, "factor": expr(factor), "tail": tail.name() })
         }
         Directive::Atomic { trusted } => json!({ "trusted": trusted }),
-        Directive::AllowRaceConditions | Directive::Filter(_) => json!({}),
+        Directive::AllowRaceConditions | Directive::StreamStores | Directive::Filter(_) => json!({}),
         Directive::ComputeWith(ComputeWith { func, stage, var, alignments }) => {
             let alignments = alignments.iter().map(|(var, how)| json!({ "var": var, "alignment": how }));
             json!({ "func": func, "stage": stage, "var": var, "alignments": alignments.collect::<Value>() })

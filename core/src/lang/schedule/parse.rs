@@ -74,6 +74,7 @@ const DIRECTIVES: &[(&str, &str, Reader)] = &[
         Ok(Directive::HoistStorage(a.optional(Arguments::level)?.unwrap_or_default()))
     }),
     ("store_in", "MEMORY", |a| Ok(Directive::StoreIn(a.choice(&MEMORIES)?))),
+    ("stream_stores", "", |_| Ok(Directive::StreamStores)),
     ("reorder_storage", "INNERMOST, ...", |a| Ok(Directive::ReorderStorage(a.rest(Arguments::var)?))),
     ("fold_storage", "VAR, FACTOR", |a| Ok(Directive::FoldStorage { var: a.var()?, factor: a.expr()? })),
     ("align_storage", "VAR, ALIGNMENT", |a| {

@@ -107,7 +107,7 @@ fn arguments(directive: &Directive<impl Argument>, (func, stage): (Name, usize))
         }
         Directive::Partition { var: v, .. } => vec![var(v)],
         Directive::Atomic { trusted: true } => vec!["true".into()],
-        Directive::Atomic { trusted: false } | Directive::AllowRaceConditions | Directive::Filter(_) => {
+        Directive::Atomic { trusted: false } | Directive::AllowRaceConditions | Directive::StreamStores | Directive::Filter(_) => {
             Vec::new()
         }
         Directive::ComputeWith(ComputeWith { func, stage, var: v, alignments }) => {

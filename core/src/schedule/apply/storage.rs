@@ -24,6 +24,10 @@ pub(super) fn apply(parts: &Parts, func: &Func, plan: &mut FuncPlan, directive: 
         Directive::Store(level) => plan.store = *level,
         Directive::HoistStorage(level) => plan.hoist = *level,
         Directive::StoreIn(memory) => plan.memory = *memory,
+        Directive::StreamStores if parts.output(func.name).is_none() => {
+            return Err(Refusal::new(format!("`{}` is not an output, so it is read again soon", func.name)));
+        }
+        Directive::StreamStores => plan.streams = true,
         Directive::ReorderStorage(vars) => {
             distinct(vars.iter().copied())?;
             let positions: Vec<usize> = vars.iter().map(stored).try_collect()?;

@@ -102,7 +102,7 @@ fn inner_name(name: Name, taken: &mut Vec<Name>) -> Name {
 }
 
 fn place(info: &FuncInfo, placement: &Placement, level: impl Fn(Site) -> Level) -> Vec<Directive> {
-    let Placement { compute, store, hoist, innermost, ref aligned, stages: _ } = *placement;
+    let Placement { compute, store, hoist, innermost, ref aligned, streams, stages: _ } = *placement;
     let (args, mut directives) = (&info.func.args, Vec::new());
     if info.pin.place != Place::Outermost {
         directives.extend(hoist.map(|site| Directive::HoistStorage(level(site))));
@@ -115,6 +115,7 @@ fn place(info: &FuncInfo, placement: &Placement, level: impl Fn(Site) -> Level) 
         let order = [innermost].into_iter().chain((0..args.len()).filter(|&dim| dim != innermost));
         directives
             .extend((innermost > 0).then(|| Directive::ReorderStorage(order.map(|dim| args[dim]).collect())));
+        directives.extend(streams.then_some(Directive::StreamStores));
         directives.extend(aligned.iter().map(|&(dim, modulus)| Directive::AlignBounds {
             var: args[dim],
             modulus: Expr::index(modulus.into()),

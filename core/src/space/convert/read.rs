@@ -109,6 +109,7 @@ impl Reader<'_> {
             compute,
             store,
             hoist: (hoist != store).then_some(hoist),
+            streams: plan.streams,
             innermost: innermost(&self.graph[func].func, plan),
             aligned: plan
                 .bounds

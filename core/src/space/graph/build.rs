@@ -64,7 +64,10 @@ impl Graph {
                 let region = builder.given(name).or_else(|| builder.regions[id].clone()).unwrap_or_default();
                 let stride = |dim: usize| builder.known.get(&Expr::field(name, Field::Stride, dim)).copied();
                 let strides = [0, 1, 2, 3].map(|dim| stride(dim).filter(|it| (1..=MOST_SHUFFLED_STRIDE).contains(it)));
-                BufferInfo { name, region, bytes, strides: strides.map(|stride| stride.map(|it| it as u8)) }
+                let table = pipeline.tables.iter().find(|table| table.name == name);
+                let whole = |range: &Range| Span::new(range.min.into(), Range::max(*range) as f64, Certainty::Exact);
+                let region = table.map_or(region, |table| table.data.shape().iter().map(whole).collect());
+                BufferInfo { name, region, bytes, is_table: table.is_some(), strides: strides.map(|stride| stride.map(|it| it as u8)) }
             })
             .collect();
         let external =

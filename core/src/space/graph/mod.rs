@@ -73,6 +73,7 @@ pub struct BufferInfo {
     pub region: Region,
     /// Per point, over all tuple elements.
     pub bytes: usize,
+    pub is_table: bool,
     /// Of an input or an output: those of its first dimensions that are short, and known to the compiler.
     pub strides: [Option<u8>; 4],
 }

@@ -21,6 +21,7 @@ macro_rules! moves {
 }
 
 moves! {
+    specialize_layout,
     inline,
     compute_at,
     slide,
@@ -40,12 +41,12 @@ moves! {
     reorder,
     reorder_reduction,
     reorder_storage,
+    stream_stores,
     parallel,
     specialize,
     round_up,
     tile_filter,
     rfactor,
-    specialize_layout,
     cache_write,
     pack,
 }
@@ -59,6 +60,8 @@ pub struct Move {
     pub summary: &'static str,
     /// The moves without which it is off too.
     pub needs: &'static [&'static str],
+    /// Directives that can only help, which every space starts with.
+    pub(super) opening: fn(&Rewriting) -> Vec<Chain>,
     /// Sets of directives that change the call graph. Each opens a space of its own.
     pub(super) rewrites: fn(&Rewriting) -> Vec<Vec<Chain>>,
     /// Funcs to add to a space. They cost nothing if they end up inline.
@@ -85,6 +88,7 @@ impl Move {
         name: "",
         summary: "",
         needs: &[],
+        opening: |_| Vec::new(),
         rewrites: |_| Vec::new(),
         wrappers: |_| Vec::new(),
         inlinings: |_| Vec::new(),

@@ -86,6 +86,18 @@ pub fn blocks(tiler: &Tiler, tiling: &Tiling) -> Vec<Tiling> {
                 all.push(block);
             }
         }
+        // Rows that no two vectors divide, as those of 56 points, get their second vector from the next row.
+        if let (&[first, second], 1) = (&across[..], vectors)
+            && !tiler.extent(along).is_multiple_of(2 * lanes)
+        {
+            let most = ((target.vector_registers() as u32 - 3) / 2).min(MOST_ROWS).min(tiler.graph.config.limits.rows);
+            for [pair, var] in [[first, second], [second, first]] {
+                let mut block = row.clone();
+                block.unroll[pair] = most.min(2);
+                block.unroll[var] = (1..=most).rfind(|&rows| tiler.extent(var).is_multiple_of(rows)).unwrap_or(1);
+                all.push(block);
+            }
+        }
         all.push(row);
     }
     all.into_iter().map(|block| tiler.recut(block)).collect()

@@ -8,11 +8,11 @@ use crate::space::{BufferInfo, MOST_CHANNELS, SHORT};
 pub const MOVE: Move = Move {
     name: "specialize_layout",
     summary: "Compiles for the strides of the inputs and outputs whose first dimension is a few channels",
-    rewrites,
+    opening,
     ..Move::IDLE
 };
 
-fn rewrites(at: &Rewriting) -> Vec<Vec<Chain>> {
+fn opening(at: &Rewriting) -> Vec<Chain> {
     let specialized = |buffer: &BufferInfo| {
         let [channels, pixels, ..] = buffer.region[..] else { return None };
         let is_interleaved = channels.min == 0 && (2..=MOST_CHANNELS).contains(&channels.extent()) && pixels.extent() > SHORT;
@@ -20,8 +20,8 @@ fn rewrites(at: &Rewriting) -> Vec<Vec<Chain>> {
         (is_interleaved && buffer.strides[1].is_none()).then_some(Chain { func: buffer.name, directives })
     };
     let is_given = |it: &&BufferInfo| at.pipeline.input(it.name).is_some() || at.pipeline.output(it.name).is_some();
-    let chains: Vec<Chain> = at.graph.buffers().iter().filter(is_given).filter_map(specialized).collect();
-    if chains.is_empty() || !at.graph.config.profile.specializes_layouts { Vec::new() } else { vec![chains] }
+    let buffers = at.graph.buffers().iter().filter(|_| at.graph.config.profile.specializes_layouts);
+    buffers.filter(is_given).filter_map(specialized).collect()
 }
 
 #[cfg(test)]

@@ -26,6 +26,8 @@ pub struct Placement {
     pub innermost: usize,
     /// The dimensions whose bounds are widened to multiples of a number, in order, each with that number.
     pub aligned: SmallVec<[(usize, u32); 1]>,
+    /// Whether its stores are non-temporal.
+    pub streams: bool,
     pub stages: Vec<Loops>,
 }
 

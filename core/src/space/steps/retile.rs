@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Tiler, Tiling};
 use crate::ir::LoopKind;
 use crate::space::nest::sliding_dimension;
-use crate::space::{Frame, FuncId, LoopNest, Placement, Site, Span, StageId};
+use crate::space::{Frame, FuncId, LoopNest, Mask, Placement, SHORT, Site, Span, StageId, bit};
 
 /// A Func that needs a place, for whose sake the Funcs around its uses may get other loops.
 pub struct Hosting<'a> {
@@ -84,7 +84,7 @@ impl LoopNest {
         let innermost =
             if graph[main.func].is_output { 0 } else { self.with_tiler(main, at, |it| it.innermost(tiling)) };
         let stages = graph.stages(main.func).map(loops).collect();
-        Placement { compute, store, hoist: None, innermost, aligned: Default::default(), stages }
+        Placement { compute, store, hoist: None, innermost, aligned: Default::default(), streams: false, stages }
     }
 
     /// The placements of a stored Func at its present site, with the tilings that `shapes` gives for one stage.
@@ -93,13 +93,24 @@ impl LoopNest {
         let at = (&realization.region[..], realization.compute == 0);
         let placements = self.with_tiler(stage, at, shapes).into_iter().map(|tiling| Placement {
             hoist: old.hoist,
+            streams: old.streams,
             ..self.tiled(stage, at, &tiling, [old.compute, old.store])
         });
         placements.filter(|placement| self.is_compact(stage.func, placement)).unique().collect()
     }
 
     pub(super) fn other_tilings(&self, func: FuncId) -> Vec<Placement> {
-        self.retiled(self.main_stage(func), |tiler| tiler.alternatives())
+        self.retiled(self.main_stage(func), |tiler| tiler.alternatives(self.read_along(func)))
+    }
+
+    /// The dimensions of `func` along which the vectors of a reduction run, that reads each point many times.
+    fn read_along(&self, func: FuncId) -> Mask {
+        let of_reader = |&reader: &StageId| {
+            let along = self.loops(reader).vector().filter(|_| self.graph()[reader].reduction_trips() > SHORT.into());
+            let indices = self.body(reader).reads_of(func).flat_map(|read| read.indices.iter().enumerate());
+            indices.filter(move |(_, index)| along.is_some_and(|vector| index.coefficient(vector.var) != 0.0))
+        };
+        self[func].readers.iter().flat_map(of_reader).fold(0, |mask, (dim, _)| mask | bit(dim))
     }
 
     /// Whether the blocks of `placement` keep within the limits on code size.

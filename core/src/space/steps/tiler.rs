@@ -7,7 +7,7 @@ use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
 use crate::ir::LoopKind;
-use crate::space::{Access, Body, Graph, Index, Loop, Loops, MOST_CHANNELS, SHORT, Span, StageInfo, bit};
+use crate::space::{Access, Body, Graph, Index, Loop, Loops, MOST_CHANNELS, Mask, SHORT, Span, StageInfo, bit};
 
 /// A tile size that leaves the variable unsplit.
 pub const WHOLE: u32 = u32::MAX;
@@ -168,10 +168,10 @@ impl Tiler<'_> {
         }
     }
 
-    /// The ways to compute the stage, leaving its producers aside.
-    pub fn alternatives(&self) -> Vec<Tiling> {
+    /// The ways to compute the stage, leaving its producers aside. Its readers want the dimensions `read_along` contiguous.
+    pub fn alternatives(&self, read_along: Mask) -> Vec<Tiling> {
         let usual = self.usual(self.usual_vector_var());
-        let vars = self.pure_vars().filter(|&var| self.is_worth_vectorizing(var));
+        let vars = self.pure_vars().filter(|&var| self.is_worth_vectorizing(var) || read_along & bit(var) != 0);
         let along = vars.map(|var| (var, self.usual(Some(var)))).collect_vec();
         let at = Shaping { tiler: self, usual: &usual, along: &along };
         [usual.clone()]

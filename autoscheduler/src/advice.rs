@@ -14,7 +14,8 @@ const FAR_OFF: f64 = 3.0;
 type Finding = fn(&LoopNest, &StageFacts) -> Option<String>;
 
 pub fn of_stage(nest: &LoopNest, facts: &StageFacts) -> Vec<String> {
-    let findings: [Finding; 7] = [scalar, gathers, shuffles, loose_bounds, idle_lanes, idle_threads, recomputation];
+    let findings: [Finding; 7] =
+        [scalar, gathers, shuffles, loose_bounds, idle_lanes, idle_threads, recomputation];
     findings.iter().filter_map(|finding| finding(nest, facts)).collect()
 }
 
@@ -31,11 +32,16 @@ fn scalar(nest: &LoopNest, facts: &StageFacts) -> Option<String> {
     let why = match long().find(|(_, variable)| variable.pure) {
         _ if facts.lanes > 1.0 => return None,
         _ if stage.store.indices.iter().any(|index| index.irregular != 0) => {
-            "where it stores depends on the data, so lanes could collide; `rfactor` gives each thread a copy".into()
+            "where it stores depends on the data, so lanes could collide; `rfactor` gives each thread a copy"
+                .into()
         }
-        Some((_, variable)) => format!("the schedule has no vectors for it: try `vectorize({}, 16)`", variable.name),
+        Some((_, variable)) => {
+            format!("the schedule has no vectors for it: try `vectorize({}, 16)`", variable.name)
+        }
         None if long().next().is_none() => "all its loops are short".into(),
-        None if stage.is_order_free => "its only long loop is a reduction: try `rfactor`, or `atomic().vectorize`".into(),
+        None if stage.is_order_free => {
+            "its only long loop is a reduction: try `rfactor`, or `atomic().vectorize`".into()
+        }
         None => "each step needs the one before; a `recursive_filter` can be cut into tiles".to_owned(),
     };
     Some(format!("it runs as scalar code: {why}"))
@@ -56,20 +62,29 @@ fn gathers(nest: &LoopNest, facts: &StageFacts) -> Option<String> {
         return None;
     }
     if let Some(read) = reads().find(|read| moves(read, &|_, is_irregular| is_irregular)) {
-        return Some(format!("it gathers from `{}`, at coordinates that are computed for each lane", name(nest, read)));
+        return Some(format!(
+            "it gathers from `{}`, at coordinates that are computed for each lane",
+            name(nest, read)
+        ));
     }
     let read = reads().find(is_across)?;
     let remedy = match nest.graph()[read.buffer].region.first()?.extent() {
-        channels @ ..=SHORT if nest.graph().func_of(read.buffer).is_none() => format!("try `specialize_layout({channels})`"),
+        channels @ ..=SHORT if nest.graph().func_of(read.buffer).is_none() => {
+            format!("try `specialize_layout({channels})`")
+        }
         _ => "vectorize along its first dimension, or copy it with `in` and `reorder_storage`".into(),
     };
-    Some(format!("it loads `{}` lane by lane, since the vectors run across its rows: {remedy}", name(nest, read)))
+    Some(format!(
+        "it loads `{}` lane by lane, since the vectors run across its rows: {remedy}",
+        name(nest, read)
+    ))
 }
 
 fn shuffles(nest: &LoopNest, facts: &StageFacts) -> Option<String> {
     let (loads, stores) = (&facts.operations.loads, &facts.operations.stores);
     let accesses = nest.body(facts.id).reads.iter().chain([&nest.graph()[facts.id].store]);
-    let interleaved = accesses.filter(|access| nest.layout(access.buffer).strides.iter().any(|&it| it > Some(1)));
+    let interleaved =
+        accesses.filter(|access| nest.layout(access.buffer).strides.iter().any(|&it| it > Some(1)));
     let names = interleaved.map(|access| format!("`{}`", name(nest, access))).unique().join(", ");
     (!names.is_empty() && loads.strided + stores.strided >= NOTABLE_SHARE * (loads.total() + stores.total())).then(|| {
         format!("it shuffles the interleaved channels of {names}; that takes nothing if all are treated alike, or are planar")
@@ -79,7 +94,8 @@ fn shuffles(nest: &LoopNest, facts: &StageFacts) -> Option<String> {
 fn loose_bounds(nest: &LoopNest, facts: &StageFacts) -> Option<String> {
     let (graph, func) = (nest.graph(), facts.id.func);
     let given = graph.funcs().filter(|&func| graph[func].is_output).map(|func| graph.buffer(func));
-    let largest = given.chain(&graph.buffers()[graph.funcs().len()..]).map(|it| points(&it.region)).fold(1.0, f64::max);
+    let largest =
+        given.chain(&graph.buffers()[graph.funcs().len()..]).map(|it| points(&it.region)).fold(1.0, f64::max);
     let is_looked_up = |reader: &&_| {
         nest.body(**reader).reads_of(func).flat_map(|read| &read.indices).any(|index| index.irregular != 0)
     };
@@ -87,7 +103,9 @@ fn loose_bounds(nest: &LoopNest, facts: &StageFacts) -> Option<String> {
     let region = &graph.buffer(func).region;
     (points(region) > INFLATED * largest).then(|| {
         let extents = region.iter().map(|span| span.extent()).join("x");
-        format!("it is computed over {extents}, all that `{reader}` could ask for: `clamp` the coordinates there")
+        format!(
+            "it is computed over {extents}, all that `{reader}` could ask for: `clamp` the coordinates there"
+        )
     })
 }
 
@@ -107,4 +125,15 @@ fn recomputation(_: &LoopNest, facts: &StageFacts) -> Option<String> {
 
 fn name(nest: &LoopNest, access: &Access) -> &'static str {
     nest.graph()[access.buffer].name.as_str()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_prediction_that_is_far_off_is_worth_a_word() {
+        assert_eq!(of_prediction(1.0, 2.0), None);
+        assert!(of_prediction(1.0, 4.5).unwrap().starts_with("it takes 4.5 times as long as predicted"));
+    }
 }

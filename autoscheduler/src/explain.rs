@@ -168,7 +168,9 @@ impl Explanation {
         for stage in &mut self.stages {
             let share = count(stage) / totals[&stage.root].max(1.0);
             stage.seconds = timings.nest_seconds.get(stage.root.as_str()).map(|seconds| seconds * share);
-            stage.advice.extend(stage.seconds.and_then(|it| advice::of_prediction(stage.predicted_seconds, it)));
+            stage
+                .advice
+                .extend(stage.seconds.and_then(|it| advice::of_prediction(stage.predicted_seconds, it)));
         }
         timings.fastest().context("no run was timed")
     }

@@ -65,6 +65,7 @@ pub fn c_type(ty: Type) -> String {
         (_, 1) => "bool".into(),
         (Kind::Int, bits) => format!("int{bits}_t"),
         (Kind::UInt, bits) => format!("uint{bits}_t"),
+        (Kind::BFloat, _) | (Kind::Float, 16) => "uint16_t".into(),
         (Kind::Float, 32) => "float".into(),
         (Kind::Float, _) => "double".into(),
     }

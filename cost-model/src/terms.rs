@@ -76,6 +76,9 @@ pub const TERMS: &[Term] = &[
         stage.instructions.looked_up_lanes
     }),
     term("narrow_lanes", "Gathered lanes of one or two bytes", 0.1, |stage| stage.instructions.narrow_lanes),
+    term("looped_lanes", "Lanes that a loop loads or stores through the stack", 0.6, |stage| {
+        stage.instructions.looped_lanes
+    }),
     term("mirrored_lanes", "Lanes at a border that is mirrored or repeated", 0.3, |stage| {
         stage.instructions.mirrored_lanes
     }),
@@ -199,7 +202,8 @@ fn scalar_ops(stage: &StageFacts) -> f64 {
         (OpKind::Divide, 8.0),
         (OpKind::Math, 40.0),
     ];
-    let all: f64 = weights.iter().map(|&(kind, weight)| stage.operations.scalar[kind as usize] * weight).sum();
+    let all: f64 =
+        weights.iter().map(|&(kind, weight)| stage.operations.scalar[kind as usize] * weight).sum();
     all * (1.0 - stage.instructions.paired_share)
 }
 

@@ -1,4 +1,4 @@
-"""Times everyday operations against the fastest of OpenCV, onnxruntime and numpy, in turns, and checks them."""
+"""Times everyday operations against OpenCV, onnxruntime and numpy, in turns, and checks them."""
 
 import argparse
 import json
@@ -80,7 +80,10 @@ def main() -> None:
         ours = times.pop("Loopwright")
         theirs, peer = min((seconds, peer) for peer, seconds in times.items())
         speedups["chains" if operation.is_chain else "single operations"].append(theirs / ours)
-        print(f"{operation.name:21}{ours * 1e3:9.2f}{theirs * 1e3:12.2f}{theirs / ours:10.2f}  {peer}", flush=True)
+        print(
+            f"{operation.name:21}{ours * 1e3:9.2f}{theirs * 1e3:12.2f}{theirs / ours:10.2f}  {peer}",
+            flush=True,
+        )
     for kind, each in speedups.items():
         if each:
             print(f"{kind}: geometric mean {statistics.geometric_mean(each):.2f}, least {min(each):.2f}")

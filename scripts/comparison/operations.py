@@ -150,12 +150,18 @@ def tensors(shrink: int, threads: int) -> Iterator[Operation]:
     yield from product("tall", 16384 // shrink, 128, 128)
     yield from product("thin", 8, 1024, 2048 // shrink)
 
-    for name, image, weights, attributes in [
+    layers: list[tuple[str, Array, Array, dict[str, Any]]] = [
         ("conv_1x1", normal(256 // shrink, 56, 56), normal(128, 256 // shrink, 1, 1), {}),
         ("conv_3x3", normal(64 // shrink, 56, 56), normal(64, 64 // shrink, 3, 3), {"pads": [1] * 4}),
-        ("conv_7x7", normal(3, 224 // shrink, 224), normal(64, 3, 7, 7), {"pads": [3] * 4, "strides": [2, 2]}),
+        (
+            "conv_7x7",
+            normal(3, 224 // shrink, 224),
+            normal(64, 3, 7, 7),
+            {"pads": [3] * 4, "strides": [2, 2]},
+        ),
         ("depthwise", normal(96, 112 // shrink, 112), normal(96, 1, 3, 3), {"pads": [1] * 4, "group": 96}),
-    ]:
+    ]
+    for name, image, weights, attributes in layers:
         conv = graph([node("Conv", "x w", **attributes)], {"x": image[None]}, {"w": weights}, threads)
         yield Operation(name, {"image": image, "filter": weights.squeeze()}, {"onnxruntime": conv}, 1e-5)
 
@@ -167,11 +173,14 @@ def tensors(shrink: int, threads: int) -> Iterator[Operation]:
     heads = {name: normal(12, 256 // shrink, 64) for name in ("queries", "keys", "values")}
     nodes = [node("Transpose", "keys", "turned", perm=[0, 2, 1]), node("MatMul", "queries turned", "raw")]
     nodes += [node("Mul", "raw scale", "score"), node("Softmax", "score", "weight")]
-    attention = graph([*nodes, node("MatMul", "weight values")], heads, {"scale": np.float32([1 / 8])}, threads)
+    attention = graph(
+        [*nodes, node("MatMul", "weight values")], heads, {"scale": np.array([1 / 8], np.float32)}, threads
+    )
     yield Operation("attention", heads, {"onnxruntime": attention}, 1e-5)
 
     signal, spectrum = normal(512 // shrink, 1024, 2), normal(512 // shrink, 1024, 2)
-    samples, bins = signal.view(np.complex64), spectrum.view(np.complex64)
+    samples: Array = signal.view(np.complex64)
+    bins: Array = spectrum.view(np.complex64)
     transforms: dict[str, Call] = {
         "numpy": lambda: np.fft.fft(samples, axis=1, out=bins).view(np.float32),
         "OpenCV": lambda: cv2.dft(signal, spectrum, cv2.DFT_ROWS),

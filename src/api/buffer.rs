@@ -10,6 +10,7 @@ use super::error::require;
 use crate::{Error, Result};
 
 /// A type of value that a pipeline computes with: `bool`, an integer of 8 to 64 bits, `f32` or `f64`.
+/// Buffers may also hold the `f16` and the `bf16` of the `half` crate.
 pub trait Element: sealed::Stored {}
 
 pub(crate) mod sealed {
@@ -38,7 +39,7 @@ macro_rules! elements {
 }
 
 elements!(Int: bool => BOOL, u8 => U8, u16 => U16, u32 => U32, u64 => U64, i8 => I8, i16 => I16, i32 => I32, i64 => I64);
-elements!(Float: f32 => F32, f64 => F64);
+elements!(Float: f32 => F32, f64 => F64, half::f16 => F16, half::bf16 => BF16);
 
 /// A dense array whose first dimension is innermost.
 #[derive(Clone, PartialEq)]

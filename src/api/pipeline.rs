@@ -75,7 +75,13 @@ impl Pipeline {
     }
 
     fn bare(inner: pipeline::Pipeline) -> Pipeline {
-        Pipeline { inner, own_schedule: None, warnings: Arc::default(), is_imported: false, imports: Arc::default() }
+        Pipeline {
+            inner,
+            own_schedule: None,
+            warnings: Arc::default(),
+            is_imported: false,
+            imports: Arc::default(),
+        }
     }
 
     fn from_source(source: Source, path: Option<&Path>) -> Result<Pipeline> {

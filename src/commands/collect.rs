@@ -61,13 +61,15 @@ impl Collect {
     pub fn execute(self) -> Result<()> {
         let mut ledger = self.model.ledger();
         ledger.reads("the pipeline", &self.files);
+        let pipelines: Vec<Pipeline> = self.files.iter().map(Pipeline::load).collect::<Result<_, _>>()?;
+        ledger.reads("a file that the pipeline imports", pipelines.iter().flat_map(|it| it.imports.iter()));
         ledger.claim("the log", &self.log)?;
         let deadline = Deadline::after(self.budget.unwrap_or(Duration::MAX));
         let compiler = self.compile.compiler();
         compiler.target.check_runnable()?;
         let (model, options) = (load_model(self.model.weights.as_deref())?, compiler.options());
         let space = self.model.space()?.0;
-        let named = self.named_problems(&options, &space)?;
+        let named = self.named_problems(&pipelines, &options, &space)?;
         let seeds = self.seeds.clone().unwrap_or_default();
         let mut collector = Collector {
             lab: open_lab(Some(&self.log))?,
@@ -93,10 +95,14 @@ impl Collect {
         self.report.print(&collector.counts, &(describe(collector.counts) + "\n"))
     }
 
-    fn named_problems(&self, options: &Options, space: &SpaceConfig) -> Result<Vec<Problem>> {
-        let load = |file: &PathBuf| {
-            let pipeline = Pipeline::load(file)?;
-            let sizes = Bindings::new(&pipeline).sizes();
+    fn named_problems(
+        &self,
+        pipelines: &[Pipeline],
+        options: &Options,
+        space: &SpaceConfig,
+    ) -> Result<Vec<Problem>> {
+        let load = |(file, pipeline): (&PathBuf, &Pipeline)| {
+            let sizes = Bindings::new(pipeline).sizes();
             let sizes = sizes.with_context(|| format!("cannot find the sizes of `{}`", file.display()))?;
             Problem::new(
                 &pipeline_name(file),
@@ -107,7 +113,7 @@ impl Collect {
                 &Schedule::default(),
             )
         };
-        self.files.iter().map(load).collect()
+        self.files.iter().zip(pipelines).map(load).collect()
     }
 }
 

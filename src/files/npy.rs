@@ -16,7 +16,8 @@ macro_rules! typed {
         match $element {
             Type::BOOL => $function::<bool> $arguments,
             Type::U8 => $function::<u8> $arguments,
-            Type::U16 => $function::<u16> $arguments,
+            Type::F16 => $function::<half::f16> $arguments,
+            Type::U16 | Type::BF16 => $function::<u16> $arguments,
             Type::U32 => $function::<u32> $arguments,
             Type::U64 => $function::<u64> $arguments,
             Type::I8 => $function::<i8> $arguments,
@@ -32,8 +33,14 @@ macro_rules! typed {
 pub fn decode(file: impl Read, input: &Declared) -> Result<Buffer> {
     let array = NpyFile::new(file).context("it is not a NumPy array")?;
     let (element, dtype) = (element_of(&array.dtype()), array.dtype());
+    // NumPy has no bf16.
+    let is_bits = input.element == Type::BF16;
     ensure!(
-        element == Some(input.element),
+        !is_bits || element == Some(Type::U16),
+        "a bf16 input takes the bits of its elements\n  help: save the array after `view(\"uint16\")`"
+    );
+    ensure!(
+        is_bits || element == Some(input.element),
         "it holds {}, but the input is {}\n  help: save the array after `astype(\"{}\")`",
         element.map_or_else(|| dtype.descr(), |element| element.to_string()),
         input.element,
@@ -89,7 +96,7 @@ fn numpy_name(element: Type) -> String {
     match element.kind {
         _ if element.is_bool() => "bool".into(),
         Kind::Int => format!("int{}", element.bits),
-        Kind::UInt => format!("uint{}", element.bits),
+        Kind::UInt | Kind::BFloat => format!("uint{}", element.bits),
         Kind::Float => format!("float{}", element.bits),
     }
 }

@@ -42,6 +42,39 @@ fn explain_tells_apart_the_stages_of_one_loop_nest() {
 }
 
 #[test]
+fn explain_names_the_cause_and_the_remedy() {
+    let interleaved = "input a: u8[c, x, y] estimate [3, 256, 64]  output b(c, x, y) like a = a(2 - c, x, y)";
+    let across = "b.reorder(x, c).vectorize(x, 16, guard)";
+    let unrolled = "a.specialize_layout(3) b.specialize_layout(3)
+        b.split(x, x, xi, 16, guard).split(c, c, ci, 3, guard).reorder(xi, ci, x, c).vectorize(xi).unroll(ci)";
+    let lookup = "input a: u16[x] estimate [256]  t(i) = sqrt(f32(i))  output b(x) like a = t(a(x))";
+    let counts = "input a: u8[x] estimate [999]  output h(i) like [256] = 0  h(a(r)) += 1 over r in a.x";
+    let scan =
+        "input a: f32[x] estimate [999]  output s(x) like a = a(x)  s(r) = sin(s(r - 1)) over r in 1..999";
+    for (pipeline, schedule, advice) in [
+        (
+            interleaved,
+            "b.serial(x)",
+            "scalar code: the schedule has no vectors for it: try `vectorize(x, 16)`",
+        ),
+        (
+            interleaved,
+            across,
+            "loads `a` lane by lane, since the vectors run across its rows: try `specialize_layout(3)`",
+        ),
+        (interleaved, unrolled, "shuffles the interleaved channels of `a`, `b`"),
+        (lookup, "t.compute_root()", "computed over 65536, all that `b` could ask for"),
+        (lookup, "t.compute_root() b.vectorize(x, 8, guard)", "it gathers from `t`"),
+        (counts, "h.serial(i)", "where it stores depends on the data"),
+        (scan, "s.serial(x)", "each step needs the one before"),
+    ] {
+        let folder = Folder::with(&format!("{pipeline} schedule {{ {schedule} }}"));
+        let report = folder.json("explain p.lw --target aarch64").to_string();
+        assert!(report.contains(advice), "{advice}: {report}");
+    }
+}
+
+#[test]
 fn the_baselines_tune_and_their_logs_export() {
     let folder = Folder::with(BLUR);
     for strategy in ["greedy", "random"] {

@@ -6,6 +6,7 @@ mod errors;
 mod faults;
 mod files;
 mod folder;
+mod imports;
 mod insight;
 mod library;
 mod limits;

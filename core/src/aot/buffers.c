@@ -13,7 +13,7 @@ static const struct {
     const char *name;
     size_t bytes;
 } TYPES[] = {{"no known type", 1}, {"bool", 1}, {"u8", 1}, {"u16", 2}, {"u32", 4}, {"u64", 8},
-             {"i8", 1}, {"i16", 2}, {"i32", 4}, {"i64", 8}, {"f32", 4}, {"f64", 8}};
+             {"i8", 1}, {"i16", 2}, {"i32", 4}, {"i64", 8}, {"f32", 4}, {"f64", 8}, {"f16", 2}, {"bf16", 2}};
 
 static _Thread_local char last_error[sizeof((loopwright_run *)0)->error];
 
@@ -84,7 +84,7 @@ static bool check(loopwright_run *run, const loopwright_pipeline *pipeline, cons
     const char *name = slot->name;
     if (!buffer) return loopwright_fail(run, LOOPWRIGHT_NULL, "`%s` is a null pointer", name);
     if (buffer->type != slot->type) {
-        const char *given = TYPES[(unsigned)buffer->type <= LOOPWRIGHT_F64 ? buffer->type : 0].name;
+        const char *given = TYPES[(unsigned)buffer->type <= LOOPWRIGHT_BF16 ? buffer->type : 0].name;
         return loopwright_fail(run, LOOPWRIGHT_TYPE, "`%s` is %s, but was given %s", name, TYPES[slot->type].name, given);
     }
     if (buffer->dimensions != slot->dimensions) {

@@ -144,7 +144,7 @@ impl<'ctx> Builder<'_, 'ctx> {
     /// On floats this is `b` unless `a < b`, as in x86's instruction.
     pub fn min(&self, a: Value<'ctx>, b: Value<'ctx>) -> Value<'ctx> {
         match a.ty.kind {
-            Kind::Float => self.select(self.compare(Op::Lt, a, b), a, b),
+            Kind::Float | Kind::BFloat => self.select(self.compare(Op::Lt, a, b), a, b),
             Kind::Int => self.lanewise("llvm.smin", &[a, b]),
             Kind::UInt => self.lanewise("llvm.umin", &[a, b]),
         }
@@ -153,7 +153,7 @@ impl<'ctx> Builder<'_, 'ctx> {
     /// On floats this is `b` unless `a > b`.
     pub fn max(&self, a: Value<'ctx>, b: Value<'ctx>) -> Value<'ctx> {
         match a.ty.kind {
-            Kind::Float => self.select(self.compare(Op::Lt, b, a), a, b),
+            Kind::Float | Kind::BFloat => self.select(self.compare(Op::Lt, b, a), a, b),
             Kind::Int => self.lanewise("llvm.smax", &[a, b]),
             Kind::UInt => self.lanewise("llvm.umax", &[a, b]),
         }
@@ -199,6 +199,7 @@ impl<'ctx> Builder<'_, 'ctx> {
         let ty = to.with_lanes(a.ty.lanes);
         let convert = |opcode| Value { raw: built(self.llvm.build_cast(opcode, a.raw, self.ty(ty), "")), ty };
         match (a.ty.kind, ty.kind, a.ty.bits.cmp(&ty.bits)) {
+            (Kind::BFloat, ..) | (_, Kind::BFloat, _) => unreachable!("lowering leaves no halves"),
             (Kind::Float, Kind::Float, Ordering::Less) => convert(Opcode::FPExt),
             (Kind::Float, Kind::Float, Ordering::Greater) => convert(Opcode::FPTrunc),
             (Kind::Float, _, _) if ty.is_bool() => self.cast(self.cast(a, Type::I32), ty),
@@ -325,7 +326,12 @@ impl<'ctx> Builder<'_, 'ctx> {
         raw
     }
 
-    pub fn store_raw(&self, address: Address<'ctx>, raw: Raw<'ctx>, alignment: usize) -> InstructionValue<'ctx> {
+    pub fn store_raw(
+        &self,
+        address: Address<'ctx>,
+        raw: Raw<'ctx>,
+        alignment: usize,
+    ) -> InstructionValue<'ctx> {
         let store = built(self.llvm.build_store(address.pointer, raw));
         self.align(store, alignment);
         self.tag(store, address);

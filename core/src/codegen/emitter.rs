@@ -19,9 +19,9 @@ use super::gather::Family;
 use super::wide::wide_var;
 use super::{CodegenError, ENTRY};
 use crate::analysis::Linear;
-use crate::policy::has_streaming;
 use crate::ir::{Buffer, Expr, Module, Name, Op, Type, with_stack};
 use crate::options::Options;
+use crate::policy::has_streaming;
 use crate::runtime::{ALIGNMENT, Interface, Word, abi};
 use crate::target::{Isa, Profile, Target};
 
@@ -38,7 +38,8 @@ pub fn emit(b: &Builder, module: &Module, options: &Options) -> Result<Interface
     let arguments = inputs.iter().chain(outputs).map(|argument| (argument.buffer, argument.element));
     let elements = arguments.chain(tables.iter().map(|(name, data)| (*name, data.element()))).collect();
     let constants = tables.iter().cloned().collect();
-    let streamed = streamed.iter().copied().filter(|_| has_streaming(&options.target, Profile::LOOPWRIGHT)).collect();
+    let streamed =
+        streamed.iter().copied().filter(|_| has_streaming(&options.target, Profile::LOOPWRIGHT)).collect();
     let tables = tables.iter().map(|(name, data)| (*name, table(b, *name, data.bytes()))).collect();
     let registers = registers.iter().copied().collect();
     let mut unit = Unit { interface, elements, tables, constants, registers, streamed, ..Unit::default() };

@@ -157,7 +157,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
             (CountLeadingZeros, &[x]) => b.lanewise("llvm.ctlz", &[x, no_poison]),
             (CountTrailingZeros, &[x]) => b.lanewise("llvm.cttz", &[x, no_poison]),
             (Abs, &[x]) => match x.ty.kind {
-                Kind::Float => b.lanewise("llvm.fabs", args),
+                Kind::Float | Kind::BFloat => b.lanewise("llvm.fabs", args),
                 Kind::Int => b.lanewise("llvm.abs", &[x, no_poison]),
                 Kind::UInt => x,
             },
@@ -216,7 +216,7 @@ pub fn is_number(e: &Expr) -> bool {
 pub fn reduction_name(reduction: Reduction, ty: Type) -> Option<&'static str> {
     Some(match (reduction, ty.kind) {
         _ if ty.is_vector() => return None,
-        (_, Kind::Float) | (Reduction::SaturatingAdd, _) => return None,
+        (_, Kind::Float | Kind::BFloat) | (Reduction::SaturatingAdd, _) => return None,
         (Reduction::Add, _) => "add",
         (Reduction::Mul, _) => "mul",
         (Reduction::And, _) => "and",

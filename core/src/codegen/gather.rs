@@ -21,7 +21,9 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let (varying, offset) = self.peel(index);
         let (varying, offset) = match self.shape(&varying) {
             Shape::Irregular => (varying, offset),
-            Shape::Ramp { base, stride } if ty.bytes() < 4 && self.load_kind(ty, Stride::of(&stride), None) == AccessKind::ByLane => {
+            Shape::Ramp { base, stride }
+                if ty.bytes() < 4 && self.load_kind(ty, Stride::of(&stride), None) == AccessKind::ByLane =>
+            {
                 (Expr::index(0).ramp(stride, ty.lanes), offset + base)
             }
             _ => return None,
@@ -39,7 +41,8 @@ impl<'ctx> Emitter<'_, 'ctx> {
     pub fn load_with_neighbours(&mut self, buffer: Name, ty: Type, index: &Expr) -> Option<Value<'ctx>> {
         let (family, offset) = self.family(buffer, ty, index).filter(|_| self.masks.is_empty())?;
         let (&(least, most), per_word) = (self.families.get(&family)?, policy::gathered_together(ty.bytes()));
-        let start = Some(offset - (offset - least) % per_word).filter(|_| least < most && (least..=most).contains(&offset))?;
+        let start = Some(offset - (offset - least) % per_word)
+            .filter(|_| least < most && (least..=most).contains(&offset))?;
         let (b, run, (_, varying, rest)) = (self.b, per_word.min(most - start + 1), family);
         if run == 1 {
             let (base, offsets) = (self.base(buffer), self.whole_index(&(rest + least).to_expr(), &varying));
@@ -47,7 +50,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
         }
         let first = (rest + start).to_expr();
         // No load of the module has this type, or an index of this form.
-        let key = Key::Value(Expr::new(Op::Load(buffer), Type::U32.with_lanes(ty.lanes), [&varying + &first, Expr::index(run)]));
+        let key = Key::Value(Expr::new(
+            Op::Load(buffer),
+            Type::U32.with_lanes(ty.lanes),
+            [&varying + &first, Expr::index(run)],
+        ));
         let raw = self.recall(&key).unwrap_or_else(|| {
             let (base, offsets) = (self.base(buffer), self.whole_index(&first, &varying));
             let raw = self.gather_runs(base, offsets, ty.element(), run, None).raw;
@@ -69,12 +76,14 @@ impl<'ctx> Emitter<'_, 'ctx> {
         mask: Mask<'ctx>,
     ) -> Value<'ctx> {
         let (b, words) = (self.b, Type::U32.with_lanes(offsets.ty.lanes));
-        let (per_word, size_log) = (policy::gathered_together(element.bytes()), element.bytes().ilog2().into());
+        let (per_word, size_log) =
+            (policy::gathered_together(element.bytes()), element.bytes().ilog2().into());
         if run == per_word {
             return self.gather_in_steps(base, element, offsets, words, mask);
         }
         let location = built(b.llvm.build_ptr_to_int(base.pointer, b.context.i32_type(), ""));
-        let location = b.shift_right(Value { raw: location.into(), ty: Type::I32 }, b.int(Type::I32, size_log));
+        let location =
+            b.shift_right(Value { raw: location.into(), ty: Type::I32 }, b.int(Type::I32, size_log));
         let each = |value: i64| b.int(offsets.ty, value);
         let skew = b.and(b.add(offsets, b.splat(location, words.lanes)), each(per_word - 1));
         let back = b.select(b.compare(Op::Le, skew, each(per_word - run)), skew, each(0));

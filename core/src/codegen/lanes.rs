@@ -9,20 +9,11 @@ use itertools::Itertools;
 use super::builder::{Address, Value, stored};
 use super::emitter::Emitter;
 use crate::ir::{Kind, Type};
-use crate::policy::has_masks;
+use crate::policy::{has_masks, is_unrolled};
 use crate::target::Isa;
 
 /// The lanes that are on, or `None` for all.
 pub type Mask<'ctx> = Option<Value<'ctx>>;
-
-/// Up to this many lanes, an unmasked scalar access per lane is worth its code.
-const UNROLLED_LANES: u16 = 16;
-/// The same for 32- and 64-bit elements, whose lanes take one instruction each.
-const UNROLLED_WORDS: u16 = 64;
-
-fn is_unrolled(ty: Type) -> bool {
-    ty.lanes <= if ty.bits >= 32 { UNROLLED_WORDS } else { UNROLLED_LANES }
-}
 
 impl<'ctx> Emitter<'_, 'ctx> {
     /// Loads adjacent elements. Lanes that are off are zero.

@@ -21,11 +21,11 @@ mod math;
 mod native;
 mod permute;
 mod plain;
-mod stream;
 mod shuffle;
 mod split;
 mod stmt;
 mod store;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod wide;

@@ -152,8 +152,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
             _ => (None, x),
         };
         let ([a, b], [c, d]) = (words(x)?, words(y)?);
-        let pair =
-            self.apply(PMADDWD, x.ty(), &[[a, c], [b, d]].map(|[first, second]| side_by_side(&first, &second)));
+        let pair = self.apply(
+            PMADDWD,
+            x.ty(),
+            &[[a, c], [b, d]].map(|[first, second]| side_by_side(&first, &second)),
+        );
         Some(start.map_or(pair, |start| self.b.add(self.value(start), pair)))
     }
 
@@ -199,9 +202,13 @@ fn side_by_side(first: &Expr, second: &Expr) -> Expr {
                 side_by_side(&a.broadcast(first.lanes()), &b.broadcast(first.lanes())).cast(ty)
             }
             ((Op::Load(buffer), [here]), (_, [next]))
-                if a.op() == b.op() && ty.bytes() <= 2 && !ty.is_bool() && Linear::difference(next, here).as_constant() == Some(1) =>
+                if a.op() == b.op()
+                    && ty.bytes() <= 2
+                    && !ty.is_bool()
+                    && Linear::difference(next, here).as_constant() == Some(1) =>
             {
-                let pair = Expr::new(Op::Reinterpret, a.ty().widen(), [Expr::load(buffer, ty, here.ramp(1, 2))]);
+                let pair =
+                    Expr::new(Op::Reinterpret, a.ty().widen(), [Expr::load(buffer, ty, here.ramp(1, 2))]);
                 Expr::new(Op::Reinterpret, ty, [pair.broadcast(first.lanes())])
             }
             _ => Expr::join(Op::Interleave, &[first.clone(), second.clone()]),

@@ -13,8 +13,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let data = self.unit.constants.get(&table)?.clone();
         let per_register = policy::permuted_entries(self.target(), ty.bytes(), data.len())?;
         // Bytes are looked up within each half of a register.
-        let (name, lane) =
-            if ty.bytes() == 1 { ("llvm.x86.avx2.pshuf.b", Type::U8) } else { ("llvm.x86.avx2.permd", Type::U32) };
+        let (name, lane) = if ty.bytes() == 1 {
+            ("llvm.x86.avx2.pshuf.b", Type::U8)
+        } else {
+            ("llvm.x86.avx2.permd", Type::U32)
+        };
         let (b, register) = (self.b, lane.with_lanes(32 / lane.bytes() as u16));
         let (function, positions) = (b.intrinsic(name, &[]), b.cast(self.whole_index(offset, index), lane));
         let bits = |entry: usize| data.get(entry.min(data.len() - 1)).to_bits(ty) as i64;
@@ -29,7 +32,8 @@ impl<'ctx> Emitter<'_, 'ctx> {
             })
         };
         let starts = (0..ty.lanes.into()).step_by(register.lanes.into());
-        let parts = starts.map(|start| look_up(b.freeze(b.window(positions, start, register.lanes)))).collect_vec();
+        let parts =
+            starts.map(|start| look_up(b.freeze(b.window(positions, start, register.lanes)))).collect_vec();
         Some(b.reinterpret(b.cast(b.window(b.concat(&parts), 0, ty.lanes), ty.with_kind(Kind::UInt)), ty))
     }
 }

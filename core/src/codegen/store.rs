@@ -14,7 +14,8 @@ const ORDERING: AtomicOrdering = AtomicOrdering::Monotonic;
 
 impl<'ctx> Emitter<'_, 'ctx> {
     pub fn store(&mut self, buffer: Name, index: &Expr, value: &Expr) {
-        let streams = self.unit.streamed.contains(&buffer) && value.op() != Op::Interleave && can_stream(value.ty());
+        let streams =
+            self.unit.streamed.contains(&buffer) && value.op() != Op::Interleave && can_stream(value.ty());
         let (value, mask) = (self.value(value), self.mask_for(buffer, index.lanes()));
         if let ((Op::Ramp, [first, stride]), None) = (index.view(), mask)
             && streams

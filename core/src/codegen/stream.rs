@@ -10,7 +10,8 @@ impl<'ctx> Emitter<'_, 'ctx> {
     pub fn stream(&mut self, first: Address<'ctx>, value: Value<'ctx>) {
         let (b, lanes) = (self.b, STREAMED_BYTES / value.ty.bytes());
         let location = built(b.llvm.build_ptr_to_int(first.pointer, b.context.i32_type(), ""));
-        let skew = b.and(Value { raw: location.into(), ty: Type::U32 }, b.int(Type::U32, STREAMED_BYTES as i64 - 1));
+        let skew =
+            b.and(Value { raw: location.into(), ty: Type::U32 }, b.int(Type::U32, STREAMED_BYTES as i64 - 1));
         b.fork(b.compare(Op::Eq, skew, b.int(Type::U32, 0)), |is_aligned| {
             if !is_aligned {
                 return b.store(first, value);

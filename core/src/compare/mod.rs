@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use tolerance::{Tolerance, longest_sum, tolerances};
 
-use crate::ir::{Buffer, Name, Range, Scalar};
+use crate::ir::{Buffer, Name, Range, Scalar, Type};
 use crate::pipeline::{Pipeline, Sizes};
 
 /// Rounding may move a float by this share of its own magnitude or of the output's typical one.
@@ -102,7 +102,13 @@ fn wrong_offsets(tolerance: Tolerance, widening: f64, expected: &Buffer, actual:
             _ => SINGLE_TOLERANCE,
         };
     let typical = typical_magnitude(expected);
-    let near = |a: f64, b: f64| a.is_finite() && (a - b).abs() <= share * a.abs().max(typical);
+    // The least error may round a half the other way.
+    let last_place = match expected.element() {
+        Type::F16 if share > 0.0 => half::f16::EPSILON.into(),
+        Type::BF16 if share > 0.0 => half::bf16::EPSILON.into(),
+        _ => 0.0,
+    };
+    let near = |a: f64, b: f64| a.is_finite() && (a - b).abs() <= (share + last_place) * a.abs().max(typical);
     let agree = |offset: usize| match (expected.get(offset), actual.get(offset)) {
         (Scalar::Float(a), Scalar::Float(b)) => {
             a.to_bits() == b.to_bits()

@@ -315,7 +315,9 @@ impl Tally<'_> {
                 (Stride::fraction(&Linear::of(&base), run), self.is_masked)
             }
             Shape::Parts(_, parts) if !self.is_masked => return self.load_kind(load, &parts[0]),
-            Shape::Irregular | Shape::Stretched { .. } if self.is_permuted(load) => return AccessKind::Stretched,
+            Shape::Irregular | Shape::Stretched { .. } if self.is_permuted(load) => {
+                return AccessKind::Stretched;
+            }
             _ => (Stride::Unknown, self.is_masked),
         };
         policy::load_kind(self.target, PROFILE, load.ty(), stride, is_masked)
@@ -323,7 +325,9 @@ impl Tally<'_> {
 
     fn is_permuted(&self, load: &Expr) -> bool {
         let table = self.module.tables.iter().find(|(name, _)| load.op() == Op::Load(*name));
-        table.is_some_and(|(_, data)| policy::permuted_entries(self.target, load.ty().bytes(), data.len()).is_some())
+        table.is_some_and(|(_, data)| {
+            policy::permuted_entries(self.target, load.ty().bytes(), data.len()).is_some()
+        })
     }
 
     fn store(&mut self, buffer: Name, index: &Expr, value: &Expr) {

@@ -45,6 +45,7 @@ macro_rules! elements {
 }
 
 elements!(u8 => U8, u16 => U16, u32 => U32, u64 => U64, i8 => I8, i16 => I16, i32 => I32, i64 => I64, f32 => F32, f64 => F64);
+elements!(half::f16 => F16, half::bf16 => BF16);
 
 #[derive(Debug, thiserror::Error)]
 pub enum BufferError {
@@ -148,6 +149,8 @@ impl Buffer {
             values.fill_with(|| rng.random());
         } else if let Some(values) = self.as_mut_slice::<f64>() {
             values.fill_with(|| rng.random());
+        } else if self.element.is_half() {
+            (0..self.len()).for_each(|offset| self.set(offset, Scalar::Float(rng.random())));
         } else if self.element.is_bool() {
             self.bytes_mut().fill_with(|| rng.random::<bool>().into());
         } else {

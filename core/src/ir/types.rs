@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
@@ -12,6 +13,8 @@ pub enum Kind {
     /// A bool is an unsigned integer of one bit.
     UInt,
     Float,
+    /// The upper half of an `f32`.
+    BFloat,
 }
 
 /// A scalar type, or a vector of `lanes` such scalars.
@@ -34,8 +37,13 @@ impl Type {
     pub const I64: Type = Type::new(Kind::Int, 64);
     pub const F32: Type = Type::new(Kind::Float, 32);
     pub const F64: Type = Type::new(Kind::Float, 64);
+    pub const F16: Type = Type::new(Kind::Float, 16);
+    pub const BF16: Type = Type::new(Kind::BFloat, 16);
 
-    /// Every scalar type.
+    /// The types that are only stored. Their values are computed with as `f32`s.
+    pub const HALVES: [Type; 2] = [Type::F16, Type::BF16];
+
+    /// Every scalar type that has arithmetic.
     pub const SCALARS: [Type; 11] = [
         Type::BOOL,
         Type::U8,
@@ -56,7 +64,7 @@ impl Type {
 
     /// The scalar type that prints as `name`.
     pub fn named(name: &str) -> Option<Type> {
-        Type::SCALARS.into_iter().find(|ty| ty.to_string() == name)
+        Type::SCALARS.into_iter().chain(Type::HALVES).find(|ty| ty.to_string() == name)
     }
 
     pub fn is_bool(self) -> bool {
@@ -64,7 +72,16 @@ impl Type {
     }
 
     pub fn is_float(self) -> bool {
-        self.kind == Kind::Float
+        matches!(self.kind, Kind::Float | Kind::BFloat)
+    }
+
+    pub fn is_half(self) -> bool {
+        self.is_float() && self.bits == 16
+    }
+
+    /// What lowered code calls this type: `u16` for a half.
+    pub fn as_bits(self) -> Type {
+        if self.is_half() { self.with_kind(Kind::UInt) } else { self }
     }
 
     /// Signed, unsigned or bool.
@@ -149,6 +166,7 @@ impl fmt::Display for Type {
             Kind::Int => write!(f, "i{}", self.bits)?,
             Kind::UInt => write!(f, "u{}", self.bits)?,
             Kind::Float => write!(f, "f{}", self.bits)?,
+            Kind::BFloat => write!(f, "bf{}", self.bits)?,
         }
         if self.is_vector() { write!(f, "x{}", self.lanes) } else { Ok(()) }
     }
@@ -187,6 +205,8 @@ impl Scalar {
     /// The bits that store this value as a `ty`, in the low end of a word.
     pub fn to_bits(self, ty: Type) -> u64 {
         match (ty.kind, ty.bits) {
+            (Kind::BFloat, _) => bf16::from_f64(self.to_f64()).to_bits().into(),
+            (Kind::Float, 16) => f16::from_f64(self.to_f64()).to_bits().into(),
             (Kind::Float, 32) => u64::from((self.to_f64() as f32).to_bits()),
             (Kind::Float, _) => self.to_f64().to_bits(),
             _ => ty.with_kind(Kind::UInt).wrap(self.to_i128()) as u64,
@@ -196,6 +216,8 @@ impl Scalar {
     /// The inverse of [`Scalar::to_bits`].
     pub fn from_bits(bits: u64, ty: Type) -> Scalar {
         match (ty.kind, ty.bits) {
+            (Kind::BFloat, _) => Scalar::Float(bf16::from_bits(bits as u16).into()),
+            (Kind::Float, 16) => Scalar::Float(f16::from_bits(bits as u16).into()),
             (Kind::Float, 32) => Scalar::Float(f64::from(f32::from_bits(bits as u32))),
             (Kind::Float, _) => Scalar::Float(f64::from_bits(bits)),
             _ => Scalar::Int(ty.wrap(i128::from(bits))),

@@ -103,9 +103,9 @@ impl<'a> Verifier<'a> {
         for &(name, ty) in &module.params {
             verifier.declare(Entity::Parameter, name, ty, false);
         }
-        let inputs = module.inputs.iter().map(|input| (input.buffer, input.element, false));
+        let inputs = module.inputs.iter().map(|input| (input.buffer, input.element.as_bits(), false));
         let tables = module.tables.iter().map(|(name, data)| (*name, data.element(), false));
-        let outputs = module.outputs.iter().map(|output| (output.buffer, output.element, true));
+        let outputs = module.outputs.iter().map(|output| (output.buffer, output.element.as_bits(), true));
         for (name, ty, writable) in inputs.chain(tables).chain(outputs) {
             verifier.declare(Entity::Buffer, name, ty, writable);
         }

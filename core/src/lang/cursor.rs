@@ -21,8 +21,13 @@ impl Cursor {
     /// One whose spans count from `start`.
     pub fn from_offset(source: &str, start: usize) -> Result<Cursor, Diagnostic> {
         let moved = |span: Span| start + span.start..start + span.end;
-        let tokens = lex(source).map_err(|fault| Diagnostic { span: fault.span.clone().map(moved), ..fault })?;
-        Ok(Cursor { tokens: tokens.into_iter().map(|(token, span)| (token, moved(span))).collect(), position: 0, depth: 0 })
+        let tokens =
+            lex(source).map_err(|fault| Diagnostic { span: fault.span.clone().map(moved), ..fault })?;
+        Ok(Cursor {
+            tokens: tokens.into_iter().map(|(token, span)| (token, moved(span))).collect(),
+            position: 0,
+            depth: 0,
+        })
     }
 
     pub fn peek(&self) -> &Token {

@@ -35,7 +35,11 @@ impl<'a> Imports<'a> {
     }
 
     /// `statements`, with those of each file in place of its first `import`. Paths start from `folder`.
-    pub fn expand(&mut self, statements: Vec<Statement>, folder: &Path) -> Result<Vec<Statement>, Diagnostic> {
+    pub fn expand(
+        &mut self,
+        statements: Vec<Statement>,
+        folder: &Path,
+    ) -> Result<Vec<Statement>, Diagnostic> {
         let mut all = Vec::new();
         for statement in statements {
             match &statement.kind {
@@ -62,8 +66,11 @@ impl<'a> Imports<'a> {
         let is_foreign = |it: &&Statement| {
             !matches!(it.kind, StatementKind::Def(_) | StatementKind::Bind { .. } | StatementKind::Import(_))
         };
-        if let Some(span) = statements.iter().find(is_foreign).map(|it| it.span.clone()).or(schedule.map(|it| it.span())) {
-            let fault = Diagnostic::error("a file that is imported may have only defs, constants and imports");
+        if let Some(span) =
+            statements.iter().find(is_foreign).map(|it| it.span.clone()).or(schedule.map(|it| it.span()))
+        {
+            let fault =
+                Diagnostic::error("a file that is imported may have only defs, constants and imports");
             return Err(fault.at(span).help("move what the pipelines share to a file of its own"));
         }
         self.expand(statements, path.parent().unwrap_or(&path))
@@ -75,7 +82,8 @@ impl<'a> Imports<'a> {
             && let Some(file) = self.files.iter().rfind(|file| file.start <= start)
         {
             let number = file.text.bytes().take(start - file.start).filter(|&byte| byte == b'\n').count();
-            let line = file.text.lines().nth(number).unwrap_or_default().trim_matches([' ', '\t', '\u{feff}']);
+            let line =
+                file.text.lines().nth(number).unwrap_or_default().trim_matches([' ', '\t', '\u{feff}']);
             fault.notes.push(format!("at {}:{}: {line:.100}", file.path.display(), number + 1));
             fault.span = Some(file.cause.clone());
         }

@@ -36,7 +36,9 @@ pub struct Program {
 
 /// Reads `.lw` text that stands alone.
 pub fn parse(source: &str) -> Result<Program, Diagnostic> {
-    parse_in(source, Path::new(""), &|_| Err("only a pipeline that is loaded from a file can import another".into()))
+    parse_in(source, Path::new(""), &|_| {
+        Err("only a pipeline that is loaded from a file can import another".into())
+    })
 }
 
 /// Reads a `.lw` file that is in `folder`.

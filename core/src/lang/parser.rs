@@ -57,7 +57,9 @@ impl Cursor {
             () if declares && self.eat("param") => self.param()?,
             () if declares && self.eat("table") => self.table()?,
             () if declares && self.eat("output") => self.output()?,
-            () if matches!(self.peek_ahead(1), Token::Text(_)) && self.eat("import") => StatementKind::Import(self.text()?),
+            () if matches!(self.peek_ahead(1), Token::Text(_)) && self.eat("import") => {
+                StatementKind::Import(self.text()?)
+            }
             () if self.eat("def") => StatementKind::Def(self.def()?),
             () if self.eat("require") => self.require()?,
             () if self.eat("for") => StatementKind::For { binder: self.binder()?, body: self.block()? },

@@ -1,4 +1,5 @@
-//! Writes out unrolled inline reductions as one expression each, and looks up constant entries of tables.
+//! Writes out unrolled inline reductions as one expression each, constant entries of tables as their values,
+//! and halves as their bits.
 //!
 //! A sum of five taps is then the same to all later passes as if the user had typed its terms.
 
@@ -7,7 +8,7 @@ use itertools::Itertools;
 
 use super::per_call::hosts;
 use crate::ir::{Expr, LoopKind, Name, Op, Transformer};
-use crate::pipeline::{Definition, Func, RVar, Table};
+use crate::pipeline::{Definition, Func, RVar, Table, halves};
 use crate::schedule::{FuncPlan, Level, Plan, Role};
 
 /// Longer reductions are left to the `unroll` pass, which has a limit on code.
@@ -15,6 +16,7 @@ const MOST_TRIPS: i64 = 128;
 
 pub(super) fn expand(funcs: &mut IndexMap<Name, Func>, plan: &Plan) {
     let hosts = hosts(plan);
+    let mut as_bits = halves::as_bits();
     for func in funcs.values_mut() {
         if func.has_updates()
             && is_unrolled_inline(&plan.funcs[&func.name])
@@ -23,8 +25,9 @@ pub(super) fn expand(funcs: &mut IndexMap<Name, Func>, plan: &Plan) {
         {
             *func = Func::pure(func.name, func.args.clone(), values);
         }
-        let mut look_up = Transformer::new(Expr::reads_memory, |e| entry(&plan.pipeline.tables, &e).unwrap_or(e));
-        func.stages.iter_mut().for_each(|stage| *stage = stage.map_exprs(|e| look_up.apply(e)));
+        let mut look_up =
+            Transformer::new(Expr::reads_memory, |e| entry(&plan.pipeline.tables, &e).unwrap_or(e));
+        func.stages.iter_mut().for_each(|stage| *stage = stage.map_exprs(|e| as_bits(&look_up.apply(e))));
     }
 }
 
@@ -51,7 +54,8 @@ fn written_out(func: &Func) -> Option<Vec<Expr>> {
                 Op::Call(callee, element) if callee == func.name => values[usize::from(element)].clone(),
                 _ => e,
             };
-            values = stage.values.iter().map(|value| value.substitute_all(&point).transform(so_far)).collect();
+            values =
+                stage.values.iter().map(|value| value.substitute_all(&point).transform(so_far)).collect();
         }
     }
     Some(values)

@@ -10,12 +10,11 @@ mod confine;
 mod expand;
 mod flatten;
 mod forward;
-mod layouts;
-mod weave;
 mod geometry;
 mod hoist;
 mod inspect;
 mod interleave;
+mod layouts;
 mod nest;
 mod partition;
 mod per_call;
@@ -24,6 +23,7 @@ mod state;
 mod storage;
 mod unroll;
 mod vectorize;
+mod weave;
 
 use std::time::{Duration, Instant};
 

@@ -43,8 +43,10 @@ impl Weaver {
 
     fn node(&mut self, channels: &[Expr]) -> Vec<Expr> {
         let (first, count) = (&channels[0], channels.len());
-        let (is_shared, is_uniform) =
-            (channels.iter().all_equal(), channels.iter().all(|it| it.ty().is_scalar() || it.op() == Op::Broadcast));
+        let (is_shared, is_uniform) = (
+            channels.iter().all_equal(),
+            channels.iter().all(|it| it.ty().is_scalar() || it.op() == Op::Broadcast),
+        );
         if is_shared && is_uniform {
             return channels.to_vec();
         }
@@ -55,9 +57,13 @@ impl Weaver {
         // What all channels share is computed once, and spread where it is narrowest.
         let widens = first.op() == Op::Cast && first.args()[0].ty().bits < first.ty().bits;
         if are_alike(channels) && (!is_shared || widens) {
-            let operand = |position: usize| channels.iter().map(|it| it.args()[position].clone()).collect_vec();
-            let operands = (0..first.args().len()).map(|position| self.parts(&operand(position))).collect_vec();
-            return (0..count).map(|part| first.with_args(operands.iter().map(|it| it[part].clone()).collect())).collect();
+            let operand =
+                |position: usize| channels.iter().map(|it| it.args()[position].clone()).collect_vec();
+            let operands =
+                (0..first.args().len()).map(|position| self.parts(&operand(position))).collect_vec();
+            return (0..count)
+                .map(|part| first.with_args(operands.iter().map(|it| it[part].clone()).collect()))
+                .collect();
         }
         match (is_uniform, is_shared) {
             (true, _) => {}
@@ -91,7 +97,9 @@ fn are_alike(channels: &[Expr]) -> bool {
 fn dense_loads(channels: &[Expr]) -> Option<Vec<Expr>> {
     let (Op::Load(buffer), ty) = (channels[0].op(), channels[0].ty()) else { return None };
     let start = |load: &Expr| match load.args().first()?.view() {
-        (Op::Ramp, [base, stride]) if load.op() == Op::Load(buffer) && stride.as_i64() == Some(channels.len() as i64) => {
+        (Op::Ramp, [base, stride])
+            if load.op() == Op::Load(buffer) && stride.as_i64() == Some(channels.len() as i64) =>
+        {
             Some(base.clone())
         }
         _ => None,
@@ -99,7 +107,8 @@ fn dense_loads(channels: &[Expr]) -> Option<Vec<Expr>> {
     let first = start(&channels[0])?;
     let part = |(load, channel): (&Expr, i64)| {
         let index = (&first + channel * i64::from(ty.lanes)).ramp(1, ty.lanes);
-        (Linear::difference(&start(load)?, &first).as_constant()? == channel).then(|| Expr::load(buffer, ty, index))
+        (Linear::difference(&start(load)?, &first).as_constant()? == channel)
+            .then(|| Expr::load(buffer, ty, index))
     };
     channels.iter().zip(0..).map(part).collect()
 }

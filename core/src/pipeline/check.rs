@@ -49,7 +49,7 @@ fn declarations(parts: &Parts) -> Checked {
         refuse!("`{name}` has no definition");
     }
     for input in &parts.inputs {
-        scalar_type(input.element)?;
+        scalar_type(input.element.as_bits())?;
         shape(input.name, input.dims.len(), input.estimate.as_deref())?;
     }
     for table in &parts.tables {
@@ -68,6 +68,9 @@ fn declarations(parts: &Parts) -> Checked {
 }
 
 fn scalar_type(ty: Type) -> Checked {
+    if ty.is_half() {
+        refuse!("only inputs and Funcs can be {ty}; make this an f32");
+    }
     if !Type::SCALARS.contains(&ty) {
         refuse!("{ty} is not a type of pipelines, which have {}", Type::SCALARS.iter().join(", "));
     }
@@ -235,8 +238,8 @@ fn each_node<'a>(
 /// Checks the type of every node, and that what it refers to exists.
 pub fn expressions<'a>(parts: &Parts, roots: impl IntoIterator<Item = &'a Expr>) -> Checked {
     each_node(roots, |e| {
-        scalar_type(e.ty())?;
-        e.args().iter().try_for_each(|arg| scalar_type(arg.ty()))?;
+        scalar_type(e.ty().as_bits())?;
+        e.args().iter().try_for_each(|arg| scalar_type(arg.ty().as_bits()))?;
         let expected = match e.view() {
             (Op::Const(bits), []) if e.ty().bits == 64 || bits >> e.ty().bits == 0 => return Ok(()),
             (Op::Var(name), []) => Expr::var(name),
@@ -249,7 +252,9 @@ pub fn expressions<'a>(parts: &Parts, roots: impl IntoIterator<Item = &'a Expr>)
                 Expr::field(buffer, field, dim.into())
             }
             (Op::Call(callee, element), args) => return call(parts, callee, element.into(), e.ty(), args),
-            (op, args) => typed::apply(op, e.ty(), &args.iter().cloned().map_into().collect_vec())?.expr()?,
+            (op, args) => {
+                typed::apply(op, e.ty(), &args.iter().cloned().map_into().collect_vec())?.stored()?
+            }
         };
         if *e != expected {
             let operands = e.args().iter().map(Expr::ty).join(", ");

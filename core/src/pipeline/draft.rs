@@ -292,7 +292,7 @@ impl Draft {
         if !(1..=MAX_TUPLE).contains(&values.len()) {
             refuse!("a Func has 1 to {MAX_TUPLE} values, not {}", values.len());
         }
-        self.add(Func::pure(name, args, values.iter().map(Number::expr).try_collect()?))
+        self.add(Func::pure(name, args, values.iter().map(Number::stored).try_collect()?))
     }
 
     /// Adds a Func with all of its definitions so far.

@@ -180,7 +180,8 @@ impl Draft {
             let beyond = bounds.iter().map(|(dim, within)| outside(&Expr::var(args[*dim]), within));
             let beyond = beyond.reduce(|any, next| any.or(next)).unwrap_or_else(|| Expr::bool(false));
             for (value, exterior) in values.iter_mut().zip(exterior) {
-                *value = beyond.select(exterior.exactly(value.ty(), "the exterior")?, value.likely());
+                let inside = Number::from(value.clone()).expr()?;
+                *value = beyond.select(exterior.exactly(inside.ty(), "the exterior")?, inside.likely());
             }
         }
         self.define(name, args, &values.into_iter().map_into().collect_vec())

@@ -5,6 +5,7 @@ pub mod check;
 pub mod draft;
 pub mod filter;
 mod graph;
+pub mod halves;
 pub mod idioms;
 pub mod library;
 mod sizes;

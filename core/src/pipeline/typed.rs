@@ -7,6 +7,7 @@ use std::cmp::max;
 
 use itertools::Itertools;
 
+use super::halves;
 use crate::diagnostic::{Diagnostic, counted, refuse};
 use crate::ir::{Expr, Intrinsic, Kind, Op, Scalar, Type};
 
@@ -36,10 +37,16 @@ impl Number {
         self.beside(Type::I32)
     }
 
-    /// A literal takes the type `other`, except that one with a fraction stays a float.
+    /// As [`Number::expr`], but a half stays one. That is for what stores it or takes its bits.
+    pub fn stored(&self) -> Checked<Expr> {
+        if let Number::Typed(e) = self { Ok(e.clone()) } else { self.expr() }
+    }
+
+    /// A half is read as an `f32`. A literal takes the type `other`, except that one with a fraction stays a float.
     pub fn beside(&self, other: Type) -> Checked<Expr> {
         match *self {
-            Number::Typed(ref e) => Ok(e.clone()),
+            Number::Typed(ref e) => Ok(halves::widened(e)),
+            Number::Literal(value) if other.is_half() => Ok(Expr::constant(Type::F32, value)),
             Number::Literal(Scalar::Int(value)) if other.is_integer() && !other.holds(value) => {
                 Err(Diagnostic::error(format!("{value} does not fit in {other}"))
                     .help("a literal takes the type of what is beside it, or else i32; cast to a wider type"))
@@ -51,8 +58,11 @@ impl Number {
         }
     }
 
-    /// This as a `ty`, where only a literal is converted. `role` names it in the error.
+    /// This as a `ty`, where only a literal is converted, or an `f32` to a half. `role` names it in the error.
     pub fn exactly(&self, ty: Type, role: &str) -> Checked<Expr> {
+        if ty.is_half() {
+            return self.exactly(Type::F32, role).and_then(|_| cast(ty, self));
+        }
         let e = self.beside(ty)?;
         if e.ty() != ty {
             let help = if ty.is_bool() {
@@ -68,7 +78,7 @@ impl Number {
     /// This as a `ty`, if that loses nothing.
     pub fn lossless(&self, ty: Type, role: &str) -> Checked<Expr> {
         match self {
-            Number::Typed(e) if represents(ty, e.ty()) => Ok(e.cast(ty)),
+            Number::Typed(e) if represents(ty, e.ty()) => Ok(halves::widened(e).cast(ty)),
             Number::Typed(e) if e.as_int().is_some() => {
                 Number::int(e.as_int().unwrap_or(0)).exactly(ty, role)
             }
@@ -91,7 +101,7 @@ impl Number {
     fn ty(&self) -> Option<Type> {
         match self {
             Number::Literal(_) => None,
-            Number::Typed(e) => Some(e.ty()),
+            Number::Typed(e) => Some(if e.ty().is_half() { Type::F32 } else { e.ty() }),
         }
     }
 }
@@ -270,6 +280,8 @@ fn bounded(a: &Number, low: &Number, high: &Number) -> Checked<[Expr; 3]> {
 /// The cast of a literal is a constant.
 pub fn cast(ty: Type, a: &Number) -> Checked<Expr> {
     match *a {
+        Number::Typed(ref e) if e.ty() == ty => Ok(e.clone()),
+        _ if ty.is_half() => Ok(halves::narrowed(ty, &cast(Type::F32, a)?)),
         Number::Literal(Scalar::Float(value)) if ty.is_integer() => Number::int(value as i128).beside(ty),
         _ => Ok(a.beside(ty)?.cast(ty)),
     }
@@ -282,7 +294,7 @@ pub fn saturating_cast(ty: Type, a: &Number) -> Checked<Expr> {
 
 /// A literal gives the constant with those bits, which is how to write an exact NaN.
 pub fn reinterpret(ty: Type, a: &Number) -> Checked<Expr> {
-    let bits = a.beside(ty.with_kind(Kind::UInt))?;
+    let bits = if let Number::Typed(e) = a { e.clone() } else { a.beside(ty.with_kind(Kind::UInt))? };
     if bits.ty().bits != ty.bits {
         refuse!("cannot reinterpret {} as {ty}, which has another width", bits.ty());
     }

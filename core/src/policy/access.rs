@@ -133,6 +133,12 @@ impl Weaving {
     }
 }
 
+/// Whether an unmasked access for each lane of `ty` is worth its code. Otherwise a loop takes the lanes through
+/// the stack. Those of 32 and 64 bits take one instruction each.
+pub fn is_unrolled(ty: Type) -> bool {
+    ty.lanes <= if ty.bits >= 32 { 64 } else { 16 }
+}
+
 /// How many entries one permute chooses among, if a table of so many, of `bytes` each, is looked up that way.
 pub fn permuted_entries(target: &Target, bytes: usize, entries: usize) -> Option<usize> {
     let per_register = if bytes == 1 { 16 } else { 8 };

@@ -11,8 +11,13 @@ mod storage;
 #[cfg(test)]
 mod tests;
 
-pub use access::{AccessKind, Join, MOST_SHUFFLED_STRIDE, STREAMED_BYTES, Stride, Weaving, can_stream, has_streaming, permuted_entries, gathered_together, has_masks, joins, load_kind, store_kind};
-pub use operations::{Accesses, OP_KINDS, OpKind, Operations, lane_bytes, native_vectors, operation, pairs_products};
+pub use access::{
+    AccessKind, Join, MOST_SHUFFLED_STRIDE, STREAMED_BYTES, Stride, Weaving, can_stream, gathered_together,
+    has_masks, has_streaming, is_unrolled, joins, load_kind, permuted_entries, store_kind,
+};
+pub use operations::{
+    Accesses, OP_KINDS, OpKind, Operations, lane_bytes, native_vectors, operation, pairs_products,
+};
 pub use registers::{REGISTER_FILE_BYTES, Sums, hoisted_depth, sums};
 pub use shape::{Clamped, FUEL, Shape, Shapes};
 pub use storage::{CACHE_LINE, Length, fold_factor, is_on_stack, padded_row};

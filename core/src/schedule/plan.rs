@@ -136,7 +136,9 @@ impl Plan {
             return self.pipeline.clone();
         }
         let mut parts = Parts::clone(&self.pipeline);
-        parts.requirements.push(Requirement { condition: self.layout_condition(), message: OTHER_SIZES.into() });
+        parts
+            .requirements
+            .push(Requirement { condition: self.layout_condition(), message: OTHER_SIZES.into() });
         Pipeline::derived(parts)
     }
 

@@ -314,7 +314,8 @@ impl Pin {
     /// Makes the layout and the loops of `placement` agree with the directives.
     pub fn impose(&self, placement: &mut Placement) {
         if let Some(innermost) = self.innermost {
-            (placement.innermost, placement.aligned, placement.streams) = (innermost, Default::default(), self.streams);
+            (placement.innermost, placement.aligned, placement.streams) =
+                (innermost, Default::default(), self.streams);
         }
         for (pin, loops) in self.stages.iter().zip(&mut placement.stages) {
             match *pin {

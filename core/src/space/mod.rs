@@ -20,8 +20,9 @@ use std::sync::Arc;
 pub use config::{ConfigError, LIMITS, Limit, Limits, SpaceConfig};
 pub use convert::{FuncVar, StageScheduleState};
 pub use graph::{
-    Access, Body, BufferId, BufferInfo, Certainty, FuncId, FuncInfo, Graph, HIDDEN, Index, LoopId, MOST_CHANNELS, Mask,
-    Region, SHORT, SpaceError, Span, StageId, StageInfo, Variable, Work, bit, key_of, points,
+    Access, Body, BufferId, BufferInfo, Certainty, FuncId, FuncInfo, Graph, HIDDEN, Index, LoopId,
+    MOST_CHANNELS, Mask, Region, SHORT, SpaceError, Span, StageId, StageInfo, Variable, Work, bit, key_of,
+    points,
 };
 pub use moves::{MOVES, Move};
 pub use nest::{Census, Choice, Frame, Layout, Loop, LoopNest, Loops, Node, Placement, Realization, Site};
@@ -71,7 +72,8 @@ impl Space {
         let bare = after(kept.clone(), Vec::new())?;
         let opening = config.moves().flat_map(|each| (each.opening)(&Rewriting::new(&bare, kept, options)));
         let chains: Vec<Chain> = kept.chains.iter().cloned().chain(opening).collect();
-        let mut spaces = vec![if chains == kept.chains { bare } else { after(Schedule { chains }, Vec::new())? }];
+        let mut spaces =
+            vec![if chains == kept.chains { bare } else { after(Schedule { chains }, Vec::new())? }];
         for each in config.moves() {
             for space in std::mem::take(&mut spaces) {
                 let rewrites = (each.rewrites)(&Rewriting::new(&space, kept, options)).into_iter();

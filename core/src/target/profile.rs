@@ -15,6 +15,8 @@ pub struct Profile {
     /// Whether it follows `specialize_layout`, and `stream_stores`.
     pub specializes_layouts: bool,
     pub streams_stores: bool,
+    /// Whether the search may use `compute_with`.
+    pub shares_loops: bool,
     /// Whether it pads long rows of scratch memory to an odd number of cache lines.
     pub pads_rows: bool,
     /// The largest allocation that goes on the stack unasked.
@@ -46,6 +48,7 @@ impl Profile {
         transposes_stores: true,
         specializes_layouts: true,
         streams_stores: true,
+        shares_loops: true,
         pads_rows: true,
         stack_bytes: 64 << 10,
         mapped_bytes: None,
@@ -67,6 +70,7 @@ impl Profile {
         transposes_stores: false,
         specializes_layouts: false,
         streams_stores: false,
+        shares_loops: false,
         pads_rows: false,
         stack_bytes: 16 << 10,
         mapped_bytes: Some(128 << 10),

@@ -3,6 +3,7 @@
 use loopwright_core::ir::{Kind, LoopKind, Type};
 use loopwright_core::policy::{self, AccessKind, Join, OpKind, Operations, Stride, Sums, Weaving};
 use loopwright_core::space::{Access, HIDDEN, Index, Layout, Loop, Mask, bit, points};
+use loopwright_core::target::Isa;
 
 use super::{Instructions, View};
 
@@ -51,7 +52,9 @@ impl View<'_> {
 
     fn is_permuted(&self, read: &Access) -> bool {
         let buffer = &self.graph[read.buffer];
-        buffer.is_table && policy::permuted_entries(&self.graph.target, read.bytes, points(&buffer.region) as usize).is_some()
+        buffer.is_table
+            && policy::permuted_entries(&self.graph.target, read.bytes, points(&buffer.region) as usize)
+                .is_some()
     }
 
     /// Whether the stores are non-temporal.
@@ -102,7 +105,14 @@ impl View<'_> {
         (1.0 - inside).max(self.partial_share())
     }
 
-    fn add_load(&self, read: &Access, borders: f64, is_woven: bool, operations: &mut Operations, counts: &mut Instructions) {
+    fn add_load(
+        &self,
+        read: &Access,
+        borders: f64,
+        is_woven: bool,
+        operations: &mut Operations,
+        counts: &mut Instructions,
+    ) {
         let times = self.repeats(read, self.distinct_share(read)) * read.count;
         if read.cast_bytes > 0 {
             match self.is_vector(read.varies()) {
@@ -141,6 +151,8 @@ impl View<'_> {
         counts.shared_lanes += lanes * (1.0 - together.recip());
         if read.bytes < 4 && together == 1.0 {
             counts.narrow_lanes += lanes;
+            counts.looped_lanes +=
+                if policy::is_unrolled(ty) || target.isa == Isa::Avx512 { 0.0 } else { lanes };
         }
         if let Some(clamped) = clamped {
             counts.clamped_loads += times;
@@ -187,12 +199,14 @@ impl View<'_> {
             ty,
             times - joined.map_or(0.0, |it| it.1),
         );
+        counts.looped_lanes += if policy::is_unrolled(ty) { 0.0 } else { operations.stores.lanes };
     }
 
     /// What the compiler makes of the stores of unrolled copies that lie side by side.
     fn join(&self, stride: Stride) -> Option<Join> {
         let across = self.stage.store.indices.get(self.placement.innermost)?.shifted_variable()?;
-        let (side_by_side, is_update) = (self.loops.phases(across)?, self.body.reads_of(self.id.func).next().is_some());
+        let (side_by_side, is_update) =
+            (self.loops.phases(across)?, self.body.reads_of(self.id.func).next().is_some());
         let are_in_a_row = || self.unrolled().next().is_some_and(|(each, _)| each.var == across);
         let stride = match stride {
             Stride::Constant(0 | 1) => return None,
@@ -217,7 +231,9 @@ impl View<'_> {
             !is_guarded && (is_one_row || self.has_constant_size()),
         ) {
             Sums::InRegisters => true,
-            Sums::InRegistersIfApart => matches!(self.stride(&self.stage.store), Stride::Constant(0 | 1)) || self.is_woven(),
+            Sums::InRegistersIfApart => {
+                matches!(self.stride(&self.stage.store), Stride::Constant(0 | 1)) || self.is_woven()
+            }
             Sums::InMemory => false,
         }
     }

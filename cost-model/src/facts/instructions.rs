@@ -19,6 +19,8 @@ pub struct Instructions {
     pub unforwarded_loads: f64,
     /// Lanes that are loaded at coordinates which depend on data.
     pub looked_up_lanes: f64,
+    /// Lanes that a loop loads or stores, one at a time and through the stack.
+    pub looped_lanes: f64,
     /// Gathered lanes that come with a neighbour's load.
     pub shared_lanes: f64,
     /// The share of the steps of a sum of narrow products that are taken together with the one before.

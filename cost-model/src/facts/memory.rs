@@ -84,7 +84,10 @@ impl View<'_> {
         (traffic.sweep_segments, traffic.sweep_bytes, traffic.sweep_room) =
             (sweep.segments, sweep.bytes, sweep.room);
         traffic.written_rows = self.touched(&self.stage.store, block).segments;
-        self.add_imports(&mut traffic);
+        // Those of a Func that shares another's loops are that one's too.
+        if !self.placement.joins {
+            self.add_imports(&mut traffic);
+        }
         self.add_own_storage(&mut traffic);
         traffic
     }
@@ -126,7 +129,10 @@ impl View<'_> {
                 self.whole().count * self.touched(&self.stage.store, self.whole()).bytes * miss(own, cache)
             }
         });
-        add(&mut traffic.written, if self.streams_stores() { [0.0, 0.0, self.streamed_share() * produced] } else { missing });
+        add(
+            &mut traffic.written,
+            if self.streams_stores() { [0.0, 0.0, self.streamed_share() * produced] } else { missing },
+        );
         if self.placement.compute == Site::Root {
             traffic.exported = self.touched(&self.stage.store, self.whole()).bytes;
         } else if self.is_first {
@@ -156,10 +162,13 @@ impl View<'_> {
     }
 
     fn touched(&self, access: &Access, frame: &Frame) -> Footprint {
-        let (mut region, Layout { innermost, is_whole, strides, .. }) = (access.over(&frame.region), self.nest.layout(access.buffer));
+        let (mut region, Layout { innermost, is_whole, strides, .. }) =
+            (access.over(&frame.region), self.nest.layout(access.buffer));
         // An interleaved buffer is one of pixels, whose channels come along whichever is wanted.
-        let channels = strides[1].filter(|&stride| stride > 1 && innermost == 0 && is_whole && region.len() > 2);
-        let (innermost, bytes_each) = channels.map_or((innermost, access.bytes), |it| (1, access.bytes * usize::from(it)));
+        let channels =
+            strides[1].filter(|&stride| stride > 1 && innermost == 0 && is_whole && region.len() > 2);
+        let (innermost, bytes_each) =
+            channels.map_or((innermost, access.bytes), |it| (1, access.bytes * usize::from(it)));
         region.first_mut().filter(|_| channels.is_some()).into_iter().for_each(|span| *span = Span::POINT);
         let element = bytes_each as f64;
         let buffer = &self.graph[access.buffer];

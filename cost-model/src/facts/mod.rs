@@ -393,7 +393,10 @@ impl View<'_> {
             blocks,
             loop_entries: self.entries(inner).max(1.0),
             partial_vectors: self.partial_share() * blocks,
-            has_guarded_copies: self.unrolled().skip(self.pairs_products().into()).any(|(each, _)| self.keeps_guard(each)),
+            has_guarded_copies: self
+                .unrolled()
+                .skip(self.pairs_products().into())
+                .any(|(each, _)| self.keeps_guard(each)),
             reduction_trips: self.stage.reduction_trips(),
             realizations: self.census.realizations.max(1.0),
             heap_allocations,

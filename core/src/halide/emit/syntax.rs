@@ -86,6 +86,7 @@ impl Language {
             Kind::Int => self.call("Int", [ty.bits]),
             Kind::UInt => self.call("UInt", [ty.bits]),
             Kind::Float => self.call("Float", [ty.bits]),
+            Kind::BFloat => self.call("BFloat", [ty.bits]),
         }
     }
 

@@ -53,7 +53,7 @@ static BUILTINS: LazyLock<IndexMap<String, Builtin>> = LazyLock::new(|| {
         .chain(Reducer::ALL.map(|reducer| (reducer.name(), Builtin::Reduce(reducer))))
         .chain(Word::ALL.map(|(name, word)| (name, Builtin::Filter(word))))
         .map(|(name, builtin)| (name.to_owned(), builtin))
-        .chain(Type::SCALARS.map(|ty| (ty.to_string(), Builtin::Cast(ty))))
+        .chain(Type::SCALARS.into_iter().chain(Type::HALVES).map(|ty| (ty.to_string(), Builtin::Cast(ty))))
         .chain(Type::SCALARS.map(|ty| (format!("{ty}_sat"), Builtin::SaturatingCast(ty))))
         .collect()
 });

@@ -15,7 +15,7 @@ pub(super) fn named_type(written: &Identifier) -> Checked<Type> {
     Type::named(&written.name).ok_or_else(|| {
         Diagnostic::error(format!("`{}` is not a type", written.name))
             .at(written.span.clone())
-            .note(format!("the types are {}", Type::SCALARS.iter().join(", ")))
+            .note(format!("the types are {}", Type::SCALARS.iter().chain(&Type::HALVES).join(", ")))
     })
 }
 

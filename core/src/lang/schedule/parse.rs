@@ -21,7 +21,9 @@ const DIRECTIVES: &[(&str, &str, Reader)] = &[
     ("update", "[NUMBER]", |a| Ok(Directive::Update(a.optional(Arguments::count)?.unwrap_or(0)))),
     ("specialize", "CONDITION", |a| Ok(Directive::Specialize(a.expr()?))),
     ("specialize_fail", "\"MESSAGE\"", |a| Ok(Directive::SpecializeFail(a.next()?.text()?))),
-    ("specialize_layout", "EXTENT, ...", |a| Ok(Directive::SpecializeLayout(a.one_or_more(Arguments::count)?))),
+    ("specialize_layout", "EXTENT, ...", |a| {
+        Ok(Directive::SpecializeLayout(a.one_or_more(Arguments::count)?))
+    }),
     ("in", "CONSUMER, ... [as NAME]", |a| a.wrapper(false)),
     ("clone_in", "CONSUMER, ... [as NAME]", |a| a.wrapper(true)),
     ("rfactor", "RVAR, VAR, ... [as NAME]", |a| a.rfactor()),

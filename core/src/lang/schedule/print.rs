@@ -107,9 +107,10 @@ fn arguments(directive: &Directive<impl Argument>, (func, stage): (Name, usize))
         }
         Directive::Partition { var: v, .. } => vec![var(v)],
         Directive::Atomic { trusted: true } => vec!["true".into()],
-        Directive::Atomic { trusted: false } | Directive::AllowRaceConditions | Directive::StreamStores | Directive::Filter(_) => {
-            Vec::new()
-        }
+        Directive::Atomic { trusted: false }
+        | Directive::AllowRaceConditions
+        | Directive::StreamStores
+        | Directive::Filter(_) => Vec::new(),
         Directive::ComputeWith(ComputeWith { func, stage, var: v, alignments }) => {
             let aligned = alignments.iter().map(|(v, how)| format!("{}: {}", var(v), word(&ALIGNMENTS, how)));
             [stage_name(func, Some(*stage).filter(|&stage| stage > 0)), var(v)]

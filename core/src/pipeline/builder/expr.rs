@@ -24,11 +24,14 @@ pub enum Type {
     I64,
     F32,
     F64,
+    /// This and the next are only stored. What is read of them is an `f32`.
+    F16,
+    Bf16,
 }
 
 impl Type {
     pub(super) fn to_ir(self) -> ir::Type {
-        ir::Type::SCALARS[self as usize]
+        [&ir::Type::SCALARS[..], &ir::Type::HALVES].concat()[self as usize]
     }
 }
 

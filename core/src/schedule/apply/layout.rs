@@ -18,7 +18,8 @@ pub(super) fn fields(parts: &Parts, buffer: Name, extents: &[usize]) -> Checked<
     let (mut fields, mut stride) = (Vec::new(), 1_i32);
     for (dim, &extent) in extents.iter().enumerate() {
         let next = i32::try_from(extent).ok().and_then(|it| stride.checked_mul(it)).filter(|&it| it > 0);
-        stride = next.ok_or_else(|| Refusal::new("the extents must be positive, and their product an i32"))?;
+        stride =
+            next.ok_or_else(|| Refusal::new("the extents must be positive, and their product an i32"))?;
         fields.extend([
             (Expr::field(buffer, Field::Min, dim), 0),
             (Expr::field(buffer, Field::Extent, dim), extent as i64),

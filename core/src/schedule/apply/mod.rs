@@ -185,7 +185,10 @@ impl<'a> Draft<'a> {
 
     fn finish(mut self, original: &Pipeline) -> Result<(Plan, History<'a>), ScheduleError> {
         let Some(last_rewrite) = self.last_rewrite else {
-            return Ok((Plan { pipeline: original.clone(), funcs: self.plans, layout: self.layout }, self.history));
+            return Ok((
+                Plan { pipeline: original.clone(), funcs: self.plans, layout: self.layout },
+                self.history,
+            ));
         };
         for &(position, producer, consumers) in &self.wrapped {
             for consumer in consumers {

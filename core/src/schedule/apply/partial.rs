@@ -29,7 +29,10 @@ impl Schedule {
         for (func, stage, directive) in history.iter() {
             let given = all.entry(func).or_default();
             match directive {
-                Directive::Update(_) | Directive::In { .. } | Directive::CloneIn { .. } | Directive::SpecializeLayout(_) => {}
+                Directive::Update(_)
+                | Directive::In { .. }
+                | Directive::CloneIn { .. }
+                | Directive::SpecializeLayout(_) => {}
                 // The loops so far go to the new Func.
                 Directive::Rfactor { .. } => drop(given.loops.remove(&stage)),
                 Directive::Compute(_) => given.level = true,
@@ -53,7 +56,8 @@ impl Schedule {
             _ => Vec::new(),
         };
         let directives = self.chains.iter().flat_map(|chain| &chain.directives);
-        let subjects = self.chains.iter().filter(|it| !matches!(it.directives[..], [Directive::SpecializeLayout(_)]));
+        let subjects =
+            self.chains.iter().filter(|it| !matches!(it.directives[..], [Directive::SpecializeLayout(_)]));
         directives.flat_map(in_directive).chain(subjects.map(|chain| chain.func)).collect()
     }
 }

@@ -24,7 +24,13 @@ pub(in crate::schedule) fn settle(plan: &mut Plan, history: &History) -> Result<
             }
             // The caller lays out an output.
             let (stages, bounds) = (std::mem::take(&mut own.stages), std::mem::take(&mut own.bounds));
-            *own = FuncPlan { compute: Level::Root, stages, bounds, ..FuncPlan::without_stages(func) };
+            *own = FuncPlan {
+                compute: Level::Root,
+                stages,
+                bounds,
+                streams: own.streams,
+                ..FuncPlan::without_stages(func)
+            };
         } else if own.compute == Level::Inline {
             if own.store != Level::Inline || own.hoist != Level::Inline {
                 return Err(inlined(func.name, "it cannot be stored further out").at(blame(|directive| {

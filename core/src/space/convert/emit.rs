@@ -4,10 +4,12 @@ use itertools::Itertools;
 
 use super::{FuncVar, StageScheduleState};
 use crate::ir::{Expr, Field, LoopKind, Name};
-use crate::schedule::{Chain, Directive, Level, OUTERMOST, Schedule, Tail};
+use crate::schedule::{Chain, ComputeWith, Directive, Level, OUTERMOST, Schedule, Tail};
 use crate::space::kept::Place;
 use crate::space::nest::Conditions;
-use crate::space::{Choice, FuncInfo, Loop, LoopId, LoopNest, Placement, Site, Space, StageId, StageInfo};
+use crate::space::{
+    Choice, FuncId, FuncInfo, Loop, LoopId, LoopNest, Placement, Site, Space, StageId, StageInfo,
+};
 
 impl Space {
     /// The schedule of a complete nest.
@@ -34,6 +36,11 @@ impl Space {
                     let mut branches = self.state(nest, stage).branches();
                     if let Some(pure) = branches.last_mut().filter(|_| stage.index == 0) {
                         pure.splice(..0, place(info, placement, level));
+                        pure.extend(
+                            nest.sibling(stage.func)
+                                .filter(|_| placement.joins)
+                                .map(|it| self.join(nest, it)),
+                        );
                     }
                     branches
                 }
@@ -43,6 +50,19 @@ impl Space {
             );
         }
         Schedule { chains }
+    }
+
+    /// Shares all the loops of `sibling` that are around its block.
+    fn join(&self, nest: &LoopNest, sibling: FuncId) -> Directive {
+        let (vars, block_end) =
+            (self.state(nest, sibling.stage(0)).vars, nest.loops(sibling.stage(0)).block_end());
+        let var = vars.get(block_end).map_or_else(|| OUTERMOST.into(), |it| it.var);
+        Directive::ComputeWith(ComputeWith {
+            func: self.graph[sibling].func.name,
+            stage: 0,
+            var,
+            alignments: Vec::new(),
+        })
     }
 
     fn name_of(&self, nest: &LoopNest, id: LoopId) -> Name {
@@ -102,7 +122,8 @@ fn inner_name(name: Name, taken: &mut Vec<Name>) -> Name {
 }
 
 fn place(info: &FuncInfo, placement: &Placement, level: impl Fn(Site) -> Level) -> Vec<Directive> {
-    let Placement { compute, store, hoist, innermost, ref aligned, streams, stages: _ } = *placement;
+    let Placement { compute, store, hoist, innermost, ref aligned, streams, joins: _, stages: _ } =
+        *placement;
     let (args, mut directives) = (&info.func.args, Vec::new());
     if info.pin.place != Place::Outermost {
         directives.extend(hoist.map(|site| Directive::HoistStorage(level(site))));

@@ -1,6 +1,6 @@
 //! From any legal schedule to a loop nest.
 //!
-//! A nest has no field for shared loops, prefetches, explicit bounds, folds or kinds of memory. A space
+//! A nest has no field for most shared loops, nor for prefetches, explicit bounds, folds or kinds of memory. A space
 //! holds those as kept directives, and refuses a schedule that has others.
 
 use std::sync::Arc;
@@ -29,8 +29,7 @@ impl LoopNest {
         schedule: &Schedule,
     ) -> Result<LoopNest, SpaceError> {
         let plan = schedule.apply(pipeline)?;
-        let graph =
-            Graph::new(&plan, sizes, options, &SpaceConfig::default().with_profile(profile))?;
+        let graph = Graph::new(&plan, sizes, options, &SpaceConfig::default().with_profile(profile))?;
         Ok(read(Arc::new(graph), &plan, sizes))
     }
 }
@@ -110,6 +109,7 @@ impl Reader<'_> {
             store,
             hoist: (hoist != store).then_some(hoist),
             streams: plan.streams,
+            joins: plan.stages[0].compute_with.is_some() && !self.graph[func].pin.is_scheduled(),
             innermost: innermost(&self.graph[func].func, plan),
             aligned: plan
                 .bounds

@@ -30,7 +30,12 @@ const MOST_TESTED_POINTS: f64 = 81.0;
 
 impl Graph {
     /// Of the pipeline of `plan`, in the branch that runs at `sizes`.
-    pub fn new(plan: &Plan, sizes: &Sizes, options: &Options, config: &SpaceConfig) -> Result<Graph, SpaceError> {
+    pub fn new(
+        plan: &Plan,
+        sizes: &Sizes,
+        options: &Options,
+        config: &SpaceConfig,
+    ) -> Result<Graph, SpaceError> {
         let (pipeline, mut confined) = (&plan.pipeline, plan.clone());
         confined.confine_to(sizes);
         let funcs = pipeline
@@ -63,11 +68,19 @@ impl Graph {
             .map(|(id, (name, bytes))| {
                 let region = builder.given(name).or_else(|| builder.regions[id].clone()).unwrap_or_default();
                 let stride = |dim: usize| builder.known.get(&Expr::field(name, Field::Stride, dim)).copied();
-                let strides = [0, 1, 2, 3].map(|dim| stride(dim).filter(|it| (1..=MOST_SHUFFLED_STRIDE).contains(it)));
+                let strides =
+                    [0, 1, 2, 3].map(|dim| stride(dim).filter(|it| (1..=MOST_SHUFFLED_STRIDE).contains(it)));
                 let table = pipeline.tables.iter().find(|table| table.name == name);
-                let whole = |range: &Range| Span::new(range.min.into(), Range::max(*range) as f64, Certainty::Exact);
+                let whole =
+                    |range: &Range| Span::new(range.min.into(), Range::max(*range) as f64, Certainty::Exact);
                 let region = table.map_or(region, |table| table.data.shape().iter().map(whole).collect());
-                BufferInfo { name, region, bytes, is_table: table.is_some(), strides: strides.map(|stride| stride.map(|it| it as u8)) }
+                BufferInfo {
+                    name,
+                    region,
+                    bytes,
+                    is_table: table.is_some(),
+                    strides: strides.map(|stride| stride.map(|it| it as u8)),
+                }
             })
             .collect();
         let external =

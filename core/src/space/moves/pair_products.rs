@@ -13,8 +13,12 @@ pub const MOVE: Move = Move {
 };
 
 fn usual(tiler: &Tiler, _: Option<usize>, tiling: &mut Tiling) {
-    let applies = tiler.stage.sums_narrow_products && tiler.accumulates() && pairs_products(&tiler.graph.target);
-    if applies && tiler.graph.config.limits.copies > 1 && tiler.extent(tiler.reduction_vars().start).is_multiple_of(2) {
+    let applies =
+        tiler.stage.sums_narrow_products && tiler.accumulates() && pairs_products(&tiler.graph.target);
+    if applies
+        && tiler.graph.config.limits.copies > 1
+        && tiler.extent(tiler.reduction_vars().start).is_multiple_of(2)
+    {
         tiling.steps = 2;
     }
 }

@@ -90,11 +90,14 @@ pub fn blocks(tiler: &Tiler, tiling: &Tiling) -> Vec<Tiling> {
         if let (&[first, second], 1) = (&across[..], vectors)
             && !tiler.extent(along).is_multiple_of(2 * lanes)
         {
-            let most = ((target.vector_registers() as u32 - 3) / 2).min(MOST_ROWS).min(tiler.graph.config.limits.rows);
+            let most = ((target.vector_registers() as u32 - 3) / 2)
+                .min(MOST_ROWS)
+                .min(tiler.graph.config.limits.rows);
             for [pair, var] in [[first, second], [second, first]] {
                 let mut block = row.clone();
                 block.unroll[pair] = most.min(2);
-                block.unroll[var] = (1..=most).rfind(|&rows| tiler.extent(var).is_multiple_of(rows)).unwrap_or(1);
+                block.unroll[var] =
+                    (1..=most).rfind(|&rows| tiler.extent(var).is_multiple_of(rows)).unwrap_or(1);
                 all.push(block);
             }
         }

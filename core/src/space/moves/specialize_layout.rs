@@ -15,11 +15,13 @@ pub const MOVE: Move = Move {
 fn opening(at: &Rewriting) -> Vec<Chain> {
     let specialized = |buffer: &BufferInfo| {
         let [channels, pixels, ..] = buffer.region[..] else { return None };
-        let is_interleaved = channels.min == 0 && (2..=MOST_CHANNELS).contains(&channels.extent()) && pixels.extent() > SHORT;
+        let is_interleaved =
+            channels.min == 0 && (2..=MOST_CHANNELS).contains(&channels.extent()) && pixels.extent() > SHORT;
         let directives = vec![Directive::SpecializeLayout(vec![channels.extent() as usize])];
         (is_interleaved && buffer.strides[1].is_none()).then_some(Chain { func: buffer.name, directives })
     };
-    let is_given = |it: &&BufferInfo| at.pipeline.input(it.name).is_some() || at.pipeline.output(it.name).is_some();
+    let is_given =
+        |it: &&BufferInfo| at.pipeline.input(it.name).is_some() || at.pipeline.output(it.name).is_some();
     let buffers = at.graph.buffers().iter().filter(|_| at.graph.config.profile.specializes_layouts);
     buffers.filter(is_given).filter_map(specialized).collect()
 }

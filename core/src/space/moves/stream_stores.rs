@@ -19,7 +19,10 @@ fn edits(at: &Editing) -> Vec<Placement> {
     let is_large = graph.external_bytes > cache && graph.buffer(at.func).total_bytes() > cache / 2.0;
     let is_written_once = info.is_output && info.consumers.is_empty() && !info.func.has_updates();
     let applies = is_large && is_written_once && has_streaming(&graph.target, graph.config.profile);
-    applies.then(|| Placement { streams: !at.placement.streams, ..at.placement.clone() }).into_iter().collect()
+    applies
+        .then(|| Placement { streams: !at.placement.streams, ..at.placement.clone() })
+        .into_iter()
+        .collect()
 }
 
 #[cfg(test)]

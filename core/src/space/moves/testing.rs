@@ -54,7 +54,11 @@ pub fn first_schedules(source: &str, config: &SpaceConfig) -> Vec<String> {
         let next = |nest: &LoopNest| (!nest.is_complete()).then(|| nest.placements(false).swap_remove(0));
         space.schedule(&std::iter::successors(Some(space.root()), next).last().unwrap()).to_string()
     };
-    Space::all(&pipeline, &sizes, &options(), config, &Schedule::default()).unwrap().into_iter().map(first).collect()
+    Space::all(&pipeline, &sizes, &options(), config, &Schedule::default())
+        .unwrap()
+        .into_iter()
+        .map(first)
+        .collect()
 }
 
 /// The legal schedules that are a move or two from having each Func at root, without their white space.

@@ -27,7 +27,9 @@ mod tests {
 
     #[test]
     fn the_first_loops_of_an_interleaved_stage_have_its_channels_unrolled() {
-        let is_unrolled = |config: SpaceConfig| first_schedules(INTERLEAVED, &config).iter().any(|it| it.contains("unroll(c"));
+        let is_unrolled = |config: SpaceConfig| {
+            first_schedules(INTERLEAVED, &config).iter().any(|it| it.contains("unroll(c"))
+        };
         assert!(is_unrolled(SpaceConfig::default()));
         assert!(!is_unrolled(SpaceConfig::default().without(MOVE.name).unwrap()));
         is_idle(&MOVE, POINTWISE);

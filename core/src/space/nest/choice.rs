@@ -28,6 +28,8 @@ pub struct Placement {
     pub aligned: SmallVec<[(usize, u32); 1]>,
     /// Whether its stores are non-temporal.
     pub streams: bool,
+    /// Whether it runs in the loops of its [sibling](super::LoopNest::sibling), which are like its own.
+    pub joins: bool,
     pub stages: Vec<Loops>,
 }
 

@@ -263,7 +263,12 @@ impl LoopNest {
     pub fn layout(&self, buffer: BufferId) -> Layout {
         let scratch = self.graph.func_of(buffer).filter(|&func| !self.graph[func].is_output);
         let Some(func) = scratch else {
-            return Layout { innermost: 0, is_whole: true, is_in_flight: false, strides: self.graph[buffer].strides };
+            return Layout {
+                innermost: 0,
+                is_whole: true,
+                is_in_flight: false,
+                strides: self.graph[buffer].strides,
+            };
         };
         let stored = self.nodes.get(func.position()).and_then(|node| node.stored());
         let (innermost, is_whole) = stored.map_or((0, false), |(it, own)| (it.innermost, own.compute == 0));

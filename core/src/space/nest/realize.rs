@@ -78,7 +78,15 @@ impl LoopNest {
         let stages = self.graph.stages(func).zip(&placement.stages);
         let frames = stages.map(|(id, loops)| frames(id, &self.graph[id], loops, &around)).collect();
         let neighbours = self.neighbours(func, demand[store].site);
-        let start = key_of((func, &placement.stages, placement.innermost, &placement.aligned, placement.streams, store, hoist));
+        let start = key_of((
+            func,
+            &placement.stages,
+            placement.innermost,
+            &placement.aligned,
+            [placement.streams, placement.joins],
+            store,
+            hoist,
+        ));
         let key =
             around.iter().fold(key_of((start, &allocation, neighbours.map(f64::to_bits))), |key, frame| {
                 key_of((

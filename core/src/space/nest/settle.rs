@@ -3,7 +3,7 @@
 use super::{Conditions, Frame, LoopNest, Loops, Placement, Site, position, sliding_dimension};
 use crate::ir::LoopKind;
 use crate::schedule::Tail;
-use crate::space::{Certainty, FuncId, Graph, StageId, bit};
+use crate::space::{Certainty, FuncId, FuncInfo, Graph, StageId, bit};
 
 /// A dimension along which the last block of a stage may reach past the region. A guard is always right there.
 pub struct Overhang<'a> {
@@ -46,7 +46,34 @@ impl LoopNest {
             }
             loops.specialized = !Conditions::of(&self.graph, func, loops).is_empty();
         }
+        let is_alike = |sibling: FuncId| *self.loops(sibling.stage(0)) == placement.stages[0];
+        let can_join =
+            || compute == 0 && !placement.stages[0].specialized && self.sibling(func).is_some_and(is_alike);
+        placement.joins = placement.joins && can_join();
         placement
+    }
+
+    /// The stored Func that was decided last before `func`, if the two could share their loops at root.
+    pub fn sibling(&self, func: FuncId) -> Option<FuncId> {
+        let (graph, other) =
+            (&*self.graph, FuncId::new(0).until(func).rfind(|&it| self[it].placement().is_some())?);
+        let is_free = |it: FuncId| {
+            let FuncInfo { func, pin, stages, .. } = &graph[it];
+            !func.has_updates() && !func.args.is_empty() && !stages[0].is_empty && !pin.is_scheduled()
+        };
+        let shape = |it: FuncId| {
+            (
+                &graph[it].func.args,
+                graph.buffer(it).region.iter().map(|span| (span.min, span.max)).collect::<Vec<_>>(),
+            )
+        };
+        let is_read = self.readers(func).iter().any(|reader| reader.func == other);
+        (is_free(func)
+            && is_free(other)
+            && shape(func) == shape(other)
+            && !is_read
+            && self.root_of(other) == other)
+            .then_some(other)
     }
 
     fn tail(&self, stage: StageId, loops: &Loops, position: usize, [compute, store]: [usize; 2]) -> Tail {

@@ -77,7 +77,17 @@ impl LoopNest {
             }
             nest.replace(later, placement, &demand);
         }
-        nest
+        let next =
+            func.next().until(self.next_func()).find_map(|later| Some((later, nest[later].placement()?)));
+        match next.filter(|(_, placement)| placement.joins) {
+            // It follows its sibling's loops, if it still can.
+            Some((later, old)) if nest[func].placement().is_some_and(|it| it.stages.len() == 1) => nest
+                .with_placement(
+                    later,
+                    Placement { stages: vec![nest.loops(func.stage(0)).clone()], ..old.clone() },
+                ),
+            _ => nest,
+        }
     }
 
     fn has_region(&self, func: FuncId, region: &[Span]) -> bool {

@@ -84,7 +84,16 @@ impl LoopNest {
         let innermost =
             if graph[main.func].is_output { 0 } else { self.with_tiler(main, at, |it| it.innermost(tiling)) };
         let stages = graph.stages(main.func).map(loops).collect();
-        Placement { compute, store, hoist: None, innermost, aligned: Default::default(), streams: false, stages }
+        Placement {
+            compute,
+            store,
+            hoist: None,
+            innermost,
+            aligned: Default::default(),
+            streams: false,
+            joins: false,
+            stages,
+        }
     }
 
     /// The placements of a stored Func at its present site, with the tilings that `shapes` gives for one stage.
@@ -106,7 +115,8 @@ impl LoopNest {
     /// The dimensions of `func` along which the vectors of a reduction run, that reads each point many times.
     fn read_along(&self, func: FuncId) -> Mask {
         let of_reader = |&reader: &StageId| {
-            let along = self.loops(reader).vector().filter(|_| self.graph()[reader].reduction_trips() > SHORT.into());
+            let along =
+                self.loops(reader).vector().filter(|_| self.graph()[reader].reduction_trips() > SHORT.into());
             let indices = self.body(reader).reads_of(func).flat_map(|read| read.indices.iter().enumerate());
             indices.filter(move |(_, index)| along.is_some_and(|vector| index.coefficient(vector.var) != 0.0))
         };

@@ -7,7 +7,9 @@ use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
 use crate::ir::LoopKind;
-use crate::space::{Access, Body, Graph, Index, Loop, Loops, MOST_CHANNELS, Mask, SHORT, Span, StageInfo, bit};
+use crate::space::{
+    Access, Body, Graph, Index, Loop, Loops, MOST_CHANNELS, Mask, SHORT, Span, StageInfo, bit,
+};
 
 /// A tile size that leaves the variable unsplit.
 pub const WHOLE: u32 = u32::MAX;
@@ -171,7 +173,8 @@ impl Tiler<'_> {
     /// The ways to compute the stage, leaving its producers aside. Its readers want the dimensions `read_along` contiguous.
     pub fn alternatives(&self, read_along: Mask) -> Vec<Tiling> {
         let usual = self.usual(self.usual_vector_var());
-        let vars = self.pure_vars().filter(|&var| self.is_worth_vectorizing(var) || read_along & bit(var) != 0);
+        let vars =
+            self.pure_vars().filter(|&var| self.is_worth_vectorizing(var) || read_along & bit(var) != 0);
         let along = vars.map(|var| (var, self.usual(Some(var)))).collect_vec();
         let at = Shaping { tiler: self, usual: &usual, along: &along };
         [usual.clone()]
@@ -227,7 +230,8 @@ impl Tiler<'_> {
         let order = self.pure_vars().sorted_by_key(|&var| (Some(var) != along, !is_short(var))).collect_vec();
         let mut list: SmallVec<[Loop; 8]> = SmallVec::new();
         list.extend(tiling.vector.map(|(var, lanes)| Loop::new(var, Some(lanes), LoopKind::Vectorized)));
-        let takes_steps = tiling.steps > 1 && !tiling.unroll_reduction && along.is_some_and(|var| var < self.dims());
+        let takes_steps =
+            tiling.steps > 1 && !tiling.unroll_reduction && along.is_some_and(|var| var < self.dims());
         let first = self.reduction_vars().next().filter(|_| takes_steps);
         list.extend(first.map(|var| Loop::new(var, Some(tiling.steps), LoopKind::Unrolled)));
         let unrolled = order.iter().filter(|&&var| tiling.unroll[var] > 1);

@@ -28,7 +28,28 @@ pub fn random(pipeline: &Pipeline, sizes: &Sizes, rng: &mut impl Rng) -> Schedul
     if let Some(plan) = rewrites::draw(pipeline, &mut schedule, &mut dice) {
         place::draw(plan, sizes, &mut schedule, &mut dice);
     }
+    schedule.chains.extend(buffers(pipeline, sizes, &mut dice));
     schedule
+}
+
+/// Directives for the inputs and the outputs. Most of the layouts are the ones that `sizes` have.
+fn buffers(pipeline: &Pipeline, sizes: &Sizes, dice: &mut Dice) -> Vec<Chain> {
+    let outputs = || pipeline.outputs.iter().map(|output| output.func);
+    let mut chains = Vec::new();
+    if dice.percent(15) {
+        let names = pipeline.inputs.iter().map(|input| input.name).chain(outputs());
+        for func in names.filter(|&name| pipeline.source(name).is_some_and(|it| it.dimensions() > 1)) {
+            let extent = sizes
+                .buffers
+                .get(&func)
+                .filter(|_| dice.percent(95))
+                .map_or(3, |shape| shape[0].extent.max(1));
+            chains.push(Chain { func, directives: vec![Directive::SpecializeLayout(vec![extent as usize])] });
+        }
+    }
+    let streamed = outputs().filter(|_| dice.percent(10));
+    chains.extend(streamed.map(|func| Chain { func, directives: vec![Directive::StreamStores] }));
+    chains
 }
 
 struct Dice<'a> {

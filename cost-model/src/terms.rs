@@ -66,6 +66,9 @@ pub const TERMS: &[Term] = &[
     term("gathered_lanes", "Lanes that are loaded one by one", 0.6, |stage| {
         (stage.operations.loads.lanes - stage.instructions.shared_lanes).max(0.0)
     }),
+    term("windows", "Gathers of lanes so close that dense loads and a permute bring them", 1.2, |stage| {
+        stage.instructions.windows
+    }),
     term("shifted_loads", "Dense loads that straddle cache lines", 0.1, |stage| {
         stage.instructions.shifted_loads
     }),
@@ -189,7 +192,7 @@ impl StageFacts {
 }
 
 fn vector_ops(stage: &StageFacts, kind: OpKind) -> f64 {
-    stage.operations.vector[kind as usize] * (1.0 - stage.instructions.paired_share)
+    stage.operations.vector[kind as usize] * (1.0 - stage.instructions.joined_share)
 }
 
 /// In units of one simple operation.
@@ -204,7 +207,7 @@ fn scalar_ops(stage: &StageFacts) -> f64 {
     ];
     let all: f64 =
         weights.iter().map(|&(kind, weight)| stage.operations.scalar[kind as usize] * weight).sum();
-    all * (1.0 - stage.instructions.paired_share)
+    all * (1.0 - stage.instructions.joined_share)
 }
 
 /// Instructions that touch a value which has no register.

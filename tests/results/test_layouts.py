@@ -53,8 +53,8 @@ def test_the_search_makes_dense_vectors_of_channels_that_are_treated_alike(desk)
     assert any("out[ramp(" in line and line.count(", 1, 32)") == 2 for line in loops.splitlines()), loops
 
 
-@pytest.mark.parametrize(("left", "right"), [("u1", "i1"), ("i1", "i1"), ("i2", "i2")])
-def test_narrow_products_are_added_in_pairs(desk, rng, left, right):
+@pytest.mark.parametrize(("left", "right"), [("u1", "i1"), ("i1", "u1"), ("i1", "i1"), ("i2", "i2")])
+def test_narrow_products_are_added_several_at_once(desk, rng, left, right):
     def extremes(dtype, shape):
         ends = np.iinfo(dtype)
         return rng.choice(
@@ -64,10 +64,37 @@ def test_narrow_products_are_added_in_pairs(desk, rng, left, right):
     a, b = extremes(left, (5, 37)), extremes(right, (37, 21))
     source = f"""input a: {left[0]}{8 * a.itemsize}[k, i]  input b: {right[0]}{8 * b.itemsize}[j, k]
     output out(j, i) like [b.j.extent, a.i.extent] += i32(a(k, i)) * i32(b(j, k)) over k in a.k"""
-    loops = "split(j, j, ji, 8, guard).split(k, k, ki, 2).reorder(ji, ki, k, j).vectorize(ji).unroll(ki)"
+    loops = "split(j, j, ji, 8, guard).split(k, k, ki, 4).reorder(ji, ki, k, j).vectorize(ji).unroll(ki)"
     Path("s.schedule").write_text(f"out.update(0).{loops}")
     assert_array_equal(desk.run(source, "--schedule=s.schedule", a=a, b=b), a.astype("i4") @ b.astype("i4"))
     assert "vpmaddwd" in emitted(desk, "--as=asm", "--target=avx2")
+    has_vnni = any(flag in Path("/proc/cpuinfo").read_text() for flag in ["avx512_vnni", "avx_vnni"])
+    assert ("vpdpbusd" in emitted(desk, "--as=asm")) == (has_vnni and left != right)
+
+
+@pytest.mark.parametrize(("ty", "channels"), [("u8", 1), ("u8", 3), ("u16", 3), ("f32", 1)])
+def test_a_resize_is_right_whether_or_not_its_lanes_fit_a_window(desk, rng, ty, channels):
+    source = f"""input a: {ty}[c, x]  param step: f32  edge = repeat_edge(a)
+    def at(x) = clamp(i32(f32(x) * step + 100), 0, a.x.extent - 2)
+    output out(c, x) like [a.c.extent, 200] = f32(edge(c, at(x))) + 256 * f32(edge(c, at(x) + 1))"""
+    a = rng.integers(0, 256, (701, channels)).astype(TYPES[ty])
+    layouts = f"a.specialize_layout({channels}) out.specialize_layout({channels})\n"
+    Path("s.schedule").write_text(layouts + block("out", channels))
+    for step in [0, 0.25, 1.375, 2, 2.125, 2.75, 8.25, -0.5]:
+        at = (np.arange(200) * step + 100).astype(int).clip(0, 699)
+        out = desk.run(source, "--schedule=s.schedule", f"--param=step={step}", a=a)
+        assert_array_equal(out, a[at] + 256.0 * a[at + 1])
+    assert "vpermd" in emitted(desk, "--as=asm", "--target=avx2").replace("vpermps", "vpermd")
+
+
+@pytest.mark.parametrize("ty", ["u8", "u16"])
+def test_floats_saturate_in_vectors_of_any_width(desk, rng, ty):
+    a = rng.choice([np.nan, np.inf, -np.inf, 3e9, -1, 255.5, 256, 65536, *range(200)], 1001).astype("f4")
+    expected = np.nan_to_num(a).clip(0, np.iinfo(TYPES[ty]).max).astype(TYPES[ty])
+    source = f"input a: f32[x]  output out(x) like a = {ty}_sat(a(x))"
+    for lanes in [16, 32, 64, 96, 128]:
+        Path("s.schedule").write_text(f"out.vectorize(x, {lanes}, guard)")
+        assert_array_equal(desk.run(source, "--schedule=s.schedule", a=a), expected)
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,10 @@ const FAMILIES: &[(Start, &[(Step, u32)])] = &[
     (image, IMAGE_STEPS),
     (image, IMAGE_STEPS),
     (interleaved, IMAGE_STEPS),
+    (interleaved, IMAGE_STEPS),
+    (interleaved, IMAGE_STEPS),
+    (interleaved, IMAGE_STEPS),
+    (layers, LAYER_STEPS),
     (signal, IMAGE_STEPS),
     (layers, LAYER_STEPS),
     (layers, LAYER_STEPS),
@@ -122,6 +126,7 @@ const IMAGE_STEPS: &[(Step, u32)] = &[
     (stencils::lookup, 4),
     (stencils::mix_channels, 5),
     (stencils::warp, 1),
+    (stencils::resample, 4),
     (reductions::window, 7),
     (reductions::weighted_window, 2),
     (reductions::histogram, 3),
@@ -163,7 +168,7 @@ fn image(writer: &mut Writer, elements: f64) -> Tensor {
 
 /// An image whose channels are innermost, as files hold them.
 fn interleaved(writer: &mut Writer, elements: f64) -> Tensor {
-    let channels = writer.pick(&[3, 3, 4]);
+    let channels = writer.pick(&[2, 3, 3, 3, 4]);
     let dims = [vec![Extent::channels(channels)], plane(writer, elements / f64::from(channels))].concat();
     let ty = writer.pick(&[Type::U8, Type::U8, Type::F32]);
     writer.image(ty, dims)
@@ -182,7 +187,7 @@ fn signal(writer: &mut Writer, elements: f64) -> Tensor {
 fn layers(writer: &mut Writer, elements: f64) -> Tensor {
     let (channels, batch) = (writer.pick(&[8, 16, 24, 32, 64, 128]), writer.pick(&[1, 1, 2, 4, 5]));
     let mut dims = plane(writer, elements / 4.0 / f64::from(channels * batch));
-    dims.insert(writer.pick(&[0, 0, 2]), Extent::channels(channels));
+    dims.insert(writer.pick(&[0, 2]), Extent::channels(channels));
     if batch > 1 {
         dims.push(Extent::batch(batch));
     }
@@ -192,7 +197,7 @@ fn layers(writer: &mut Writer, elements: f64) -> Tensor {
 
 fn matrix(writer: &mut Writer, elements: f64) -> Tensor {
     let dims = plane(writer, elements / 8.0);
-    let ty = writer.pick(&[Type::F32, Type::F32, Type::F32, Type::F32, Type::F64, Type::U8]);
+    let ty = writer.pick(&[Type::F32, Type::F32, Type::F32, Type::F32, Type::F64, Type::U8, Type::U8]);
     writer.image(ty, dims)
 }
 

@@ -91,8 +91,13 @@ fn dot(
     count: i32,
 ) -> Tensor {
     let like = if a.ty == Type::U8 { a.clone() } else { a.in_floats() }.with_dims(dims.to_vec());
-    let weight = format!("{}({})", writer.input(like.ty, weight_at.len()), weight_at.join(", "));
-    let value = if like.ty == Type::U8 {
+    let is_signed = like.ty == Type::U8 && writer.chance(0.6);
+    let weights = writer.input(if is_signed { Type::I8 } else { like.ty }, weight_at.len());
+    let weight = format!("{weights}({})", weight_at.join(", "));
+    let value = if is_signed {
+        let total = sum(writer, Type::I32, dims, &format!("i32({tap}) * i32({weight})"), domain);
+        format!("u8(clamp({} / {}, 0, {}))", total.here(), count * 4, a.top)
+    } else if like.ty == Type::U8 {
         let total = sum(writer, Type::U32, dims, &format!("u32({tap}) * u32({weight})"), domain);
         format!("u8(min({} / {}, {}))", total.here(), count * 128, a.top)
     } else {
@@ -138,7 +143,7 @@ pub(super) fn contract(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
 /// A convolution layer, which mixes all channels.
 pub(super) fn convolve(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
     let (c, (x, y)) = (writer.dim(a, Role::Channels)?, a.dims_of(Role::Space).into_iter().collect_tuple()?);
-    let (size, stride) = writer.pick(&[(3, 1), (3, 1), (3, 1), (5, 1), (3, 2)]);
+    let (size, stride) = writer.pick(&[(3, 1), (3, 1), (3, 1), (5, 1), (3, 2), (5, 2)]);
     let mut dims = a.dims.clone();
     dims[c] = new_extent(writer, a, c, size * size)?;
     let scale = if stride > 1 && can_shrink(a, stride) {
@@ -151,7 +156,10 @@ pub(super) fn convolve(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
     let tap = a.at(&[(c, "k".into()), moved(x, "r"), moved(y, "s")]);
     let weight_at =
         writer.pick(&[[VARS[c], "r", "s", "k"], [VARS[c], "k", "r", "s"], ["r", "s", "k", VARS[c]]]);
-    let domain = format!("k in 0..{}, r in 0..{size}, s in 0..{size}", a.dims[c].text);
+    let mut domain =
+        [format!("k in 0..{}", a.dims[c].text), format!("r in 0..{size}"), format!("s in 0..{size}")];
+    domain.rotate_left(writer.pick(&[0, 1]));
+    let domain = domain.join(", ");
     Some(dot(writer, a, &tap, &weight_at, &dims, &domain, a.dims[c].estimate * size * size))
 }
 

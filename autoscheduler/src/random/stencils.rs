@@ -4,7 +4,7 @@ use itertools::{Itertools, iproduct};
 use loopwright_core::ir::Type;
 use rand::Rng;
 
-use super::tensor::{Role, Tensor, VARS, cast, plus, shift};
+use super::tensor::{Extent, Role, Tensor, VARS, cast, plus, shift};
 use super::writer::Writer;
 
 /// No dimension is halved below this.
@@ -204,6 +204,25 @@ pub(super) fn warp(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
     Some(writer.define("warp", a, &a.at(&[(along, moved)])))
 }
 
+/// A linear resize by a ratio that is a parameter.
+pub(super) fn resample(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
+    // Each is exact as a float, so that no schedule rounds a coordinate another way.
+    let (over, under) = writer.pick(&[(3, 4), (7, 8), (5, 4), (7, 4), (5, 2)]);
+    let step = writer.func_name("step");
+    can_shrink(a, 3).then(|| {
+        writer.line(format!("param {step}: f32 = {}", f64::from(over) / f64::from(under)));
+        each_way(writer, a, |writer, a, dim| {
+            let (place, mut resized) = (format!("(f32({}) * {step})", VARS[dim]), a.in_floats());
+            let [near, far] =
+                [0, 1].map(|k| a.to_float(&a.at(&[(dim, plus(&format!("i32(floor{place})"), k))])));
+            let Extent { text, estimate, .. } = &mut resized.dims[dim];
+            (*text, *estimate) = (format!("max({text} * {under} / {over}, 1)"), *estimate * under / over);
+            let value = format!("lerp({near}, {far}, {}({place} - floor{place}))", resized.ty);
+            writer.define("resized", &resized, &value)
+        })
+    })
+}
+
 /// A tone curve that is computed once and read at data-dependent places.
 pub(super) fn lookup(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
     let (curve, last) = (writer.func_name("curve"), writer.pick(&[255, 1023, 4095]));
@@ -227,11 +246,15 @@ pub(super) fn interpolate(table: &str, last: i32, ty: Type, value: &str) -> Stri
 
 /// Turns colours to gray, or into other colours.
 pub(super) fn mix_channels(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
-    let dim = writer.dim(a, Role::Channels).filter(|&dim| dim + 1 == a.dims.len())?;
+    let dim = writer.dim(a, Role::Channels)?;
     let planes = (0..a.dims[dim].estimate).map(|channel| a.at(&[(dim, channel.to_string())])).collect_vec();
-    if writer.chance(0.6) {
-        let value = weighted(writer, a, planes);
-        return Some(writer.define("gray", &a.with_dims(a.dims[..dim].to_vec()), &value));
+    if writer.chance(0.5) {
+        let mut gray = a.clone();
+        gray.dims.remove(dim);
+        let later = || (dim + 1..a.dims.len()).map(|later| (later, VARS[later - 1].to_owned()));
+        let plane = |channel: usize| a.at(&later().chain([(dim, channel.to_string())]).collect_vec());
+        let value = weighted(writer, a, (0..planes.len()).map(plane).collect());
+        return Some(writer.define("gray", &gray, &value));
     }
     let mixes = planes.iter().map(|_| weighted(writer, a, planes.clone())).collect_vec();
     let choices = mixes.into_iter().enumerate().rev().reduce(|(_, others), (channel, mix)| {

@@ -448,10 +448,21 @@ impl<'ctx> Builder<'_, 'ctx> {
     }
 
     /// A [`Builder::fork`] whose sides each give a value.
-    pub fn choose(&self, condition: Value<'ctx>, arm: impl FnMut(bool) -> Value<'ctx>) -> Value<'ctx> {
+    pub fn choose(&self, condition: Value<'ctx>, mut arm: impl FnMut(bool) -> Value<'ctx>) -> Value<'ctx> {
+        self.choose_all(condition, |holds| vec![arm(holds)])[0]
+    }
+
+    pub fn choose_all(
+        &self,
+        condition: Value<'ctx>,
+        arm: impl FnMut(bool) -> Vec<Value<'ctx>>,
+    ) -> Vec<Value<'ctx>> {
         let [(yes, yes_block), (no, no_block)] = self.fork(condition, arm);
-        let phi = built(self.llvm.build_phi(self.ty(yes.ty), ""));
-        phi.add_incoming(&[(&yes.raw, yes_block), (&no.raw, no_block)]);
-        Value { raw: phi.as_basic_value(), ty: yes.ty }
+        let join = |(yes, no): (Value<'ctx>, Value<'ctx>)| {
+            let phi = built(self.llvm.build_phi(self.ty(yes.ty), ""));
+            phi.add_incoming(&[(&yes.raw, yes_block), (&no.raw, no_block)]);
+            Value { raw: phi.as_basic_value(), ty: yes.ty }
+        };
+        yes.into_iter().zip(no).map(join).collect()
     }
 }

@@ -3,6 +3,7 @@
 //! Every expression is emitted once and reused wherever its instruction dominates, until a store
 //! makes it stale. Names that a function does not bind are loaded from its closure on first use.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
@@ -188,7 +189,7 @@ pub struct Emitter<'a, 'ctx> {
     /// The least and greatest constant offsets that strided loads near here add to these terms.
     pub touched: FxHashMap<(Name, Linear), (i64, i64)>,
     /// The same for gathers.
-    pub families: FxHashMap<Family, (i64, i64)>,
+    pub families: FxHashMap<Family, BTreeSet<i64>>,
     pub stack_bytes: usize,
     /// Stack slots for brief use, by their role and size.
     slots: FxHashMap<(usize, usize), PointerValue<'ctx>>,

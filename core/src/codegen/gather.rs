@@ -2,15 +2,32 @@
 //!
 //! They share their lanes' addresses. Narrow elements that lie side by side share one load per lane too.
 
+use itertools::Itertools;
+
 use super::builder::{Address, Value, built};
 use super::emitter::{Emitter, Key};
 use super::lanes::Mask;
 use crate::analysis::Linear;
-use crate::ir::{Expr, Name, Op, Type};
-use crate::policy::{self, AccessKind, Shape, Shapes, Stride};
+use crate::ir::{Expr, Kind, Name, Op, Type};
+use crate::policy::{self, AccessKind, FUEL, Shape, Shapes, Stride};
 
 /// Loads that differ by constant offsets alone: their buffer, what varies by lane, and the rest of the index.
 pub type Family = (Name, Expr, Linear);
+
+/// Members of a family that fit in one word.
+#[derive(Clone, Copy, PartialEq)]
+struct Run {
+    start: i64,
+    length: i64,
+}
+
+impl Run {
+    /// No load of the module has an index of this form.
+    fn key(self, (buffer, varying, rest): &Family) -> Key {
+        let index = [varying + (rest.clone() + self.start).to_expr(), Expr::index(self.length)];
+        Key::Value(Expr::new(Op::Load(*buffer), Type::U32.with_lanes(varying.lanes()), index))
+    }
+}
 
 impl<'ctx> Emitter<'_, 'ctx> {
     /// The family of a load that goes lane by lane, and its offset there.
@@ -40,29 +57,92 @@ impl<'ctx> Emitter<'_, 'ctx> {
     /// The load, if it has a family.
     pub fn load_with_neighbours(&mut self, buffer: Name, ty: Type, index: &Expr) -> Option<Value<'ctx>> {
         let (family, offset) = self.family(buffer, ty, index).filter(|_| self.masks.is_empty())?;
-        let (&(least, most), per_word) = (self.families.get(&family)?, policy::gathered_together(ty.bytes()));
-        let start = Some(offset - (offset - least) % per_word)
-            .filter(|_| least < most && (least..=most).contains(&offset))?;
-        let (b, run, (_, varying, rest)) = (self.b, per_word.min(most - start + 1), family);
-        if run == 1 {
-            let (base, offsets) = (self.base(buffer), self.whole_index(&(rest + least).to_expr(), &varying));
+        let members = self.families.get(&family).filter(|members| members.contains(&offset))?.clone();
+        let (least, most, per_word) =
+            (*members.first()?, *members.last()?, policy::gathered_together(ty.bytes()));
+        let run_at = |offset: i64| {
+            let start = offset - (offset - least) % per_word;
+            Run {
+                start,
+                length: members.range(start..start + per_word).last().map_or(1, |last| last - start + 1),
+            }
+        };
+        let (b, run) = (self.b, run_at(offset));
+        let may_be_near = policy::has_windows(self.target(), ty) && self.is_one_coordinate(&family.1, FUEL);
+        if !may_be_near && run.length == 1 {
+            let offsets =
+                (least < most).then(|| self.whole_index(&(family.2 + least).to_expr(), &family.1))?;
+            let base = self.base(buffer);
             return Some(self.gather(b.advance_by(base, ty, offset - least), offsets, ty, None));
         }
-        let first = (rest + start).to_expr();
-        // No load of the module has this type, or an index of this form.
-        let key = Key::Value(Expr::new(
-            Op::Load(buffer),
-            Type::U32.with_lanes(ty.lanes),
-            [&varying + &first, Expr::index(run)],
-        ));
-        let raw = self.recall(&key).unwrap_or_else(|| {
-            let (base, offsets) = (self.base(buffer), self.whole_index(&first, &varying));
-            let raw = self.gather_runs(base, offsets, ty.element(), run, None).raw;
-            self.remember(key, raw);
-            raw
-        });
-        let words = Value { raw, ty: Type::U32.with_lanes(ty.lanes) };
-        Some(b.cast(b.shift_right(words, b.int(words.ty, (offset - start) * i64::from(ty.bits))), ty))
+        if self.recall(&run.key(&family)).is_none() {
+            let runs =
+                if may_be_near { members.iter().map(|&it| run_at(it)).dedup().collect() } else { vec![run] };
+            for (run, words) in runs.iter().zip(self.load_runs(&family, ty.element(), &runs, may_be_near)) {
+                self.remember(run.key(&family), words.raw);
+            }
+        }
+        let words = Value { raw: self.recall(&run.key(&family))?, ty: Type::U32.with_lanes(ty.lanes) };
+        let bits = b.shift_right(words, b.int(words.ty, (offset - run.start) * i64::from(ty.bits)));
+        Some(b.reinterpret(b.cast(bits, ty.with_kind(Kind::UInt)), ty))
+    }
+
+    /// Whether `index` is along one dimension with a small stride, and does not depend on the values of samples.
+    fn is_one_coordinate(&self, index: &Expr, fuel: u32) -> bool {
+        let is_smooth = |e: &Expr| {
+            let is_sample = |e: &Expr| matches!(e.op(), Op::Load(_)) && e.ty().element() != Type::I32;
+            !e.any(|e| e.ty().is_vector() && is_sample(e))
+        };
+        match self.resolve(index).view() {
+            (Op::Mul, [coordinate, stride]) if fuel > 0 => {
+                stride.as_i64().is_some_and(|it| (1..=policy::MOST_SHUFFLED_STRIDE).contains(&it))
+                    && self.is_one_coordinate(coordinate, fuel - 1)
+            }
+            (Op::Add | Op::Sub, [a, b]) if [a, b].iter().all(|it| self.uniform(it).is_none()) => false,
+            (Op::Ramp | Op::Mul, _) => false,
+            _ => is_smooth(self.resolve(index)),
+        }
+    }
+
+    /// The words of each of `runs`. One test chooses between windows and gathers for all.
+    fn load_runs(
+        &mut self,
+        family: &Family,
+        element: Type,
+        runs: &[Run],
+        may_be_near: bool,
+    ) -> Vec<Value<'ctx>> {
+        let (b, (buffer, varying, rest), least) = (self.b, family, runs[0].start);
+        let (base, offsets) =
+            (self.base(*buffer), self.whole_index(&(rest.clone() + least).to_expr(), varying));
+        let base_of = |run: &Run| b.advance_by(base, element, run.start - least);
+        let gather = |this: &mut Self| {
+            runs.iter()
+                .map(|run| this.gather_runs(base_of(run), offsets, element, run.length, None))
+                .collect()
+        };
+        if !may_be_near {
+            return gather(self);
+        }
+        let windows =
+            runs.iter().map(|run| self.windows(base_of(run), offsets, element, run.length)).collect_vec();
+        let suffice = windows.iter().flatten().fold(b.int(Type::BOOL, 1), |all, it| b.and(all, it.suffices));
+        b.choose_all(suffice, |are_near| match are_near {
+            true => (windows.iter())
+                .map(|parts| b.concat(&parts.iter().map(|it| self.load_window(it)).collect_vec()))
+                .collect(),
+            false => gather(self),
+        })
+    }
+
+    /// How many elements lie between the start of an aligned word and each of those at `offsets`.
+    pub fn place_in_word(&self, base: Address<'ctx>, offsets: Value<'ctx>, element: Type) -> Value<'ctx> {
+        let b = self.b;
+        let location = built(b.llvm.build_ptr_to_int(base.pointer, b.context.i32_type(), ""));
+        let location = Value { raw: location.into(), ty: Type::I32 };
+        let location = b.shift_right(location, b.int(Type::I32, element.bytes().ilog2().into()));
+        let last = b.int(offsets.ty, policy::gathered_together(element.bytes()) - 1);
+        b.and(b.add(offsets, b.splat(location, offsets.ty.lanes)), last)
     }
 
     /// A word for each lane, whose low end is the `run` of elements at its offset. It reads only within the
@@ -76,18 +156,14 @@ impl<'ctx> Emitter<'_, 'ctx> {
         mask: Mask<'ctx>,
     ) -> Value<'ctx> {
         let (b, words) = (self.b, Type::U32.with_lanes(offsets.ty.lanes));
-        let (per_word, size_log) =
-            (policy::gathered_together(element.bytes()), element.bytes().ilog2().into());
+        let per_word = policy::gathered_together(element.bytes());
         if run == per_word {
             return self.gather_in_steps(base, element, offsets, words, mask);
         }
-        let location = built(b.llvm.build_ptr_to_int(base.pointer, b.context.i32_type(), ""));
-        let location =
-            b.shift_right(Value { raw: location.into(), ty: Type::I32 }, b.int(Type::I32, size_log));
-        let each = |value: i64| b.int(offsets.ty, value);
-        let skew = b.and(b.add(offsets, b.splat(location, words.lanes)), each(per_word - 1));
+        let (skew, each) =
+            (self.place_in_word(base, offsets, element), |value: i64| b.int(offsets.ty, value));
         let back = b.select(b.compare(Op::Le, skew, each(per_word - run)), skew, each(0));
         let loaded = self.gather_in_steps(base, element, b.sub(offsets, back), words, mask);
-        b.shift_right(loaded, b.shift_left(back, 3 + size_log))
+        b.shift_right(loaded, b.shift_left(back, element.bits.ilog2().into()))
     }
 }

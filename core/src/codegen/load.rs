@@ -17,6 +17,11 @@ struct Margins {
     after: i64,
 }
 
+/// The indices from `start * stride` on of the elements that fill `lanes`, where the first run lacks `phase` lanes.
+fn stretched_from(start: Expr, phase: i64, run: i64, stride: &Expr, lanes: u16) -> Expr {
+    (start * stride).ramp(stride, ((phase + i64::from(lanes) - 1) / run + 1) as u16)
+}
+
 impl<'ctx> Emitter<'_, 'ctx> {
     pub fn load(&mut self, buffer: Name, ty: Type, index: &Expr) -> Value<'ctx> {
         let mask = self.mask_for(buffer, ty.lanes);
@@ -152,18 +157,38 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 && let Some((family, offset)) = self.family(buffer, e.ty(), index)
                 && !index.any(|e| written.contains(&e.op()))
             {
-                let range = self.families.entry(family).or_insert((offset, offset));
-                *range = (range.0.min(offset), range.1.max(offset));
+                self.families.entry(family).or_default().insert(offset);
             }
             if let (Op::Load(buffer), [index]) = e.view()
-                && let (Op::Ramp, [base, _]) = index.view()
-                && let Some((terms, least, most)) = self.footprint(base, index)
+                && let Some((start, ramp)) = self.distinct_elements(index)
+                && let Some((terms, least, most)) = self.footprint(&start, &ramp)
             {
                 let range = self.touched.entry((buffer, terms)).or_insert((least, most));
                 *range = (range.0.min(least), range.1.max(most));
             }
             e.reads_memory()
         });
+    }
+
+    /// Where the elements at `index` start, and a ramp with a lane for each, if they are evenly spread.
+    fn distinct_elements(&mut self, index: &Expr) -> Option<(Expr, Expr)> {
+        let (varying, offset) = self.peel(index);
+        let ramp = match self.shape(&varying) {
+            Shape::Ramp { .. } => varying,
+            Shape::Stretched { base, run, stride } => {
+                let phase = self.phase(&base, run)?;
+                stretched_from(base / run, phase, run, &stride, index.lanes())
+            }
+            _ => return None,
+        };
+        (ramp.op() == Op::Ramp).then(|| (offset + &ramp.args()[0], ramp))
+    }
+
+    /// `base % run`, if that is a constant.
+    fn phase(&mut self, base: &Expr, run: i64) -> Option<i64> {
+        let sum = self.sum(base);
+        let is_known = matches!(Stride::fraction(&sum, run), Stride::Fraction { knows_phase: true, .. });
+        is_known.then(|| sum.constant.rem_euclid(run))
     }
 
     /// The variable part of a strided `ramp` from `start`, and the least and greatest offsets from that.
@@ -199,13 +224,12 @@ impl<'ctx> Emitter<'_, 'ctx> {
     ) -> Value<'ctx> {
         let (b, lanes) = (self.b, i64::from(ty.lanes));
         let repeated = |this: &mut Self, start: Expr, phase: i64| {
-            let distinct = (start * stride).ramp(stride, ((phase + lanes - 1) / run + 1) as u16);
+            let distinct = stretched_from(start, phase, run, stride, ty.lanes);
             let elements = this.load_at(buffer, ty.element(), offset, &distinct, None);
             b.shuffle(elements, (0..lanes).map(|lane| ((phase + lane) / run) as usize))
         };
-        let sum = self.sum(base);
-        if let Stride::Fraction { knows_phase: true, .. } = Stride::fraction(&sum, run) {
-            return repeated(self, base / run, sum.constant.rem_euclid(run));
+        if let Some(phase) = self.phase(base, run) {
+            return repeated(self, base / run, phase);
         }
         // Whatever the phase, a lane has the element that it would have at phase zero, or the next.
         let (early, late) =

@@ -29,6 +29,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod wide;
+mod window;
 
 use std::time::{Duration, Instant};
 

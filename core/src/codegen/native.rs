@@ -8,6 +8,7 @@ use super::emitter::Emitter;
 use super::expr::is_number;
 use crate::analysis::Linear;
 use crate::ir::{Expr, Intrinsic, Op, Reduction, Type};
+use crate::policy::products_at_once;
 use crate::target::Isa;
 
 /// The names of an x86 instruction at 128, 256 and 512 bits, after `llvm.x86.`.
@@ -37,6 +38,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let register = |ty: Type| b.ty(ty.with_lanes(128 / u16::from(ty.bits)));
         let (name, overloads, args) = match (e.view(), ty.element()) {
             _ if ty.is_scalar() => return None,
+            ((Op::Add, _), Type::I32 | Type::U32) => return self.sum_of_products(e),
             (
                 (
                     Op::Intrinsic(it @ (Intrinsic::MulShiftRight | Intrinsic::RoundingMulShiftRight)),
@@ -73,7 +75,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
             ((Op::Add, [x, y]), Type::I32 | Type::U32) => self
                 .dot_product(y, x)
                 .or_else(|| self.dot_product(x, y))
-                .or_else(|| self.two_products(x, y))?,
+                .or_else(|| self.sum_of_products(e))?,
             // Without masks, LLVM would compare with zero and `and`.
             ((Op::Max, args @ [_, bound]), Type::F32)
                 if self.target().isa != Isa::Avx512 && is_number(bound) =>
@@ -81,11 +83,13 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 self.apply(MAXPS, ty, args)
             }
             // NaN and all that is too low convert to the least i32, and packing saturates that to zero.
-            ((Op::Intrinsic(SaturatingCast), [x]), Type::U8 | Type::U16)
-                if x.ty().element() == Type::F32 && self.target().isa != Isa::Avx512 =>
-            {
+            ((Op::Intrinsic(SaturatingCast), [x]), Type::U8 | Type::U16) if x.ty().element() == Type::F32 => {
                 let (high, wide) = (Expr::int(x.ty(), ty.max_value()), Type::I32.with_lanes(ty.lanes));
-                let whole = self.apply(CVTTPS2DQ, wide, &[high.lt(x).select(high, x.clone())]);
+                let capped = high.lt(x).select(high, x.clone());
+                if self.target().isa == Isa::Avx512 {
+                    return ty.lanes.is_multiple_of(32).then(|| self.pack_floats(&capped, ty));
+                }
+                let whole = self.apply(CVTTPS2DQ, wide, &[capped]);
                 b.cast(b.min(b.max(whole, b.int(wide, 0)), b.int(wide, ty.max_value() as i64)), ty)
             }
             ((Op::Intrinsic(RoundingShiftRight), [x, shift]), Type::I16) if has_ssse3 => {
@@ -114,13 +118,40 @@ impl<'ctx> Emitter<'_, 'ctx> {
         })
     }
 
+    /// Floats that are not too high for `ty`, by AVX-512's packs. LLVM would narrow each register by itself.
+    fn pack_floats(&mut self, floats: &Expr, ty: Type) -> Value<'ctx> {
+        let (b, floats, words) = (self.b, self.value(floats), Type::I32.with_lanes(16));
+        let call = |name: &str, ty: Type, args: &[Value<'ctx>]| {
+            let function = b.intrinsic(&format!("llvm.x86.avx512.{name}.512"), &[]);
+            Value { raw: b.call(function, &args.iter().map(|arg| arg.raw).collect_vec()), ty }
+        };
+        let convert = |start: usize| {
+            let [unused, all_lanes, usual_rounding] =
+                [b.int(words, 0), b.int(Type::I16, -1), b.int(Type::I32, 4)];
+            call("mask.cvttps2dq", words, &[b.window(floats, start, 16), unused, all_lanes, usual_rounding])
+        };
+        let mut parts = (0..ty.lanes.into()).step_by(16).map(convert).collect_vec();
+        for (name, packed) in [("packusdw", Type::U16.with_lanes(32)), ("packuswb", Type::U8.with_lanes(64))]
+        {
+            if packed.bits >= ty.bits && parts.len().is_multiple_of(2) {
+                parts = parts.chunks(2).map(|pair| call(name, packed, pair)).collect();
+            }
+        }
+        // A pack works within each quarter of its registers.
+        let in_order = |part: &Value<'ctx>| {
+            let lanes = usize::from(part.ty.lanes);
+            b.shuffle(*part, (0..lanes).map(|lane| lane % 16 / 4 * (lanes / 4) + lane / 16 * 4 + lane % 4))
+        };
+        b.cast(b.concat(&parts.iter().map(in_order).collect_vec()), ty)
+    }
+
     /// `start + sum`, if `sum` adds up runs of narrow products.
     fn dot_product(&mut self, sum: &Expr, start: &Expr) -> Option<Value<'ctx>> {
         let (Op::Reduce(Reduction::Add), [products]) = sum.view() else { return None };
         let (ty, run) = (sum.ty(), products.lanes() / sum.lanes());
         let [x, y] = factors(products)?;
         let bytes = |x, y| Some([narrow(x, Type::U8)?, narrow(y, Type::I8)?]);
-        let has_vnni = self.target().isa == Isa::Avx512 && self.target().has("avx512vnni");
+        let has_vnni = products_at_once(self.target(), [Type::U8, Type::I8]) == 4;
         let (instruction, step, args) = match bytes(&x, &y).or_else(|| bytes(&y, &x)) {
             Some([x, y]) if has_vnni && run % 4 == 0 => {
                 let first = if run == 4 { start.clone() } else { Expr::int(ty.with_lanes(x.lanes() / 4), 0) };
@@ -141,23 +172,27 @@ impl<'ctx> Emitter<'_, 'ctx> {
         Some(parts.into_iter().fold(self.value(start), |total, part| b.add(total, part)))
     }
 
-    /// `x + y`, if `y` is a product of 16-bit values and `x` is one or ends in one.
-    fn two_products(&mut self, x: &Expr, y: &Expr) -> Option<Value<'ctx>> {
-        let words = |e: &Expr| {
-            let [a, b] = factors(e).filter(|[_, b]| b.as_int() != Some(1))?;
-            Some([narrow(&a, Type::I16)?, narrow(&b, Type::I16)?])
-        };
-        let (start, x) = match x.view() {
-            (Op::Add, [start, last]) => (Some(start), last),
-            _ => (None, x),
-        };
-        let ([a, b], [c, d]) = (words(x)?, words(y)?);
-        let pair = self.apply(
-            PMADDWD,
-            x.ty(),
-            &[[a, c], [b, d]].map(|[first, second]| side_by_side(&first, &second)),
-        );
-        Some(start.map_or(pair, |start| self.b.add(self.value(start), pair)))
+    /// A sum that ends in as many narrow products as one instruction takes, as the unrolled steps of a reduction do.
+    fn sum_of_products(&mut self, sum: &Expr) -> Option<Value<'ctx>> {
+        use Type as T;
+        let kinds = [[T::U8, T::I8], [T::I8, T::U8], [T::U8, T::U8], [T::I8, T::I8], [T::I16, T::I16]];
+        let (b, ty) = (self.b, sum.ty());
+        let (types, (start, [x, y])) = kinds.into_iter().find_map(|types| {
+            let count = products_at_once(self.target(), types) as usize;
+            let fills_lane = count * types[0].bytes() == ty.bytes();
+            Some((types, fills_lane.then(|| last_products(sum, count, types))??))
+        })?;
+        let first = start.cloned().unwrap_or_else(|| Expr::int(ty, 0));
+        Some(match types {
+            [T::I16, _] => b.add(self.apply(PMADDWD, ty, &[x, y]), self.value(&first)),
+            [T::U8, T::I8] => self.apply(VPDPBUSD, ty, &[first, x, y]),
+            [T::I8, T::U8] => self.apply(VPDPBUSD, ty, &[first, y, x]),
+            [byte, _] => {
+                let name = format!("llvm.aarch64.neon.{}dot", if byte.is_signed() { "s" } else { "u" });
+                let registers = [b.ty(ty.with_lanes(4)), b.ty(byte.with_lanes(16))];
+                self.by_register(b.intrinsic(&name, &registers), 16, ty, &[first, x, y])
+            }
+        })
     }
 
     /// Applies the narrowest form of `instruction` that covers `ty`, or else the widest.
@@ -192,29 +227,52 @@ impl<'ctx> Emitter<'_, 'ctx> {
     }
 }
 
-/// The interleaving of two vectors, done before they are widened, and by one load where that can be.
-fn side_by_side(first: &Expr, second: &Expr) -> Expr {
-    let ty = first.ty().with_lanes(2 * first.lanes());
-    match (first.view(), second.view()) {
-        ((Op::Cast, [a]), (Op::Cast, [b])) if a.ty() == b.ty() => side_by_side(a, b).cast(ty),
-        ((Op::Broadcast, [a]), (Op::Broadcast, [b])) => match (a.view(), b.view()) {
-            ((Op::Cast, [a]), (Op::Cast, [b])) if a.ty() == b.ty() => {
-                side_by_side(&a.broadcast(first.lanes()), &b.broadcast(first.lanes())).cast(ty)
-            }
-            ((Op::Load(buffer), [here]), (_, [next]))
-                if a.op() == b.op()
-                    && ty.bytes() <= 2
-                    && !ty.is_bool()
-                    && Linear::difference(next, here).as_constant() == Some(1) =>
-            {
-                let pair =
-                    Expr::new(Op::Reinterpret, a.ty().widen(), [Expr::load(buffer, ty, here.ramp(1, 2))]);
-                Expr::new(Op::Reinterpret, ty, [pair.broadcast(first.lanes())])
-            }
-            _ => Expr::join(Op::Interleave, &[first.clone(), second.clone()]),
-        },
-        _ => Expr::join(Op::Interleave, &[first.clone(), second.clone()]),
+/// If the last `count` terms of `sum` are products of such `types`: the rest of it, and each factor's terms side by side.
+fn last_products(sum: &Expr, count: usize, types: [Type; 2]) -> Option<(Option<&Expr>, [Expr; 2])> {
+    let (mut rest, mut sides) = (Some(sum), [Vec::new(), Vec::new()]);
+    for _ in 0..count {
+        let term;
+        (rest, term) = match rest?.view() {
+            (Op::Add, [rest, last]) => (Some(rest), last),
+            _ => (None, rest?),
+        };
+        let factors = factors(term).filter(|[_, y]| y.as_int() != Some(1))?;
+        for ((side, factor), ty) in sides.iter_mut().zip(factors).zip(types) {
+            side.insert(0, narrow(&factor, ty)?);
+        }
     }
+    Some((rest, sides.map(|side| side_by_side(&side))))
+}
+
+/// The interleaving of `vectors`, done before they are widened, and by one load where that can be.
+fn side_by_side(vectors: &[Expr]) -> Expr {
+    let (first, count) = (&vectors[0], vectors.len() as u16);
+    let ty = first.ty().with_lanes(count * first.lanes());
+    let operands = |op: Op, all: &[Expr]| {
+        let each = all.iter().map(|it| (it.op() == op).then(|| it.args()[0].clone()));
+        each.collect::<Option<Vec<_>>>().filter(|all| all.iter().map(Expr::ty).all_equal())
+    };
+    if let Some(narrow) = operands(Op::Cast, vectors) {
+        return side_by_side(&narrow).cast(ty);
+    }
+    let scalars = operands(Op::Broadcast, vectors).unwrap_or_default();
+    if let Some(narrow) = operands(Op::Cast, &scalars).filter(|all| !all.is_empty()) {
+        return side_by_side(&narrow.iter().map(|it| it.broadcast(first.lanes())).collect_vec()).cast(ty);
+    }
+    if let Some(load @ Op::Load(buffer)) = scalars.first().map(Expr::op)
+        && let Some(places) = operands(load, &scalars)
+        && !ty.is_bool()
+        && ty.bytes() * vectors.len() <= 4
+        && places
+            .iter()
+            .zip(0..)
+            .all(|(it, step)| Linear::difference(it, &places[0]).as_constant() == Some(step))
+    {
+        let word = Type::U32.with_bits(count as u8 * ty.bits);
+        let all = Expr::new(Op::Reinterpret, word, [Expr::load(buffer, ty, places[0].ramp(1, count))]);
+        return Expr::new(Op::Reinterpret, ty, [all.broadcast(first.lanes())]);
+    }
+    Expr::join(Op::Interleave, vectors)
 }
 
 /// Two expressions whose exact product is `e`, modulo its width. A plain value is itself times one.

@@ -160,6 +160,13 @@ pub fn gathered_together(bytes: usize) -> i64 {
     (4 / bytes as i64).max(1)
 }
 
+/// Whether a gather of `ty` can be a permute of two dense vectors, for each register of 32-bit lanes.
+pub fn has_windows(target: &Target, ty: Type) -> bool {
+    matches!(target.isa, Isa::Avx2 | Isa::Avx512)
+        && ty.bits <= 32
+        && usize::from(ty.lanes).is_multiple_of(target.vector_bytes() / 4)
+}
+
 /// The ways that suit stores of `lanes` at `stride`, best first. The first that finds its stores is taken.
 pub fn joins(profile: &Profile, stride: Option<i64>, lanes: u16) -> impl Iterator<Item = Join> + use<> {
     let interleaved = stride.filter(|stride| (2..=MOST_SHUFFLED_STRIDE).contains(stride));

@@ -13,10 +13,10 @@ mod tests;
 
 pub use access::{
     AccessKind, Join, MOST_SHUFFLED_STRIDE, STREAMED_BYTES, Stride, Weaving, can_stream, gathered_together,
-    has_masks, has_streaming, is_unrolled, joins, load_kind, permuted_entries, store_kind,
+    has_masks, has_streaming, has_windows, is_unrolled, joins, load_kind, permuted_entries, store_kind,
 };
 pub use operations::{
-    Accesses, OP_KINDS, OpKind, Operations, lane_bytes, native_vectors, operation, pairs_products,
+    Accesses, OP_KINDS, OpKind, Operations, lane_bytes, native_vectors, operation, products_at_once,
 };
 pub use registers::{REGISTER_FILE_BYTES, Sums, hoisted_depth, sums};
 pub use shape::{Clamped, FUEL, Shape, Shapes};

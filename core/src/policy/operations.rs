@@ -74,9 +74,17 @@ pub fn native_vectors(target: &Target, lanes: usize, bytes: usize) -> f64 {
     (lanes * bytes).div_ceil(target.vector_bytes()) as f64
 }
 
-/// Whether one instruction adds two products of 16-bit values.
-pub fn pairs_products(target: &Target) -> bool {
-    target.isa != Isa::Aarch64
+/// How many products of values of these types one instruction adds to a 32-bit sum.
+pub fn products_at_once(target: &Target, factors: [Type; 2]) -> u32 {
+    let fit_words = factors.iter().all(|it| [Type::U8, Type::I8, Type::I16].contains(it));
+    match (target.isa, factors) {
+        (Isa::Aarch64, [Type::U8, Type::U8] | [Type::I8, Type::I8]) if target.has("dotprod") => 4,
+        (Isa::Aarch64, _) => 1,
+        (Isa::Avx512, [Type::U8, Type::I8] | [Type::I8, Type::U8]) if target.has("avx512vnni") => 4,
+        (Isa::Avx2, [Type::U8, Type::I8] | [Type::I8, Type::U8]) if target.has("avxvnni") => 4,
+        _ if fit_words => 2,
+        _ => 1,
+    }
 }
 
 /// Of the widest lane that a node reads or writes.

@@ -12,6 +12,8 @@ pub struct Profile {
     pub tests_for_overlap: bool,
     /// Whether it turns scattered stores that lie side by side into dense ones, by transposing in registers.
     pub transposes_stores: bool,
+    /// Whether a gather whose lanes lie close together is a permute of dense vectors.
+    pub permutes_windows: bool,
     /// Whether it follows `specialize_layout`, and `stream_stores`.
     pub specializes_layouts: bool,
     pub streams_stores: bool,
@@ -46,6 +48,7 @@ impl Profile {
         scalarizes_guards: false,
         tests_for_overlap: true,
         transposes_stores: true,
+        permutes_windows: true,
         specializes_layouts: true,
         streams_stores: true,
         shares_loops: true,
@@ -68,6 +71,7 @@ impl Profile {
         scalarizes_guards: true,
         tests_for_overlap: false,
         transposes_stores: false,
+        permutes_windows: false,
         specializes_layouts: false,
         streams_stores: false,
         shares_loops: false,

@@ -1,5 +1,6 @@
 //! Sorts the loads and stores of a stage into the kinds that the compiler will make of them.
 
+use itertools::Itertools;
 use loopwright_core::ir::{Kind, LoopKind, Type};
 use loopwright_core::policy::{self, AccessKind, Join, OpKind, Operations, Stride, Sums, Weaving};
 use loopwright_core::space::{Access, HIDDEN, Index, Layout, Loop, Mask, bit, points};
@@ -77,6 +78,23 @@ impl View<'_> {
         side_by_side.min(policy::gathered_together(read.bytes) as f64)
     }
 
+    /// Whether the lanes of a gather rise, and lie close enough for a permute to bring them.
+    fn fits_windows(&self, read: &Access) -> bool {
+        let Some(vector) = self.loops.vector() else { return false };
+        let moving =
+            read.indices.iter().enumerate().filter(|(_, index)| index.varies() & bit(vector.var) != 0);
+        let Ok((dim, index)) = moving.exactly_one() else { return false };
+        let Layout { innermost, strides, .. } = self.nest.layout(read.buffer);
+        let pitch = if dim == innermost { Some(1) } else { strides.get(dim).copied().flatten() };
+        let slope = index.coefficient(vector.var) * f64::from(vector.step);
+        let is_affine = slope.fract() == 0.0 && index.irregular & bit(vector.var) == 0;
+        // A window has eight bytes for each lane.
+        self.profile.permutes_windows
+            && policy::has_windows(&self.graph.target, self.vector_type(read, self.lanes()))
+            && !is_affine
+            && pitch.is_some_and(|pitch| slope > 0.0 && slope * f64::from(pitch) * read.bytes as f64 <= 8.0)
+    }
+
     fn vector_type(&self, access: &Access, lanes: f64) -> Type {
         Type::new(Kind::UInt, 8 * access.bytes as u8).with_lanes(lanes as u16)
     }
@@ -144,11 +162,16 @@ impl View<'_> {
             }
         }
         let lanes = operations.loads.lanes - before.lanes;
+        let together = if lanes > 0.0 { self.gathered_together(read) } else { 1.0 };
+        // Only a mask keeps it from them.
+        let windowed =
+            if lanes > 0.0 && self.fits_windows(read) { lanes * (1.0 - self.partial_share()) } else { 0.0 };
+        counts.windows += windowed / together / (self.machine.vector_bytes / 4.0);
+        let lanes = lanes - windowed;
         if read.indices.iter().any(|index| index.irregular & bit(vector.var) != 0) {
             counts.looked_up_lanes += lanes;
         }
-        let together = if lanes > 0.0 { self.gathered_together(read) } else { 1.0 };
-        counts.shared_lanes += lanes * (1.0 - together.recip());
+        counts.shared_lanes += windowed + lanes * (1.0 - together.recip());
         if read.bytes < 4 && together == 1.0 {
             counts.narrow_lanes += lanes;
             counts.looped_lanes +=

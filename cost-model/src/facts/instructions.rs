@@ -1,6 +1,6 @@
 //! The arithmetic of a stage, and what else bears on how fast its instructions run.
 
-use loopwright_core::policy::{OP_KINDS, OpKind, Operations, native_vectors, pairs_products};
+use loopwright_core::policy::{OP_KINDS, OpKind, Operations, native_vectors};
 use loopwright_core::space::{Access, HIDDEN, Layout, Mask, bit};
 
 use super::View;
@@ -21,10 +21,12 @@ pub struct Instructions {
     pub looked_up_lanes: f64,
     /// Lanes that a loop loads or stores, one at a time and through the stack.
     pub looped_lanes: f64,
-    /// Gathered lanes that come with a neighbour's load.
+    /// Gathered lanes that come with a neighbour's load, or out of a window.
     pub shared_lanes: f64,
+    /// Registers that are gathered by two dense loads and a permute.
+    pub windows: f64,
     /// The share of the steps of a sum of narrow products that are taken together with the one before.
-    pub paired_share: f64,
+    pub joined_share: f64,
     /// Lanes of one or two bytes that are loaded one by one, for which there is no instruction.
     pub narrow_lanes: f64,
     /// Vector loads at coordinates that are clamped along the vector.
@@ -78,8 +80,10 @@ impl View<'_> {
         if self.loops.vector().is_some_and(|vector| !self.stage.is_pure(vector.var)) {
             counts.horizontal_reductions = self.entries(self.block_end);
         }
-        if let Some((_, steps)) = self.unrolled().next().filter(|_| self.pairs_products()) {
-            counts.paired_share = (steps / 2.0).floor() / steps;
+        if let Some((_, steps)) = self.unrolled().next().filter(|_| self.has_dot_products()) {
+            let whole = (steps / f64::from(self.stage.steps_at_once)).floor();
+            let rest = steps - whole * f64::from(self.stage.steps_at_once);
+            counts.joined_share = 1.0 - (whole + (rest / 2.0).ceil()) / steps;
         }
         counts.code_size = copies * self.body.size * self.vectors(self.widest_bytes());
         counts.widest_bytes = self.widest_bytes() as f64;
@@ -91,9 +95,9 @@ impl View<'_> {
         (operations, counts)
     }
 
-    pub(super) fn pairs_products(&self) -> bool {
+    pub(super) fn has_dot_products(&self) -> bool {
         let takes_steps = self.unrolled().next().is_some_and(|(each, _)| !self.stage.is_pure(each.var));
-        self.stage.sums_narrow_products && takes_steps && pairs_products(&self.graph.target)
+        self.stage.steps_at_once > 1 && takes_steps
     }
 
     pub(super) fn is_vector(&self, varies: Mask) -> bool {

@@ -395,7 +395,7 @@ impl View<'_> {
             partial_vectors: self.partial_share() * blocks,
             has_guarded_copies: self
                 .unrolled()
-                .skip(self.pairs_products().into())
+                .skip(self.has_dot_products().into())
                 .any(|(each, _)| self.keeps_guard(each)),
             reduction_trips: self.stage.reduction_trips(),
             realizations: self.census.realizations.max(1.0),

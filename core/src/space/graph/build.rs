@@ -16,11 +16,12 @@ use crate::bounds::paddable;
 use crate::ir::{Expr, Field, Name, Op, Range, Scalar, Type, calls_in};
 use crate::options::Options;
 use crate::pipeline::{Definition, Func, Pipeline, Sizes};
-use crate::policy::{MOST_SHUFFLED_STRIDE, OpKind};
+use crate::policy::{MOST_SHUFFLED_STRIDE, OpKind, products_at_once};
 use crate::schedule::{Plan, is_order_free};
 use crate::simplify::simplify;
 use crate::space::SpaceConfig;
 use crate::space::kept::Pin;
+use crate::target::Target;
 
 /// The most positions of a tile that are told apart by their phase.
 const LONGEST_CYCLE: u32 = 16;
@@ -49,6 +50,7 @@ impl Graph {
         let mut builder = Builder {
             pipeline,
             sizes,
+            target: &options.target,
             strict_float: options.strict_float,
             unrolled_trips: config.limits.unrolled_trips.into(),
             known: constant_fields(&confined.pipeline),
@@ -132,6 +134,7 @@ fn constant_fields(pipeline: &Pipeline) -> FxHashMap<Expr, i64> {
 struct Builder<'a> {
     pipeline: &'a Pipeline,
     sizes: &'a Sizes,
+    target: &'a Target,
     strict_float: bool,
     unrolled_trips: f64,
     /// By a requirement or by a layout. The second steers costs alone, since other layouts run the same loops.
@@ -229,7 +232,8 @@ impl Builder<'_> {
             selectivity,
             is_empty,
             is_order_free,
-            sums_narrow_products: sums_narrow_products(func.name, definition),
+            steps_at_once: narrow_factors(func.name, definition)
+                .map_or(1, |factors| products_at_once(self.target, factors)),
             can_unroll_reduction: false,
             tested,
         };
@@ -270,17 +274,13 @@ impl Builder<'_> {
     }
 }
 
-fn sums_narrow_products(func: Name, definition: &Definition) -> bool {
-    let is_narrow = |factor: &Expr| match factor.view() {
-        (Op::Cast, [value]) => [Type::U8, Type::I8, Type::I16].contains(&value.ty()),
-        _ => false,
-    };
-    let [value] = &definition.values[..] else { return false };
-    let (Op::Add, [sum, term]) = value.view() else { return false };
-    [Type::I32, Type::U32].contains(&value.ty())
-        && sum.op() == Op::Call(func, 0)
-        && term.op() == Op::Mul
-        && term.args().iter().all(is_narrow)
+/// The types from which the factors are widened, if the definition adds a product to a 32-bit sum.
+fn narrow_factors(func: Name, definition: &Definition) -> Option<[Type; 2]> {
+    let [value] = &definition.values[..] else { return None };
+    let (Op::Add, [sum, term]) = value.view() else { return None };
+    let (Op::Mul, [x, y]) = term.view() else { return None };
+    let is_sum = [Type::I32, Type::U32].contains(&value.ty()) && sum.op() == Op::Call(func, 0);
+    (is_sum && x.op() == Op::Cast && y.op() == Op::Cast).then(|| [x, y].map(|it| it.args()[0].ty()))
 }
 
 /// The most that `e` can be, at any size.

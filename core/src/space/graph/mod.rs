@@ -102,8 +102,8 @@ pub struct StageInfo {
     pub is_empty: bool,
     /// Whether it folds values into one element in any order, so that it can be `atomic`.
     pub is_order_free: bool,
-    /// Whether it adds to 32-bit sums the products of values that fit 16 signed bits.
-    pub sums_narrow_products: bool,
+    /// The steps that one instruction takes, which are several in a sum of narrow products.
+    pub steps_at_once: u32,
     /// Whether its reduction loops are few and constant enough to unroll whole.
     pub can_unroll_reduction: bool,
     /// The variables at which a `where` condition reads. They stay unsplit, since Halide would bound

@@ -34,7 +34,7 @@ moves! {
     unroll,
     unroll_phases,
     unroll_channels,
-    pair_products,
+    dot_product,
     tile,
     register_tile,
     panels,

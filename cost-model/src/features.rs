@@ -139,6 +139,9 @@ pub const FEATURES: &[Feature] = &[
     feature("has_one_trip", "Whether a realization is straight-line code", |stage| {
         (stage.blocks <= stage.realizations).into()
     }),
+    feature("joined_share", "The share of its steps that dot products save", |stage| {
+        stage.instructions.joined_share
+    }),
     feature("has_inline_loops", "Whether an inline reduction has a loop in it", |stage| {
         (stage.operations.scalar[OpKind::Trip as usize] > 0.0).into()
     }),

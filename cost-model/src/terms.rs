@@ -55,7 +55,9 @@ pub const TERMS: &[Term] = &[
     term("transposing_shuffles", "Shuffles that turn a block on its side", 0.35, |stage| {
         stage.instructions.transposing_shuffles
     }),
-    term("scalar_loads", "Loads of one element", 0.12, |stage| stage.operations.loads.scalar),
+    term("scalar_loads", "Loads of one element", 0.12, |stage| {
+        stage.operations.loads.scalar * (1.0 - stage.instructions.joined_share)
+    }),
     term("dense_loads", "Loads of adjacent elements", 0.35, |stage| stage.operations.loads.dense),
     term("strided_loads", "The dense vectors behind loads at a small stride", 0.55, |stage| {
         stage.operations.loads.strided
@@ -218,7 +220,8 @@ fn spills(stage: &StageFacts) -> f64 {
 
 /// Loads whose address has no register. About ten are free.
 fn address_reloads(stage: &StageFacts) -> f64 {
-    (1.0 - 10.0 / stage.instructions.streams.max(10.0)) * stage.operations.loads.total()
+    let loads = stage.operations.loads.total() * (1.0 - stage.instructions.joined_share);
+    (1.0 - 10.0 / stage.instructions.streams.max(10.0)) * loads
 }
 
 /// Each entry works out its bounds and its addresses, the more so the longer the body.

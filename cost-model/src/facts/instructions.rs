@@ -35,7 +35,7 @@ pub struct Instructions {
     pub border_lanes: f64,
     /// and of those where the border is mirrored or repeated.
     pub mirrored_lanes: f64,
-    /// Shuffles that turn a block of vectors on its side.
+    /// Shuffles that turn a block of vectors on its side, or set the steps of a dot product side by side.
     pub transposing_shuffles: f64,
     /// Reductions across the lanes of a vector.
     pub horizontal_reductions: f64,
@@ -84,6 +84,7 @@ impl View<'_> {
             let whole = (steps / f64::from(self.stage.steps_at_once)).floor();
             let rest = steps - whole * f64::from(self.stage.steps_at_once);
             counts.joined_share = 1.0 - (whole + (rest / 2.0).ceil()) / steps;
+            counts.transposing_shuffles += operations.loads.dense * counts.joined_share;
         }
         counts.code_size = copies * self.body.size * self.vectors(self.widest_bytes());
         counts.widest_bytes = self.widest_bytes() as f64;

@@ -20,7 +20,8 @@ fn applies(tiler: &Tiler) -> bool {
 
 fn usual(tiler: &Tiler, _: Option<usize>, tiling: &mut Tiling) {
     let limits = &tiler.graph.config.limits;
-    if applies(tiler) && points(tiler.ranges) * (tiler.body.size + 1.0) > limits.serial_work.into() {
+    let work = points(tiler.ranges) * (tiler.body.size + 1.0) + tiler.guest_work;
+    if applies(tiler) && work > limits.serial_work.into() {
         *tiling = tiler.in_tasks(tiling.clone(), limits.tasks_per_thread);
     }
 }
@@ -48,5 +49,12 @@ mod tests {
     fn rows_are_shared_among_threads_and_a_single_sum_is_not() {
         offers(&MOVE, POINTWISE, "parallel(y)");
         is_idle(&MOVE, &TOTAL.replace("1024, 512", "4, 3"));
+    }
+
+    #[test]
+    fn the_register_tiles_of_a_small_result_are_shared_if_its_sums_are_long() {
+        let source = "input a: f32[k, i] estimate [1024, 8]  input b: f32[j, k] estimate [2048, 1024]
+            output c(j, i) estimate [2048, 8] = sum(k in 0..1024, a(k, i) * b(j, k))";
+        offers(&MOVE, source, "unroll(ji).unroll(ii).parallel(j)");
     }
 }

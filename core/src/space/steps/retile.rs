@@ -30,7 +30,12 @@ impl Hosting<'_> {
     /// other Funcs are in its loops.
     pub fn retile(&self, shapes: impl FnOnce(&Tiler, Tiling) -> Vec<Tiling>) -> Vec<(FuncId, Placement)> {
         let Some(host) = self.stage_at(self.demand.last(), false) else { return Vec::new() };
-        let placements = self.nest.retiled(host, |tiler| shapes(tiler, tiler.like(self.nest.loops(host))));
+        let graph = self.nest.graph();
+        let guest_work = graph.stages(self.func).map(|stage| graph.work(stage)).sum();
+        let placements = self.nest.retiled(host, |tiler| {
+            let tiler = Tiler { guest_work, ..*tiler };
+            shapes(&tiler, tiler.like(self.nest.loops(host)))
+        });
         placements.into_iter().map(|placement| (host.func, placement)).collect()
     }
 }
@@ -48,6 +53,7 @@ impl LoopNest {
             body: body.unwrap_or(&stage.body),
             ranges: &stage.ranges(region),
             is_root,
+            guest_work: 0.0,
         })
     }
 

@@ -53,6 +53,8 @@ pub struct Tiler<'a> {
     /// What the variables range over.
     pub ranges: &'a [Span],
     pub is_root: bool,
+    /// The rough operations of a Func that is about to be computed in its loops.
+    pub guest_work: f64,
 }
 
 impl Tiler<'_> {

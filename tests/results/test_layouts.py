@@ -116,3 +116,18 @@ def test_streamed_stores_are_fenced(desk):
     Path("s.schedule").write_text("out.stream_stores().vectorize(x, 8, guard)")
     code = emitted(desk, "--as=asm", "--target=avx2")
     assert "vmovnt" in code and "sfence" in code
+
+
+@pytest.mark.parametrize(
+    ("border", "producer"), [("mirror_interior", ""), ("repeat_edge", "edge.store_at(out, y).compute_at(out, x)")]
+)
+def test_the_inside_of_a_picture_has_dense_loads_beside_a_mirror_or_a_window(desk, rng, border, producer):
+    source = f"""input a: f32[c, x, y]  edge = {border}(a)
+    output out(c, x, y) like a = edge(c, x - 1, y) + edge(c, x + 1, y)"""
+    a = rng.integers(0, 100, (3, 75, 3)).astype("f4")
+    layouts = "a.specialize_layout(3) out.specialize_layout(3)\n"
+    Path("s.schedule").write_text(layouts + block("out", 3, "shift_inwards") + producer)
+    padded = np.pad(a, [(0, 0), (1, 1), (0, 0)], "edge" if producer else "reflect")
+    assert_array_equal(desk.run(source, "--schedule=s.schedule", a=a), padded[:, :-2] + padded[:, 2:])
+    loops = emitted(desk, "--as=loops").splitlines()
+    assert any("out[ramp(" in line and line.count(", 1, 16)") == 3 for line in loops), loops

@@ -63,8 +63,11 @@ pub fn name(seed: u64) -> String {
 pub fn sizes(pipeline: &Pipeline, most: i32) -> Result<Sizes> {
     let mut sizes = Sizes::default();
     for param in &pipeline.params {
-        let extent = param.default.context("a size has no default")?.to_i128();
-        sizes.params.insert(param.name, Scalar::Int(extent.min(most.into())));
+        let value = match param.default.context("a parameter has no default")? {
+            Scalar::Int(extent) => Scalar::Int(extent.min(most.into())),
+            ratio => ratio,
+        };
+        sizes.params.insert(param.name, value);
     }
     let cut = |extent: i32| Range::from_zero(extent.min(most));
     for input in &pipeline.inputs {

@@ -4,7 +4,7 @@
 
 use itertools::Itertools;
 
-use super::builder::{Address, Value, built};
+use super::builder::{Address, Value, built, stored};
 use super::emitter::{Emitter, Key};
 use super::lanes::Mask;
 use crate::analysis::Linear;
@@ -164,6 +164,6 @@ impl<'ctx> Emitter<'_, 'ctx> {
             (self.place_in_word(base, offsets, element), |value: i64| b.int(offsets.ty, value));
         let back = b.select(b.compare(Op::Le, skew, each(per_word - run)), skew, each(0));
         let loaded = self.gather_in_steps(base, element, b.sub(offsets, back), words, mask);
-        b.shift_right(loaded, b.shift_left(back, element.bits.ilog2().into()))
+        b.shift_right(loaded, b.shift_left(back, stored(element).bits.ilog2().into()))
     }
 }

@@ -9,7 +9,8 @@ use itertools::Itertools;
 use super::{LowerError, Lowering};
 use crate::analysis::Linear;
 use crate::ir::{
-    Allocation, Block, Expr, Loop, LoopKind, Memory, Name, Op, Stmt, Type, map_stmts, with_stack,
+    Allocation, Block, Expr, Field, Loop, LoopKind, Memory, Name, Op, Scalar, Stmt, Type, map_stmts,
+    with_stack,
 };
 use crate::policy;
 use crate::target::Profile;
@@ -156,6 +157,21 @@ fn lanes_left(lanes: i64, guards: &[Expr]) -> Expr {
     guards.iter().filter_map(left).fold(Expr::index(lanes), |most, left| most.min(left))
 }
 
+/// The value of `index` with dense buffers, and middling sizes and counters. It tells in which
+/// order rows are likely to lie, since the loops may unroll them in another.
+fn typical(index: &Expr) -> Option<i128> {
+    const EXTENT: i128 = 64;
+    let leaf = |leaf: &Expr| {
+        Some(Scalar::Int(match leaf.op() {
+            Op::Field(_, Field::Stride, dim) => EXTENT.pow(dim.min(4).into()),
+            Op::Field(_, Field::Min, _) => 0,
+            _ => EXTENT,
+        }))
+        .filter(|_| leaf.ty() == Type::I32)
+    };
+    index.evaluate(leaf).map(Scalar::to_i128)
+}
+
 /// Conditions under which dense `sums` do not overlap: each row of them ends before the next starts.
 fn rows_ascend(sums: &IndexMap<Expr, Vec<Expr>>) -> Option<Vec<Expr>> {
     let lanes = i64::from(sums.first()?.0.lanes());
@@ -174,6 +190,7 @@ fn rows_ascend(sums: &IndexMap<Expr, Vec<Expr>>) -> Option<Vec<Expr>> {
         }
     }
     rows.iter_mut().for_each(|row| row.vectors.sort_by_key(|vector| vector.0));
+    rows.sort_by_cached_key(|row| typical(row.origin));
     let overlaps = |row: &Row| row.vectors.iter().tuple_windows().any(|(a, b)| b.0 - a.0 < lanes);
     if rows.iter().any(overlaps) {
         return None;

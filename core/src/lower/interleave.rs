@@ -86,7 +86,9 @@ fn join(stmts: &[Stmt]) -> Option<(Block, Vec<usize>)> {
         ways.find_map(|way| Some((way, side_by_side(way.stores().into())?)))?;
     if let Join::Interleaved(_) = way {
         let parts = weave(&values).unwrap_or_else(|| vec![Expr::join(Op::Interleave, &values)]);
-        let starts = (0..).step_by(first.value.lanes().into()).map(|start: i64| base + start);
+        let starts = (0..)
+            .step_by(first.value.lanes().into())
+            .map(|start: i64| if start == 0 { base.clone() } else { base + start });
         return Some((starts.zip(parts).map(|(start, part)| store(&start, part)).collect(), members));
     }
     let rows = transposed(values).into_iter().zip(0..);

@@ -70,7 +70,7 @@ impl Footprint {
             return drop(self.touched.insert(buffer, region));
         };
         // On the strength of a false promise, one span could swallow another that is really touched.
-        let mut intervals = Intervals::new(simplifier, []).doubting(&self.unguarded);
+        let mut intervals = Intervals::new(simplifier, []).doubting(&self.unguarded).keeping_limits();
         for (span, more) in known.iter_mut().zip(region) {
             let [mut hull, more] = [span.clone(), more].map(|span| intervals.hull(&span).unwrap_or(span));
             hull.include(&more, intervals.simplifier());
@@ -245,10 +245,9 @@ impl Placer<'_> {
         Ok(footprint)
     }
 
-    /// The innermost loop of each test in `condition`, which is the loop that its promises are about.
+    /// The loops that the promises under `condition` may be about. Once simplified, one may name any of them.
     fn tested_loops(&self, condition: &Expr) -> Vec<Name> {
-        let innermost = |test: &Expr| self.loops.iter().copied().rfind(|&var| test.mentions(var));
-        without(Intrinsic::Likely)(condition).conjuncts().iter().filter_map(innermost).collect()
+        self.loops.iter().copied().filter(|&var| condition.mentions(var)).collect()
     }
 
     /// Widens `footprint` to hold for every value of `var`.

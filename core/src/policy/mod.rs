@@ -20,4 +20,4 @@ pub use operations::{
 };
 pub use registers::{REGISTER_FILE_BYTES, Sums, hoisted_depth, sums};
 pub use shape::{Clamped, FUEL, Shape, Shapes};
-pub use storage::{CACHE_LINE, Length, fold_factor, is_on_stack, padded_row};
+pub use storage::{CACHE_LINE, Length, MOST_CHANNELS, fold_factor, is_on_stack, padded_row};

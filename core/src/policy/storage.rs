@@ -7,6 +7,8 @@ use crate::ir::{Expr, Memory};
 use crate::target::Profile;
 
 pub const CACHE_LINE: i64 = 64;
+/// A first dimension of at most this many points makes a buffer interleaved.
+pub const MOST_CHANNELS: u32 = 4;
 
 /// What one function may put on the stack, other than register tiles.
 const STACK_BUDGET: usize = 1 << 20;
@@ -44,9 +46,11 @@ pub fn padded_row<L: Length>(profile: &Profile, extent: L, element_bytes: usize)
 }
 
 /// How many coordinates are stored of a dimension in which a window of `live` slides, if not all.
-/// Folding the innermost would turn dense loads into gathers.
-pub fn fold_factor(live: i64, is_innermost: bool) -> Option<i64> {
-    (!is_innermost && live <= LARGEST_FOLD).then(|| (live.max(1) as u64).next_power_of_two() as i64)
+/// `inner` is the most elements between two of its coordinates. If that is one pixel, vectors run along the
+/// dimension, and folding would turn their loads into gathers.
+pub fn fold_factor(live: i64, inner: Option<i64>) -> Option<i64> {
+    let holds_vectors = inner.is_some_and(|elements| elements <= MOST_CHANNELS.into());
+    (!holds_vectors && live <= LARGEST_FOLD).then(|| (live.max(1) as u64).next_power_of_two() as i64)
 }
 
 /// For an allocation of a constant size, in a function that has `used` so much of its stack.

@@ -20,9 +20,8 @@ use std::sync::Arc;
 pub use config::{ConfigError, LIMITS, Limit, Limits, SpaceConfig};
 pub use convert::{FuncVar, StageScheduleState};
 pub use graph::{
-    Access, Body, BufferId, BufferInfo, Certainty, FuncId, FuncInfo, Graph, HIDDEN, Index, LoopId,
-    MOST_CHANNELS, Mask, Region, SHORT, SpaceError, Span, StageId, StageInfo, Variable, Work, bit, key_of,
-    points,
+    Access, Body, BufferId, BufferInfo, Certainty, FuncId, FuncInfo, Graph, HIDDEN, Index, LoopId, Mask,
+    Region, SHORT, SpaceError, Span, StageId, StageInfo, Variable, Work, bit, key_of, points,
 };
 pub use moves::{MOVES, Move};
 pub use nest::{Census, Choice, Frame, Layout, Loop, LoopNest, Loops, Node, Placement, Realization, Site};

@@ -20,6 +20,21 @@ impl View<'_> {
             self.add_load(read, borders, is_woven && self.leaves_no_gap(read), operations, counts);
         }
         self.add_store(is_woven, operations, counts);
+        if is_woven {
+            counts.transposing_shuffles += self.weaving_shuffles();
+        }
+    }
+
+    /// The shuffles that bring the channels of planar operands into the order of the store.
+    fn weaving_shuffles(&self) -> f64 {
+        let store = &self.stage.store;
+        let Some(Join::Interleaved(channels)) = self.join(self.stride(store)) else { return 0.0 };
+        let channel = self.contiguous_var(store).map_or(0, bit);
+        let is_planar = |read: &&Access| {
+            self.is_vector(read.varies()) && read.varies() & channel != 0 && !self.leaves_no_gap(read)
+        };
+        let vectors = |read: &Access| self.repeats(read, 1.0) * read.count * self.vectors(read.bytes);
+        self.body.reads.iter().filter(is_planar).map(vectors).sum::<f64>() * f64::from(channels - 1)
     }
 
     /// The variable that runs along the contiguous dimension in `access`, if one does.
@@ -111,9 +126,10 @@ impl View<'_> {
         let indices = self.body.reads.iter().flat_map(|read| &read.indices);
         let clamped = indices.filter(|index| index.has_borders() && index.coefficient(var) != 0.0);
         let sides = clamped.map(|index| index.excess(whole).map(|it| it / index.coefficient(var).abs()));
-        let [before, after] = sides.fold([0.0_f64; 2], |most, it| [most[0].max(it[0]), most[1].max(it[1])]);
+        let Some([before, after]) = sides.reduce(|a, b| [a[0].max(b[0]), a[1].max(b[1])]) else { return 1.0 };
         let row = f64::from(whole[var].extent());
-        let end = if after > 0.0 { ((row - after) / block).floor() } else { (row / block).ceil() };
+        // A last block that is not whole keeps its clamps too.
+        let end = ((row - after) / block).floor();
         (end - (before / block).ceil()).max(0.0) / (row / block).ceil()
     }
 
@@ -230,6 +246,7 @@ impl View<'_> {
         let across = self.stage.store.indices.get(self.placement.innermost)?.shifted_variable()?;
         let (side_by_side, is_update) =
             (self.loops.phases(across)?, self.body.reads_of(self.id.func).next().is_some());
+        let is_scan = self.body.reads_of(self.id.func).any(|read| read.indices != self.stage.store.indices);
         let are_in_a_row = || self.unrolled().next().is_some_and(|(each, _)| each.var == across);
         let stride = match stride {
             Stride::Constant(0 | 1) => return None,
@@ -237,7 +254,7 @@ impl View<'_> {
             _ => None,
         };
         policy::joins(self.profile, stride, self.lanes() as u16)
-            .filter(|join| !is_update || (join.suits_updates() && are_in_a_row()))
+            .filter(|join| !is_update || (join.suits_updates() && !is_scan && are_in_a_row()))
             .find(|join| u32::from(join.stores()) <= side_by_side)
     }
 
@@ -246,6 +263,14 @@ impl View<'_> {
         let along = self.loops.vector().map(|vector| vector.var);
         let is_one_row =
             self.unrolled().all(|(each, _)| Some(each.var) == along || !self.stage.is_pure(each.var));
+        let rows_overlap = along.is_some_and(|var| {
+            let row = self.realization.allocation.get(var).filter(|_| var == self.placement.innermost);
+            let keeps_guard = self.loops.list.iter().any(|each| each.var == var && each.is_guarded());
+            keeps_guard && row.is_some_and(|row| row.extent() < self.loops.block(var))
+        });
+        if rows_overlap && !is_one_row && self.has_constant_size() {
+            return false;
+        }
         let bytes =
             self.results() * (self.lanes() * self.stage.store.bytes as f64).min(self.machine.vector_bytes);
         match policy::sums(

@@ -114,7 +114,8 @@ fn flags() -> Vec<&'static str> {
     );
     let words = "input a: i16[x, k] estimate [64, 32]
         output g(x) estimate [64] += i32(a(x, k)) * i32(a(0, k)) over k in 0..32";
-    let pairs = "g.update(0).split(x, x, xi, 16).split(k, k, ki, 2).reorder(xi, ki).vectorize(xi).unroll(ki)";
+    let pairs =
+        "g.update(0).split(x, x, xi, 16).split(k, k, ki, 2).reorder(xi, ki, k).vectorize(xi).unroll(ki)";
     let all = [
         check(&facts(words, pairs)[1], &[("joined_share", 0.5)]),
         check(&StageFacts::of_nest(&nest.unwrap())[0], &[("vector_bytes", log16(0.5)), ("is_zen", 1.0)]),

@@ -93,7 +93,7 @@ impl Nest<'_> {
         }
         for func in &site.here {
             if let Some(window) = site.windows.get_mut(func) {
-                let needed = &site.regions[func].needed[window.first.dim];
+                let needed = &site.regions[func].needed;
                 window.fold =
                     self.fold(*func, window, needed, simplifier).map(|factor| (window.first.dim, factor));
             }
@@ -161,15 +161,19 @@ impl Nest<'_> {
     }
 
     /// How many coordinates to keep of the dimension that slides over the outermost loop.
-    fn fold(&self, func: Name, window: &Window, needed: &Span, simplifier: &mut Simplifier) -> Option<i64> {
+    fn fold(&self, func: Name, window: &Window, region: &Region, simplifier: &mut Simplifier) -> Option<i64> {
         let Motion { dim, .. } = window.first;
-        let (new, needed) = (window.first.orient(&window.spans[&dim]), window.first.orient(needed));
+        let (new, needed) = (window.first.orient(&window.spans[&dim]), window.first.orient(&region[dim]));
         let live =
             simplifier.upper_bound(&(&new.max - needed.min + 1))?.max(simplifier.upper_bound(&new.extent())?);
         let storage = &self.plan.funcs[&func].storage;
         let position = storage.iter().position(|stored| stored.var == self.funcs[&func].args[dim])?;
         let asked = storage[position].fold.as_ref().and_then(Expr::as_i64).filter(|&factor| factor >= live);
-        asked.or_else(|| fold_factor(live, position == 0))
+        let inner = storage[..position].iter().try_fold(1_i64, |size, stored| {
+            let dim = self.funcs[&func].args.iter().position(|&arg| arg == stored.var)?;
+            size.checked_mul(simplifier.upper_bound(&region[dim].extent())?)
+        });
+        asked.or_else(|| fold_factor(live, inner))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The fast form of an expression, and the conditions under which it is right.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::Linear;
@@ -133,8 +134,12 @@ impl<'a> SteadyState<'a> {
             // What the simplifier makes of one comparison with a `min` or a `max` in it.
             (Op::Or, [a, b]) => {
                 let (a, b) = (self.excess(a)?, self.excess(b)?);
-                let less = Some((b - &a).to_expr().min(0)).filter(|less| less.var_filter().is_empty())?;
-                Some(a + &Linear::of(&self.simplifier.expr(&less)))
+                let less = (b.clone() - &a).to_expr().min(0);
+                if less.var_filter().is_empty() {
+                    return Some(a + &Linear::of(&self.simplifier.expr(&less)));
+                }
+                // Either will do, and only one that moves with a loop can hold in just a part of it.
+                [a, b].into_iter().filter(|it| !it.to_expr().var_filter().is_empty()).exactly_one().ok()
             }
             _ => None,
         }

@@ -33,6 +33,8 @@ pub struct Index {
     pub wraps: bool,
     /// Whether the compiler learns only at run time how far the offset spreads, or where it wraps.
     is_estimated: bool,
+    /// Whether it learns the coefficients only then.
+    is_scaled: bool,
     /// The one remainder that makes it periodic, if that is all.
     phase: Option<Phase>,
     /// Tells apart offsets that have one interval.
@@ -95,6 +97,7 @@ impl Index {
             periodic: 0,
             wraps: false,
             is_estimated: false,
+            is_scaled: false,
             phase: None,
             identity,
         }
@@ -102,6 +105,11 @@ impl Index {
 
     pub fn varies(&self) -> Mask {
         self.terms.iter().fold(self.irregular | self.periodic, |mask, &(var, _)| mask | bit(var))
+    }
+
+    /// The variables with which the compiler cannot tell that it moves one way.
+    pub fn erratic(&self) -> Mask {
+        self.periodic | if self.is_scaled { self.irregular } else { 0 }
     }
 
     pub fn coefficient(&self, var: usize) -> f64 {
@@ -164,6 +172,7 @@ impl Index {
         self.limits = hull(self.limits, other.limits);
         self.wraps |= other.wraps;
         self.is_estimated |= other.is_estimated;
+        self.is_scaled |= other.is_scaled;
         self.phase = self.phase.filter(|_| self.phase == other.phase);
     }
 
@@ -190,7 +199,9 @@ impl Index {
             scale([vars[var].min.into(), vars[var].max.into()], coefficient)
         };
         let [low, high] = self.terms.iter().map(term).fold(self.offset, add);
-        [self.limits[0] - low, high - self.limits[1]].map(|excess| excess.max(0.0))
+        // A quotient stays within its limits until it is rounded to the next whole number.
+        let rounding = self.terms.iter().map(|term| 1.0 - term.1.abs()).reduce(f64::min).unwrap_or(0.0);
+        [self.limits[0] - low, high - self.limits[1]].map(|excess| (excess - rounding.max(0.0)).max(0.0))
     }
 
     /// For how many values of a variable, at one end, it is at a limit.
@@ -212,6 +223,7 @@ impl Index {
         let steady = !self.is_clamped() && self.terms.iter().all(|term| term.1.abs() >= 1.0);
         let best = match steady && self.phase.is_none() {
             _ if self.is_estimated && !self.wraps => Certainty::Estimated,
+            _ if self.is_scaled && self.variables().any(|var| vars[var].extent() > 1) => Certainty::Estimated,
             true => Certainty::Exact,
             false => Certainty::Bounded,
         };
@@ -236,7 +248,8 @@ impl Index {
     pub fn compose(&self, args: &[Index]) -> Index {
         let mut result = Index::within(self.offset, through(self.irregular, args), self.identity);
         result.periodic = through(self.periodic, args);
-        (result.wraps, result.is_estimated) = (self.wraps, self.is_estimated);
+        (result.wraps, result.is_estimated, result.is_scaled) =
+            (self.wraps, self.is_estimated, self.is_scaled);
         result.phase = self.phase.and_then(|phase| phase.of(&args[usize::from(phase.var)]));
         if self.irregular | self.periodic != 0 {
             result.identity = key_of((self.identity, projection(self.irregular | self.periodic, args)));
@@ -288,6 +301,7 @@ impl Index {
             periodic: self.periodic | other.periodic,
             wraps: self.wraps || other.wraps,
             is_estimated: self.is_estimated || other.is_estimated,
+            is_scaled: self.is_scaled || other.is_scaled,
             phase: self.phase.or(other.phase),
             identity: self.identity.wrapping_add(other.identity),
         }
@@ -431,7 +445,11 @@ impl<'a> Indexer<'a> {
         let fits = |[least, most]: Interval| least > low - 1.0 && most < high + 1.0;
         let index = match affine {
             Some(index) if high == ANYTHING[1] || fits(index.interval(self.vars)) => {
-                Index { irregular: if hides_stride(e) { index.varies() } else { index.irregular }, ..index }
+                let is_scaled = is_scaled_at_run_time(e) && index.varies() != 0;
+                let is_rounded = e.ty().is_integer() && e.args().first().is_some_and(|it| it.ty().is_float());
+                // The compiler sees no constant stride in either, however regular it is at these sizes.
+                let irregular = if is_scaled || is_rounded { index.varies() } else { index.irregular };
+                Index { irregular, is_scaled: index.is_scaled || is_scaled, ..index }
             }
             _ => {
                 let varies = args.iter().fold(0, |mask, arg| mask | arg.varies());
@@ -457,7 +475,13 @@ impl<'a> Indexer<'a> {
             }
             (Op::Var(name), ..) => Index::variable(self.position(name)?),
             (Op::Cast, [a], _) if e.ty().is_float() || e.args()[0].ty().is_integer() => a.clone(),
-            (Op::Cast | Op::Intrinsic(Floor | Round | Trunc), [a], _) => a.clone().rounded_down(0.999),
+            (Op::Cast | Op::Intrinsic(SaturatingCast), [a], _)
+                if e.ty().bits >= 32 && is_whole(&e.args()[0]) =>
+            {
+                a.clone()
+            }
+            (Op::Cast | Op::Intrinsic(Floor | Trunc), [a], _) => a.clone().rounded_down(0.999),
+            (Op::Intrinsic(Round), [a], _) => a.plus(&Index::constant(0.5)).rounded_down(0.999),
             (Op::Intrinsic(Ceil), [a], _) => a.times(-1.0).rounded_down(0.999).times(-1.0),
             (Op::Intrinsic(SaturatingCast), [a], _) if e.ty().bits >= 32 => a.clone().rounded_down(0.999),
             (Op::Call(callee, element), ..) => {
@@ -537,16 +561,16 @@ impl<'a> Indexer<'a> {
     }
 }
 
-/// Whether the compiler sees no constant stride in `e`, however regular it is at these sizes.
-fn hides_stride(e: &Expr) -> bool {
-    use Intrinsic::{SaturatingCast, ShiftLeft, ShiftRight};
-    match e.view() {
-        (Op::Cast | Op::Intrinsic(SaturatingCast), [value]) => value.ty().is_float() && e.ty().is_integer(),
-        (Op::Mul | Op::Div | Op::Intrinsic(ShiftLeft | ShiftRight), args) => {
-            args.iter().any(|arg| arg.is_uniform() && arg.evaluate(|_| None).is_none())
-        }
-        _ => false,
-    }
+fn is_scaled_at_run_time(e: &Expr) -> bool {
+    use Intrinsic::{ShiftLeft, ShiftRight};
+    matches!(e.op().relaxed(), Op::Mul | Op::Div | Op::Intrinsic(ShiftLeft | ShiftRight))
+        && e.args().iter().any(|arg| arg.is_uniform() && arg.evaluate(|_| None).is_none())
+}
+
+/// Whether `e` is a float that has been rounded already.
+fn is_whole(e: &Expr) -> bool {
+    use Intrinsic::{Ceil, Floor, Round, Trunc};
+    matches!(e.op(), Op::Intrinsic(Floor | Ceil | Round | Trunc))
 }
 
 /// A remainder by a large number wraps at a border, and one by a small number is a phase.
@@ -555,7 +579,7 @@ fn remainder(e: &Expr, a: &Index, by: f64) -> Option<Index> {
     Some(match a.as_constant() {
         Some(value) if e.op() == Op::Mod => Index::constant(value.rem_euclid(by)),
         _ if a.irregular != 0 || a.terms.is_empty() => Index::within(range, a.varies(), e.fingerprint()),
-        _ if by > 16.0 => a.clone().wrapped(range, e.args()[1].as_const().is_none()),
+        _ if by >= 16.0 => a.clone().wrapped(range, e.args()[1].as_const().is_none()),
         _ => {
             let phase = Phase { factor: 1.0, scale: 1, shift: 0, var: 0, modulus: by as u8 }.of(a);
             let is_exact = e.ty().is_integer() && (e.op() == Op::Mod || (by as u8).is_power_of_two());

@@ -21,8 +21,6 @@ use crate::pipeline::Func;
 use crate::schedule::ScheduleError;
 use crate::target::Target;
 
-/// A first dimension of at most this many points makes a buffer interleaved.
-pub const MOST_CHANNELS: u32 = 4;
 /// Wider vectors of bytes only take longer to compile.
 const MOST_LANES: u32 = 128;
 

@@ -50,11 +50,7 @@ mod tests {
     fn the_tiles_of_a_product_go_down_its_columns() {
         let source = PRODUCT
             .replace("+= a(k, i) * b(j, k) over k in 0..1024", "= sum(k in 0..1024, a(k, i) * b(j, k))");
-        offers(
-            &MOVE,
-            &source,
-            "reorder(jii, ji, i, j).vectorize(jii).unroll(ji).unroll(i, 6, shift_inwards)",
-        );
+        offers(&MOVE, &source, "reorder(ji, i, j).vectorize(ji).unroll(i, 12, shift_inwards).parallel(j)");
         is_idle(&MOVE, STENCIL);
     }
 }

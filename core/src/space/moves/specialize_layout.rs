@@ -1,9 +1,10 @@
 //! Gives interleaved buffers a branch in which the compiler knows their strides.
 
 use super::Move;
+use crate::policy::MOST_CHANNELS;
 use crate::schedule::{Chain, Directive};
 use crate::space::steps::Rewriting;
-use crate::space::{BufferInfo, MOST_CHANNELS, SHORT};
+use crate::space::{BufferInfo, SHORT};
 
 pub const MOVE: Move = Move {
     name: "specialize_layout",

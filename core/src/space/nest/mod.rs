@@ -215,7 +215,8 @@ impl LoopNest {
                     for (dim, index) in
                         read.indices.iter().enumerate().filter(|(_, it)| it.varies() & frame.moving != 0)
                     {
-                        let wanders = (index.periodic & frame.moving) | (index.varies() & frame.erratic) != 0;
+                        let wanders =
+                            (index.erratic() & frame.moving) | (index.varies() & frame.erratic) != 0;
                         (moving, erratic) = (moving | bit(dim), erratic | if wanders { bit(dim) } else { 0 });
                     }
                 }

@@ -64,7 +64,12 @@ impl LoopNest {
         });
         if let Some(dim) = slides {
             let window = around[compute].region[dim];
-            if let Some(factor) = fold_factor(window.extent().into(), dim == placement.innermost) {
+            let order = (0..dim).filter(|&other| other != placement.innermost).chain([placement.innermost]);
+            let mut inner = order.filter(|_| dim != placement.innermost).map(|other| allocation[other]);
+            let inner = inner.try_fold(1_i64, |size, span| {
+                size.checked_mul(span.extent().into()).filter(|_| span.certainty >= Certainty::Bounded)
+            });
+            if let Some(factor) = fold_factor(window.extent().into(), inner) {
                 allocation[dim] = allocation[dim].tile(factor as u32, window.certainty);
             }
             // Each point is computed once per pass of the loop, and the warm-up takes extra trips.

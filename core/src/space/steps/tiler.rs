@@ -7,9 +7,8 @@ use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
 use crate::ir::LoopKind;
-use crate::space::{
-    Access, Body, Graph, Index, Loop, Loops, MOST_CHANNELS, Mask, SHORT, Span, StageInfo, bit,
-};
+use crate::policy::MOST_CHANNELS;
+use crate::space::{Access, Body, Graph, Index, Loop, Loops, Mask, SHORT, Span, StageInfo, bit};
 
 /// A tile size that leaves the variable unsplit.
 pub const WHOLE: u32 = u32::MAX;

@@ -58,7 +58,7 @@ def test_halves_are_computed_with_as_f32_and_can_be_tuned(desk, rng):
     assert_allclose(
         desk.run(source, a=a), squares.sum(0) * 0.1 + np.pad(wide, [(0, 0), (1, 0)])[:, :-1], rtol=1e-3
     )
-    assert '"failures": 0' in desk.call("autotune", *desk.bind(source, a=a), "--budget=1s", "--json")
+    assert json.loads(desk.call("autotune", *desk.bind(source, a=a), "--budget=1s", "--json"))["failures"] == 0
     assert_array_equal(
         desk.run(desk.call("emit", "p.lw", "--as=lw"), "--interpret", a=a),
         desk.run(source, "--interpret", a=a),

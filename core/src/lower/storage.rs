@@ -13,7 +13,7 @@ use super::state::Names;
 use super::{LowerError, Lowering, spill};
 use crate::bounds::{Accesses, BoundsError, Interval, Intervals, Region, Span, buffer_region};
 use crate::ir::{
-    Alias, Allocation, Block, BufferArgument, Expr, Field, Intrinsic, Loop, LoopKind, Message, Name,
+    Alias, Allocation, Block, BufferArgument, Expr, Field, Intrinsic, Loop, LoopKind, Message, Name, Op,
     Partition, Stmt, Type, with_stack, without,
 };
 use crate::pipeline::Func;
@@ -70,7 +70,7 @@ impl Footprint {
             return drop(self.touched.insert(buffer, region));
         };
         // On the strength of a false promise, one span could swallow another that is really touched.
-        let mut intervals = Intervals::new(simplifier, []).doubting(&self.unguarded).keeping_limits();
+        let mut intervals = Intervals::new(simplifier, []).doubting(&self.unguarded);
         for (span, more) in known.iter_mut().zip(region) {
             let [mut hull, more] = [span.clone(), more].map(|span| intervals.hull(&span).unwrap_or(span));
             hull.include(&more, intervals.simplifier());
@@ -245,9 +245,17 @@ impl Placer<'_> {
         Ok(footprint)
     }
 
-    /// The loops that the promises under `condition` may be about. Once simplified, one may name any of them.
+    /// The loops that the promises under `condition` are about: the innermost of each test, and all others that
+    /// it names, since a promise may lose a variable in being simplified. Those in a promise are another guard's.
     fn tested_loops(&self, condition: &Expr) -> Vec<Name> {
-        self.loops.iter().copied().filter(|&var| condition.mentions(var)).collect()
+        let innermost = |test: &Expr| self.loops.iter().copied().rfind(|&var| test.mentions(var));
+        let mut tested: Vec<Name> =
+            without(Intrinsic::Likely)(condition).conjuncts().iter().filter_map(innermost).collect();
+        condition.visit(|e| {
+            tested.extend(e.as_var().filter(|var| self.loops.contains(var)));
+            e.op() != Op::Intrinsic(Intrinsic::PromiseClamped)
+        });
+        tested
     }
 
     /// Widens `footprint` to hold for every value of `var`.

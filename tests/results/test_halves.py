@@ -1,5 +1,7 @@
 """`f16` and `bf16` against numpy."""
 
+import json
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -58,7 +60,9 @@ def test_halves_are_computed_with_as_f32_and_can_be_tuned(desk, rng):
     assert_allclose(
         desk.run(source, a=a), squares.sum(0) * 0.1 + np.pad(wide, [(0, 0), (1, 0)])[:, :-1], rtol=1e-3
     )
-    assert json.loads(desk.call("autotune", *desk.bind(source, a=a), "--budget=1s", "--json"))["failures"] == 0
+    assert (
+        json.loads(desk.call("autotune", *desk.bind(source, a=a), "--budget=1s", "--json"))["failures"] == 0
+    )
     assert_array_equal(
         desk.run(desk.call("emit", "p.lw", "--as=lw"), "--interpret", a=a),
         desk.run(source, "--interpret", a=a),

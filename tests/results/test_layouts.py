@@ -119,7 +119,8 @@ def test_streamed_stores_are_fenced(desk):
 
 
 @pytest.mark.parametrize(
-    ("border", "producer"), [("mirror_interior", ""), ("repeat_edge", "edge.store_at(out, y).compute_at(out, x)")]
+    ("border", "producer"),
+    [("mirror_interior", ""), ("repeat_edge", "edge.store_at(out, y).compute_at(out, x)")],
 )
 def test_the_inside_of_a_picture_has_dense_loads_beside_a_mirror_or_a_window(desk, rng, border, producer):
     source = f"""input a: f32[c, x, y]  edge = {border}(a)

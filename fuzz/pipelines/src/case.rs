@@ -223,7 +223,9 @@ impl Case {
     ) -> Result<Tally, Failure> {
         let (rng, is_hostile) = (&mut ChaCha8Rng::seed_from_u64(seed), seed % 2 == 1);
         let sizes = data::sizes(pipeline, *SHAPES.choose(rng).expect("not empty"), is_hostile, rng);
-        announce(self.may_be_wasteful() || has_extreme_param(pipeline, &sizes));
+        // Data that can make a region too large to store can also make it just small enough.
+        let may_be_vast = is_hostile && self.source.contains(MAY_STOP);
+        announce(self.may_be_wasteful() || may_be_vast || has_extreme_param(pipeline, &sizes));
         let arguments = data::arguments(pipeline, &sizes, is_hostile, rng);
         let mut blank = output_buffers(pipeline, &sizes).map_err(|error| failure(Kind::Malformed)(&error))?;
         blank.iter_mut().for_each(|buffer| (0..buffer.len()).for_each(|at| buffer.set(at, Scalar::Int(113))));

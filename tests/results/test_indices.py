@@ -82,6 +82,30 @@ def test_a_stored_func_is_read_where_data_says(desk, rng):
     assert_array_equal(desk.run(source, a=a, at=at), a.cumsum()[at])
 
 
+@pytest.mark.parametrize("along", ["total(r, y) += total(r - 1, y)", "total(x, r) += total(x, r - 1)"])
+def test_only_the_rows_that_shorts_pick_are_scanned(desk, rng, along):
+    source = f"""input a: i32[x, y]
+        input row: i16[x, y]
+        e = repeat_edge(a)
+        total(x, y) = e(x, y)
+        {along} over r in 1..30
+        output out(x, y) like a = total(x, i32(row(x, y)))"""
+    a, row = rng.integers(0, 9, (30, 30), "i4"), rng.integers(0, 30, (30, 30), "i2")
+    want = np.take_along_axis(a.cumsum(axis=int("(r, y)" in along)), row, axis=0)
+    assert_array_equal(desk.run(source, a=a, row=row), want)
+    assert "total.window" in desk.call("emit", *desk.bind(source, a=a, row=row), "--as", "loops")
+
+
+def test_a_histogram_of_shorts_is_looked_up_without_a_pass_over_them(desk, rng):
+    source = """input a: u16[x, c]
+        count(v, c) = 0
+        count(i32(a(r, c)), c) += 1 over r in a.x
+        output out(x, c) like a = count(i32(a(x, c)), c)"""
+    a = rng.integers(0, 9, (3, 50), "u2") * 8000
+    assert_array_equal(desk.run(source, a=a), [np.bincount(it)[it] for it in a])
+    assert "window" not in desk.call("emit", *desk.bind(source, a=a), "--as", "loops")
+
+
 def test_an_output_is_read_at_an_offset_by_another(desk, rng):
     source = """input a: i32[x]
         e = repeat_edge(a)

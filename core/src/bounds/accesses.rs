@@ -5,6 +5,7 @@
 //! | Into a Func, with bounds | It is confined to them |
 //! | Into a Func, with none | It is confined to a [`Window`], which is found before the pipeline runs |
 //! | Into a Func that must be stored and reads an input, not reaching its bounds | Likewise, or the input might seem too small |
+//! | Into a Func that must be stored, picking among thousands of its rows | Likewise, or all would be computed |
 //! | Of a store, with none | The store is skipped outside the region that is needed |
 //! | Into an input, reaching its bounds | It stays, and the input is checked on entry to cover them |
 //! | Into an input, otherwise | It is confined to the input, with a [`Check`] that this changed nothing |
@@ -170,7 +171,10 @@ impl Guard<'_, '_> {
         let values = given.iter().map(|at| self.expr(at)).collect_vec();
         let bounded = self.bounded(&values);
         let coordinate = |(dim, bounded): (usize, Option<Expr>)| {
-            let bounded = bounded.filter(|at| !self.may_overreach(callee, dim, at));
+            let has_rows = values.iter().enumerate().any(|(other, at)| other != dim && !at.is_uniform());
+            let bounded = bounded.filter(|at| {
+                !(self.may_overreach(callee, dim, at) || (has_rows && self.is_speculative(callee, dim, at)))
+            });
             bounded.unwrap_or_else(|| self.in_window(callee, dim, &given[dim], &values[dim], is_checked))
         };
         bounded.into_iter().enumerate().map(coordinate).collect()
@@ -178,23 +182,43 @@ impl Guard<'_, '_> {
 
     /// Whether the bounds of `at` may need more of an input than its values do.
     fn may_overreach(&mut self, callee: Name, dim: usize, at: &Expr) -> bool {
-        let is_own = |e: &Expr| matches!(e.op(), Op::Call(func, _) if func == self.stage.0);
         self.inputs == Inputs::Checked
             && self.exposed.contains(&(callee, dim))
-            && callee != self.stage.0
-            && !at.any(is_own)
+            && self.can_be_inspected(callee, at)
             && !(is_exact(at) && self.reaches_its_bounds(at))
             && !is_clamped_to_buffer(at)
     }
 
+    /// Whether data may put `at` at far more coordinates than the updates of `callee` visit anyway, as those
+    /// of a histogram do.
+    fn is_speculative(&mut self, callee: Name, dim: usize, at: &Expr) -> bool {
+        let func = &self.done[&callee];
+        if !func.has_updates() || !self.can_be_inspected(callee, at) {
+            return false;
+        }
+        let possible = self.spread(at);
+        possible > FARTHEST_DISPLACEMENT && {
+            let scanned = updated_span(func, dim, self.confiner.simplifier).as_ref().and_then(spread);
+            let scattered = func.stages.iter().map(|stage| self.spread(&stage.site[dim]));
+            scattered.chain(scanned).all(|visited| 2 * visited < possible)
+        }
+    }
+
+    /// Whether a window could be found for the access before the stage has run.
+    fn can_be_inspected(&self, callee: Name, at: &Expr) -> bool {
+        callee != self.stage.0 && !at.any(|e| matches!(e.op(), Op::Call(func, _) if func == self.stage.0))
+    }
+
+    /// Over how many coordinates data may spread `at`.
+    fn spread(&mut self, at: &Expr) -> i64 {
+        // Any other is one known point, given its variables.
+        let is_of_data = at.reads_memory() || at.any(|e| e.op() == Op::Confine);
+        is_of_data.then(|| spread(&self.confiner.span(at, Extent::Local)?)).flatten().unwrap_or(1)
+    }
+
     fn bounded(&mut self, coordinates: &[Expr]) -> Vec<Option<Expr>> {
         let mut bounded = coordinates.iter().map(|at| self.confiner.bounded(at)).collect_vec();
-        let spread = |at: &Option<Expr>| {
-            // Any other is one known point, given its variables.
-            let at = at.as_ref().filter(|at| at.reads_memory() || at.any(|e| e.op() == Op::Confine))?;
-            spread(&self.confiner.span(at, Extent::Local)?)
-        };
-        let spreads = bounded.iter().map(spread).map(|spread| spread.unwrap_or(1)).collect_vec();
+        let spreads = bounded.iter().map(|at| at.as_ref().map_or(1, |at| self.spread(at))).collect_vec();
         let is_displaced = |at: &Expr| Linear::of(at).terms().any(|(atom, _)| atom.as_var().is_some());
         let moves_far = |(at, &spread): (&Expr, &i64)| spread > FARTHEST_DISPLACEMENT && is_displaced(at);
         if spreads.iter().map(|&spread| spread as f64).product::<f64>() > WIDEST

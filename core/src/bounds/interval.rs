@@ -104,6 +104,7 @@ pub struct Intervals<'a> {
     /// Promises about these variables may be false where the results are used.
     doubted: Vec<Name>,
     keeps_limits: bool,
+    restates_limits: bool,
     is_monotonic: bool,
     filter: VarFilter,
     memo: FxHashMap<Expr, Interval>,
@@ -120,6 +121,7 @@ impl<'a> Intervals<'a> {
             scope,
             doubted,
             keeps_limits: false,
+            restates_limits: false,
             is_monotonic: false,
             filter,
             memo,
@@ -135,6 +137,12 @@ impl<'a> Intervals<'a> {
             filter: self.filter.union(vars.iter().copied().collect()),
             ..self
         }
+    }
+
+    /// As `doubting`, for results that may yet end up under some of those guards. A guard would simplify
+    /// away the `min` that takes the place of a promise, so the result promises that limit again.
+    pub fn doubting_for_now(self, vars: &[Name]) -> Self {
+        Intervals { restates_limits: true, ..self.doubting(vars) }
     }
 
     /// For results that will be bounded again, over outer loops. The upper limit of a promise then
@@ -254,7 +262,8 @@ impl<'a> Intervals<'a> {
             }
             (Op::Intrinsic(Likely), [value]) => value.clone(),
             (Op::Intrinsic(PromiseClamped | UnsafePromiseClamped), [value, low, high]) => {
-                self.promised(value, low, high)
+                let restates = self.restates_limits && self.doubted.iter().any(|&var| e.mentions(var));
+                self.promised(value, low, high, restates)
             }
             (Op::Ramp, [base, stride]) if ty.never_wraps() => {
                 let last = base.zip(stride, |base, stride| base + stride * i64::from(e.lanes() - 1));
@@ -357,7 +366,7 @@ impl<'a> Intervals<'a> {
         if op == Op::Min { Interval { max: limit, ..both } } else { Interval { min: limit, ..both } }
     }
 
-    fn promised(&mut self, value: &Interval, low: &Interval, high: &Interval) -> Interval {
+    fn promised(&mut self, value: &Interval, low: &Interval, high: &Interval, restates: bool) -> Interval {
         let stated = |end: &Option<Expr>| {
             end.clone().filter(|end| end.as_const().is_none_or(|it| it.to_f64().abs() < USELESS))
         };
@@ -368,7 +377,7 @@ impl<'a> Intervals<'a> {
             let limit = self.simplifier.expr(limit);
             !limit.var_filter().is_empty() && max.iter().any(|max| self.simplifier.expr(max) != limit)
         };
-        let kept = limit.filter(|limit| keeps_limits && is_needed(limit));
+        let kept = limit.filter(|limit| restates || (keeps_limits && is_needed(limit)));
         Interval {
             min,
             max: combine(&max, &kept, |max, limit| max.promise(None, Some(limit.clone()))).or(max),

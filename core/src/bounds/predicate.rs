@@ -26,16 +26,18 @@ pub(super) fn promise_predicate(stage: &Definition) -> Definition {
             }
         })
     };
-    let site =
-        stage.site.iter().map(|at| if is_pure_var(stage, at) { at.clone() } else { tighten(at) }).collect();
-    let mut in_calls = Transformer::new(Expr::reads_memory, |e| match e.op() {
-        Op::Call(..) => e.map_args(tighten),
-        _ => e,
-    });
+    let in_calls = |e: &Expr, change: &dyn Fn(&Expr) -> Expr| {
+        let call = |e: Expr| if matches!(e.op(), Op::Call(..)) { e.map_args(change) } else { e };
+        Transformer::new(Expr::reads_memory, call).apply(e)
+    };
+    let coordinate =
+        |at: &Expr| if is_pure_var(stage, at) { at.clone() } else { tighten(&in_calls(at, &tighten)) };
     Definition {
-        site,
-        values: stage.values.iter().map(|value| in_calls.apply(value)).collect(),
-        ..stage.clone()
+        site: stage.site.iter().map(coordinate).collect(),
+        values: stage.values.iter().map(|value| in_calls(value, &tighten)).collect(),
+        // Its own reads cannot rely on it, but a producer may be computed under a part of it.
+        predicate: Some(in_calls(predicate, &promise_clamps)),
+        domain: stage.domain.clone(),
     }
 }
 

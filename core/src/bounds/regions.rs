@@ -210,7 +210,7 @@ impl<'a> Demand<'a> {
         untested: &[Name],
         simplifier: &mut Simplifier,
     ) -> Result<(), BoundsError> {
-        let mut intervals = Intervals::new(simplifier, scope).doubting(untested);
+        let mut intervals = Intervals::new(simplifier, scope).doubting_for_now(untested);
         for (buffer, region) in self.accesses[&func][stage].regions(func, &mut intervals)? {
             self.ask(buffer, region, simplifier);
         }

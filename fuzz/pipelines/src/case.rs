@@ -242,10 +242,9 @@ impl Case {
         if reference.is_spent() {
             return Ok(Tally::default());
         }
-        let has_stray_read = reference.has_stray_read || reference.reads_outside;
         let mut results = match run_guarded(kernel, pipeline, &arguments, &blank) {
             Ok(results) => Vec::from(results.map(|outputs| ("compiled", outputs))),
-            Err(error) if self.may_stop(&error, plan, &sizes, is_hostile, has_stray_read) => {
+            Err(error) if self.may_stop(&error, plan, &sizes, is_hostile, &reference) => {
                 return Ok(Tally { runs: 1, refusals: 1, ..Tally::default() });
             }
             // No drawn case does that unless it may stop, but a shrunk one may.
@@ -281,12 +280,14 @@ impl Case {
         plan: &Plan,
         sizes: &Sizes,
         is_hostile: bool,
-        has_stray_read: bool,
+        reference: &Reference,
     ) -> bool {
+        let has_stray_read = reference.has_stray_read || reference.reads_outside;
         let is_of_coverage = error.contains("schedule") || error.contains("outside the coordinates");
         let is_of_size = error.contains("do not fit 32 bits") || error.contains("memory");
         let is_stored = |func: &Name| plan.funcs[func].compute != Level::Inline;
-        let is_far = sizes.buffers.values().flatten().any(|range| range.min > 1 << 20);
+        let is_far =
+            reference.has_far_read || sizes.buffers.values().flatten().any(|range| range.min > 1 << 20);
         // A random schedule may round up past the end of a buffer, as a manual one may.
         (is_of_coverage && self.settings.origin == Origin::Random && may_overcompute(&self.schedule))
             || (error.contains("memory") && self.may_be_wasteful())

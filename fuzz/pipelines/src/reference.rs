@@ -28,6 +28,8 @@ pub struct Reference<'a> {
     pub reads_outside: bool,
     /// Whether anything was read at an undefined coordinate.
     pub has_stray_read: bool,
+    /// Whether a Func that cannot be inline was read so far out that no buffer would reach there.
+    pub has_far_read: bool,
     steps: u64,
 }
 
@@ -61,6 +63,7 @@ impl<'a> Reference<'a> {
             slices: FxHashMap::default(),
             reads_outside: false,
             has_stray_read: false,
+            has_far_read: false,
             steps: 0,
         }
     }
@@ -81,6 +84,8 @@ impl<'a> Reference<'a> {
 
     /// A slice that is still running gives its values so far.
     fn after(&mut self, func: &'a Func, stage: usize, point: &[i32]) -> Tuple {
+        let is_stored = !func.is_pointwise() || self.pipeline.output(func.name).is_some();
+        self.has_far_read |= is_stored && point.iter().any(|at| at.unsigned_abs() > 1 << 20);
         let pure = |(dim, &at): (usize, &i32)| if func.is_pure_in(stage, dim) { at } else { 0 };
         let key = (func.name, stage, point.iter().enumerate().map(pure).collect_vec());
         if !self.slices.contains_key(&key) {

@@ -36,7 +36,15 @@ Names::Names(const Pipeline &pipeline) {
         if (!parameter.is_buffer() && !parameter.type().is_handle()) {
             scalars.emplace(name, parameter);
         }
+        // Loopwright has one set of names, so a Func that is called as a parameter is gets a number there.
+        if (const auto func = funcs.find(name); func != funcs.end() && func->second.name() == name) {
+            funcs.emplace(name + "$0", func->second);
+        }
     }
+}
+
+Expr buffer_field(const Parameter &buffer, const std::string &field, int dim) {
+    return Internal::Variable::make(Int(32), buffer.name() + "." + field + "." + std::to_string(dim), buffer);
 }
 
 namespace {
@@ -61,9 +69,7 @@ Expr expr(const json &data, const Names &names) {
         return data.get<int>();
     }
     if (data[1].is_string()) {
-        const Parameter &buffer = named(names.buffers, data[1]);
-        const std::string field = buffer.name() + "." + data[0].get<std::string>() + "." + data[2].dump();
-        return Internal::Variable::make(Int(32), field, buffer);
+        return buffer_field(named(names.buffers, data[1]), data[0], data[2]);
     }
     return named(operators, data[0])(expr(data[1], names), expr(data[2], names));
 }
@@ -113,10 +119,10 @@ struct Call {
         func.reorder_storage(order);
     }
 
-    void wrap() {
-        std::vector<Func> consumers;
-        for (const json &name : !args.empty() && args[0].is_array() ? args[0] : args) consumers.push_back(named(names.funcs, name));
-        made = consumers.empty() ? func.in() : func.in(consumers);
+    std::vector<Func> consumers() const {
+        std::vector<Func> all;
+        for (const json &name : !args.empty() && args[0].is_array() ? args[0] : args) all.push_back(named(names.funcs, name));
+        return all;
     }
 
     void rfactor() {
@@ -139,15 +145,18 @@ const std::map<std::string, void (*)(Call &)> METHODS = {
     MARK(unroll),
     MARK(parallel),
     METHOD(atomic, c.stage.atomic(!c.args.empty())),
-    METHOD(unscheduled, c.stage.unscheduled()),
+    METHOD(unscheduled, if (!c.stage.get_schedule().touched()) c.stage.unscheduled()),
     METHOD(compute_inline, c.func.compute_inline()),
     METHOD(compute_root, c.func.compute_root()),
     METHOD(compute_at, c.func.compute_at(c.level())),
     METHOD(store_root, c.func.store_root()),
     METHOD(store_at, c.func.store_at(c.level())),
+    METHOD(hoist_storage_root, c.func.hoist_storage_root()),
+    METHOD(hoist_storage, c.func.hoist_storage(c.level())),
     METHOD(reorder_storage, c.reorder_storage()),
     METHOD(align_bounds, c.func.align_bounds(c.var(0).var, c.value(1), c.value(2))),
-    METHOD(in, c.wrap()),
+    METHOD(in, c.made = c.args.empty() ? c.func.in() : c.func.in(c.consumers())),
+    METHOD(clone_in, c.made = c.func.clone_in(c.consumers())),
     METHOD(rfactor, c.rfactor()),
 };
 
@@ -156,7 +165,9 @@ const std::map<std::string, void (*)(Call &)> METHODS = {
 void apply(const json &data, Names &names) {
     Func func = named(names.funcs, data.at("func"));
     const int index = data.at("stage");
-    Call call{data.at("args"), names, func, index == 0 ? Stage(func) : func.update(index - 1)};
+    // `Stage(func)` would refuse an extern stage.
+    const Stage pure(func.function(), func.function().definition(), 0);
+    Call call{data.at("args"), names, func, index == 0 ? pure : func.update(index - 1)};
     for (const json &condition : data.at("conditions")) {
         call.stage = call.stage.specialize(expr(condition, names));
     }

@@ -22,6 +22,9 @@ struct Names {
     std::map<std::string, Halide::Parameter> scalars;
 };
 
+// A variable such as `src.extent.0`.
+Halide::Expr buffer_field(const Halide::Parameter &buffer, const std::string &field, int dim);
+
 // It knows the methods that a search uses.
 void apply(const json &call, Names &names);
 

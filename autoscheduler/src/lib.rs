@@ -1,6 +1,7 @@
 //! Beam search, measuring, tuning and the log. Internal to Loopwright: nothing here is a stable API.
 
 mod advice;
+pub mod audition;
 pub mod collect;
 pub mod data;
 pub mod deadline;

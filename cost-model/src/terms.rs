@@ -115,7 +115,7 @@ pub const TERMS: &[Term] = &[
     }),
     term("partial_vectors", "Blocks that run under a mask", 2.0, |stage| stage.partial_vectors),
     term("heap_allocations", "Allocations from the heap", 40.0, |stage| stage.heap_allocations),
-    term("mapped_bytes", "Bytes that a loop maps and faults in afresh", 0.25, |stage| stage.mapped_bytes),
+    term("mapped_bytes", "Bytes that are mapped and faulted in afresh", 0.5, |stage| stage.mapped_bytes),
     term("tasks", "Iterations of its parallel loops", 80.0, |stage| stage.launches * stage.tasks),
     term(
         "uncached_instructions",

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from . import peer, report
 from .contest import CONTENDERS, USUAL, Contest, Settings
-from .suite import PIPELINES, ROOT, SUITE
+from .suite import LARGER, ROOT, SUITE
 
 
 def pipeline_file(name: str) -> Path:
-    file = Path(name) if Path(name).suffix else PIPELINES / f"{name}.lw"
+    file = {source.stem: source for source in SUITE + LARGER}.get(name, Path(name))
     if not file.is_file():
         raise argparse.ArgumentTypeError(f"there is no file {file}")
     return file
@@ -86,7 +86,7 @@ def main() -> int:
     if not args.search_only and any(name.endswith("halide") for name in args.contenders):
         peer.warm_up()
     results: report.Results = {}
-    for source in args.pipelines or SUITE:
+    for source in args.pipelines or SUITE + LARGER:
         print(f"{source.stem}...", file=sys.stderr)
         with tempfile.TemporaryDirectory() as scratch:
             folder = args.keep / source.stem if args.keep else Path(scratch)

@@ -6,7 +6,7 @@ import statistics
 import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from . import peer
 from .forked import Failure, Forked
-from .suite import SUITE, manual_schedule
+from .suite import LARGER, SUITE, manual_in_halide, manual_schedule
 
 T = TypeVar("T")
 
@@ -28,7 +28,14 @@ USUAL = [
     "adams-loopwright",
     "manual-loopwright",
 ]
-CONTENDERS = [*USUAL, "tuned-loopwright", "unlearned-loopwright", "narrow-loopwright"]
+CONTENDERS = [
+    *USUAL,
+    "manual-halide",
+    "tuned-halide",
+    "tuned-loopwright",
+    "unlearned-loopwright",
+    "narrow-loopwright",
+]
 # The moves that Adams2019 does not have.
 BEYOND_ADAMS = [
     "vector_width",
@@ -48,6 +55,9 @@ SEARCHES = {
     "unlearned": ["schedule", "--untrained"],
     "narrow": ["schedule", f"--without={','.join(BEYOND_ADAMS)}", "--limit=copies=12"],
 }
+# Those of ours that are not the same for the two compilers.
+FOR_HALIDE = {"ours-halide": "for_halide", "manual-halide": "manual_for_halide"}
+PLUG_IN_BUDGET = "60s"
 AUTOSCHEDULERS = {"adams": "Adams2019", "mullapudi": "Mullapudi2016"}
 
 TIMEOUT_SECONDS = 600
@@ -87,6 +97,10 @@ class Contest:
             self.schedules["manual"] = manual_schedule(source.stem), None
         else:
             self.results.pop("manual-loopwright", None)
+        if source.resolve() in SUITE + LARGER:
+            self.schedules["manual_for_halide"] = manual_in_halide(source.stem), None
+        else:
+            self.results.pop("manual-halide", None)
         if settings.schedules:
             given = settings.schedules / f"{source.stem}.schedule", None
             self.schedules |= {"ours": given, "for_halide": given}
@@ -155,7 +169,7 @@ class Contest:
 
     def _our_schedule(self, name: str) -> tuple[Path, float | None]:
         """The file that holds the contender's schedule, and the seconds of its search."""
-        kind = "for_halide" if name == "ours-halide" else name.split("-")[0]
+        kind = FOR_HALIDE.get(name, name.split("-")[0])
         if kind not in self.schedules:
             found = self.folder / f"{kind}.schedule"
             report = self._loopwright(*SEARCHES[kind], self.source, "-o", found)
@@ -176,16 +190,22 @@ class Contest:
 
     def _rounds(self, name: str) -> Iterator[None]:
         theirs = self._halide_schedule(name)
-        if theirs is None:
+        if theirs is None and name != "tuned-halide":
             self.results[name].search = self._our_schedule(name)[1]
         yield from (self._in_halide if name.endswith("halide") else self._in_loopwright)(name, theirs)
 
     def _in_halide(self, name: str, theirs: tuple[Path, peer.Search] | None) -> Iterator[None]:
-        module = (
-            self._algorithm if theirs else self._emit(self._our_schedule(name)[0], self.folder / "ours.py")
-        )
+        module, settings = self._algorithm, self.settings
+        schedule: Callable[[peer.Definition], Any] = peer.Definition.as_emitted
+        if theirs:
+            schedule = partial(peer.Definition.as_saved, file=theirs[0])
+        elif name == "tuned-halide":
+            tuning = {"parallelism": str(settings.threads), "budget": PLUG_IN_BUDGET}
+            schedule = partial(peer.Definition.by_plug_in, binary=settings.binary, settings=tuning)
+        else:
+            module = self._emit(self._our_schedule(name)[0], self.folder / f"{name}.py")
         outputs, result = self._outputs(name), self.results[name]
-        child = self._fork(lambda: peer.measure(module, theirs[0] if theirs else None, self.folder, outputs))
+        child = self._fork(lambda: peer.measure(module, schedule, self.folder, outputs))
         result.compile = child.next(TIMEOUT_SECONDS)
         while True:
             yield

@@ -6,8 +6,9 @@ import os
 import re
 import resource
 import runpy
+import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -16,15 +17,13 @@ from typing import Any
 import halide as hl
 import numpy as np
 
+from . import program
 from .forked import Failure, Forked
+from .suite import ROOT
 
 SEARCH_SECONDS = 240
 SEARCH_BYTES = 14 << 30
 DEFAULT_BEAM = 32
-
-# As `loopwright bench` times a pipeline.
-TIMING_SECONDS = 0.5
-FEWEST_RUNS, MOST_RUNS = 3, 10_000
 
 
 def warm_up() -> None:
@@ -58,6 +57,22 @@ class Definition:
         names = runpy.run_path(str(module))
         pipeline, inputs, params = names["define_pipeline"]()
         return Definition(pipeline, inputs, params, names["apply_schedule"])
+
+    def arguments(self) -> list[Any]:
+        return [*self.inputs.values(), *self.params.values()]
+
+    def as_emitted(self) -> Any:
+        self.apply_schedule(self.pipeline)
+        return self.pipeline
+
+    def as_saved(self, file: Path) -> Any:
+        return hl.deserialize_pipeline(file, {each.name(): each.parameter() for each in self.arguments()})
+
+    def by_plug_in(self, binary: Path, settings: dict[str, str]) -> Any:
+        hl.load_plugin(subprocess.check_output([ROOT / "scripts/build-plugin"], text=True).splitlines()[-1])
+        os.environ["LOOPWRIGHT"] = str(binary)
+        self.pipeline.apply_autoscheduler(program.target(), hl.AutoschedulerParams("Loopwright", settings))
+        return self.pipeline
 
     def output_buffers(self) -> list[Any]:
         return [buffer for func in self.pipeline.outputs() for buffer in func.output_buffers()]
@@ -163,35 +178,27 @@ def _value_of(param: Any) -> float:
     return int(number) if isinstance(number, bool) else number
 
 
-def measure(module: Path, scheduled: Path | None, folder: Path, outputs: list[Path]) -> Iterator[float]:
+def measure(
+    module: Path, schedule: Callable[[Definition], Any], folder: Path, outputs: list[Path]
+) -> Iterator[float]:
     """Saves `outputs`, then yields the seconds that compiling took, then the fastest run of each round."""
     definition = Definition.load(module)
-    arguments = [*definition.inputs.values(), *definition.params.values()]
-    pipeline = definition.pipeline
-    if scheduled is None:
-        definition.apply_schedule(pipeline)
-    else:
-        pipeline = hl.deserialize_pipeline(scheduled, {each.name(): each.parameter() for each in arguments})
+    pipeline, own = schedule(definition), outputs[0].with_suffix("")
+    own.mkdir(exist_ok=True)
     start = time.perf_counter()
-    compiled = pipeline.compile_to_callable(arguments, hl.get_jit_target_from_environment())
+    program.compile_object(pipeline, definition.arguments(), own)
     compile_seconds = time.perf_counter() - start
+    program.link(own, _cache_folder(1))
 
-    values = [
-        hl.Buffer(np.load(folder / f"input{index}.npy")).copy() for index in range(len(definition.inputs))
-    ]
-    values += [_value_of(param) for param in definition.params.values()]
-    results = [hl.Buffer(buffer.type(), shape_of(buffer)) for buffer in definition.output_buffers()]
-    compiled(*values, *results)
-    for file, result in zip(outputs, results, strict=True):
-        np.save(file, np.asarray(result))
+    bindings = [f"{param.name()}={_value_of(param)}" for param in definition.params.values()]
+    for index, image in enumerate(definition.inputs.values()):
+        file = f"input{index}.npy"
+        bindings.append(f"{image.name()}={program.transposed(folder / file, own / file)}")
+    shape = ",".join(map(str, shape_of(definition.output_buffers()[0])))
+    bindings.append(f"--output_extents=[{shape}]")
+    names = [buffer.name() for func in pipeline.outputs() for buffer in func.output_buffers()]
+    program.save_outputs(own, bindings, dict(zip(names, outputs, strict=True)))
     yield compile_seconds
 
     while True:
-        runs: list[float] = []
-        end = time.perf_counter() + TIMING_SECONDS
-        compiled(*values, *results)
-        while len(runs) < FEWEST_RUNS or (time.perf_counter() < end and len(runs) < MOST_RUNS):
-            start = time.perf_counter()
-            compiled(*values, *results)
-            runs.append(time.perf_counter() - start)
-        yield min(runs)
+        yield program.seconds(own, bindings)

@@ -11,6 +11,16 @@ MANUAL = ROOT / "datasets/schedules"
 SUITE = [PIPELINES / f"{manual.stem}.lw" for manual in sorted(MANUAL.glob("*.schedule"))]
 
 
+# These have manual schedules for Halide alone.
+LARGER = sorted(PIPELINES.glob("larger/*.lw"))
+
+
+def manual_in_halide(name: str) -> Path:
+    """Where the one for our compiler does not suit Halide, there is another."""
+    own = MANUAL / "halide" / f"{name}.schedule"
+    return own if own.is_file() else manual_schedule(name)
+
+
 def manual_schedule(name: str) -> Path:
     """Those with register tiles come in two sizes, since AVX2 has a quarter of AVX-512's room."""
     smaller = MANUAL / "avx2" / f"{name}.schedule"

@@ -76,8 +76,9 @@ impl Bindings {
         Ok(self)
     }
 
-    pub(crate) fn estimate(&mut self, name: &str, extents: &[usize]) -> Result<()> {
+    pub(crate) fn estimate(&mut self, name: &str, mins: Vec<Option<i32>>, extents: &[usize]) -> Result<()> {
         let (name, extents) = self.shape(name, extents)?;
+        self.given.estimated_mins.insert(name, mins);
         self.given.estimates.insert(name, extents);
         Ok(())
     }
@@ -102,8 +103,8 @@ impl Bindings {
         let stored = Scalar::from_bits(value.to_bits(ty), ty);
         if ty.is_float() {
             require!(
-                stored.to_f64().is_finite(),
-                "the parameter `{name}` is a finite {ty}, which {value} is not"
+                stored.to_f64().is_finite() || value.to_f64().is_infinite(),
+                "the parameter `{name}` is {ty}, which has no number {value}"
             );
         } else {
             let (least, greatest) = (ty.min_value(), ty.max_value());

@@ -74,7 +74,7 @@ impl Pipeline {
         bindings.run(|arguments, outputs| interpret(&self.inner, arguments, outputs)).map_err(Error)
     }
 
-    fn bare(inner: pipeline::Pipeline) -> Pipeline {
+    pub(crate) fn bare(inner: pipeline::Pipeline) -> Pipeline {
         Pipeline {
             inner,
             own_schedule: None,

@@ -52,9 +52,13 @@ impl PipelineFlags {
         ledger.reads("the pipeline", [&self.file]);
         let pipeline = Pipeline::load(&self.file)?;
         ledger.reads("a file that the pipeline imports", pipeline.imports.iter());
-        let mut sources = Sources::new(ledger);
         pipeline.warnings().iter().for_each(|warning| super::warn(warning));
-        let mut bindings = Bindings::new(&pipeline);
+        let (bindings, sources) = self.bind(&pipeline, ledger)?;
+        Ok((pipeline, bindings, sources))
+    }
+
+    pub fn bind(&self, pipeline: &Pipeline, ledger: Ledger) -> Result<(Bindings, Sources)> {
+        let (mut sources, mut bindings) = (Sources::new(ledger), Bindings::new(pipeline));
         let parts = &pipeline.inner;
         for (name, value) in named("--param", &self.params, Role::Param, parts, |_| None)? {
             bindings.scalar(&name, parse_scalar(&name, value)?)?;
@@ -68,9 +72,10 @@ impl PipelineFlags {
         for (name, size) in
             named("--estimate", &self.estimates, Role::Sized, parts, |size| owner(&bindings, size))?
         {
-            bindings.estimate(&name, &parse_extents(size)?)?;
+            let (mins, extents) = parse_ranges(size)?;
+            bindings.estimate(&name, mins, &extents)?;
         }
-        Ok((pipeline, bindings, sources))
+        Ok((bindings, sources))
     }
 
     /// The `--output` files, each checked to be writable and able to hold its output.
@@ -151,6 +156,21 @@ fn parse_extents(size: &str) -> Result<Vec<usize>> {
     let extents = size.split(['x', 'X']).filter(|_| !size.is_empty()).map(str::parse).try_collect().ok();
     extents.with_context(|| {
         format!("`{size}` is not a size\n  help: join whole numbers with `x`, as in 640x480x3")
+    })
+}
+
+/// The minimums, where they are given, and the extents. Each is an extent or a range, as in `-1..641x480`.
+fn parse_ranges(size: &str) -> Result<(Vec<Option<i32>>, Vec<usize>)> {
+    let range = |text: &str| match text.split_once("..") {
+        None => Some((None, text.parse().ok()?)),
+        Some((min, end)) => {
+            let (min, end) = (min.parse::<i32>().ok()?, end.parse::<i64>().ok()?);
+            Some((Some(min), usize::try_from(end.checked_sub(min.into())?).ok()?))
+        }
+    };
+    let ranges: Option<_> = size.split(['x', 'X']).filter(|_| !size.is_empty()).map(range).collect();
+    ranges.with_context(|| {
+        format!("`{size}` is not a size\n  help: join whole numbers or ranges with `x`, as in -1..641x480x3")
     })
 }
 

@@ -11,6 +11,7 @@ mod evaluate;
 mod explain;
 mod export;
 mod flags;
+mod plug_in;
 mod report;
 mod run;
 mod schedule;
@@ -49,6 +50,9 @@ enum Command {
     Completions {
         shell: Shell,
     },
+    /// Schedules for the Halide plug-in, which starts it
+    #[command(hide = true)]
+    PlugIn(plug_in::PlugIn),
     /// Tries schedules for `autotune` and `collect`, which start it
     #[command(name = worker::SUBCOMMAND, hide = true)]
     Worker,
@@ -73,6 +77,7 @@ pub fn command_line() -> ExitCode {
         Command::Report(command) => command.execute(),
         Command::Export(command) => command.execute(),
         Command::Completions { shell } => print_completions(shell),
+        Command::PlugIn(command) => command.execute(),
         Command::Worker => worker::serve(),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

@@ -49,7 +49,9 @@ impl<'a> Fields<'a> {
             for dim in
                 (0..dimensions(pipeline, buffer)).filter(|&dim| !pinned.contains_key(&min(buffer, dim)))
             {
-                let start = estimate.as_ref().filter(|_| generated).map_or(0, |shape| shape[dim].min);
+                let mins = given.estimated_mins.get(&buffer).filter(|_| !given.extents.contains_key(&buffer));
+                let declared = estimate.as_ref().filter(|_| generated).map_or(0, |shape| shape[dim].min);
+                let start = mins.and_then(|mins| mins[dim]).unwrap_or(declared);
                 known.insert(min(buffer, dim), Scalar::Int(start.into()));
             }
         }

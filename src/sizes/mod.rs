@@ -20,6 +20,7 @@ pub struct Given {
     pub extents: IndexMap<Name, Vec<i32>>,
     /// In place of the pipeline's own.
     pub estimates: IndexMap<Name, Vec<i32>>,
+    pub estimated_mins: IndexMap<Name, Vec<Option<i32>>>,
     pub params: IndexMap<Name, Scalar>,
 }
 

@@ -24,8 +24,6 @@ REFUSED = {
     "the extern stage `outside`": extern_stage,
     "GPU": lambda: func("culprit", x, x).compute_root().gpu_tile(x, xo, xi, 8),
     "memory of a GPU": lambda: func("culprit", x, x).compute_root().store_in(hl.MemoryType.GPUShared),
-    "float16": lambda: func("culprit", x, hl.i32(hl.cast(hl.Float(16), x))),
-    "bfloat16": lambda: func("culprit", x, hl.i32(hl.cast(hl.BFloat(16), x))),
     "`target_bits`": lambda: func("culprit", x, x + hl.target_bits()),
 }
 
@@ -110,3 +108,13 @@ def test_powers_of_zero_are_halides(tmp_path):
     out = func("out", x, hl.pow(base, hl.f32(x - 2) / 2))
     call("run", serialized(out, tmp_path), "--param", "base=0", "--size", 5, "--output", tmp_path / "out.npy")
     assert np.load(tmp_path / "out.npy").tolist() == np.array(out.realize([5])).tolist()
+
+
+@pytest.mark.parametrize("half", [hl.Float(16), hl.BFloat(16)], ids=str)
+def test_each_operation_on_halves_is_rounded(half, tmp_path):
+    a, b = hl.cast(half, hl.f32(x) / 7), hl.cast(half, 300 - x)
+    stored = func("stored", x, a * b).compute_root()
+    out = func("out", x, hl.f32(hl.select(a < b, stored[x], hl.abs(b))))
+    call("run", serialized(out, tmp_path), "--size", 400, "--output", tmp_path / "out.npy")
+    strict = hl.get_host_target().with_feature(hl.TargetFeature.StrictFloat)
+    assert np.load(tmp_path / "out.npy").tolist() == np.array(out.realize([400], strict)).tolist()

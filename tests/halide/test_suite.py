@@ -1,6 +1,7 @@
 """The suite, scheduled for its real sizes, gives the same result here and in Halide at small ones."""
 
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -56,7 +57,7 @@ def test_suite(source, tmp_path):
 @pytest.mark.parametrize("name", sorted(str(path.relative_to(MANUAL)) for path in MANUAL.rglob("*.schedule")))
 def test_the_manual_schedule_lowers(name, tmp_path):
     manual = MANUAL / name
-    source = PIPELINES / f"{manual.stem}.lw"
+    source = next(PIPELINES.rglob(f"{manual.stem}.lw"))
     call("emit", source, "--schedule", manual, "--as", "loops", "-o", tmp_path / "loops")
     assert "parallel" in (tmp_path / "loops").read_text()
 
@@ -89,7 +90,7 @@ def test_the_comparison_goes_on_past_a_failure(tmp_path):
     source.write_text("input a: u8[x, y] estimate [256, 64]\noutput b(x, y) like a = a(x, y) / 3")
     (tmp_path / "tiny.schedule").write_text("b.vectorize(z, 8)")
     flags = [source, "--binary", BINARY, "--schedules", tmp_path, "--rounds", "1", "--json"]
-    environment = {"PYTHONPATH": ROOT / "scripts", "XDG_CACHE_HOME": tmp_path}
+    environment = {"PYTHONPATH": ROOT / "scripts", "XDG_CACHE_HOME": tmp_path, "PATH": os.environ["PATH"]}
     done = subprocess.run(
         [sys.executable, "-m", "comparison", *flags], env=environment, stdout=subprocess.PIPE
     )

@@ -81,7 +81,8 @@ impl<'a> Scorer<'a> {
             stages.extend(own);
         }
         let seconds = self.cost.stage_seconds(&stages).into_iter();
-        let mut seconds = seconds.zip(&stages).map(|(seconds, stage)| seconds * (1.0 + stage.compile_time()));
+        let mut seconds =
+            seconds.zip(&stages).map(|(seconds, stage)| seconds + stage.compile_charge(seconds));
         let total = |(&(key, nest, func), count): (&(u64, _, _), usize)| {
             let correction =
                 (!self.corrections.is_empty()).then(|| self.corrections.get(&likeness(nest, func)));

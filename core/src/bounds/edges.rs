@@ -6,6 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::is_exact;
+use crate::analysis::{Ranges, Undefined};
 use crate::ir::{Expr, Field, Intrinsic, Name, Op, Scalar, calls_in};
 use crate::pipeline::{Definition, Func, Parts};
 
@@ -14,6 +15,30 @@ pub type Dimensions = FxHashSet<(Name, usize)>;
 
 /// The dimensions in which a schedule may round a Func's region up.
 pub fn paddable(parts: &Parts) -> Dimensions {
+    unexposed(parts, |_, _| false, |_, _, is_exposed| is_exposed)
+}
+
+/// Those in which it may once it is known which Funcs are stored, and whether their buffers `may_grow`. The
+/// surplus points of a reader find undefined values there, which must not become coordinates.
+pub fn paddable_over(
+    parts: &Parts,
+    is_stored: impl Fn(Name) -> bool,
+    may_grow: impl Fn(Name, usize) -> bool,
+) -> Dimensions {
+    let exposes = |(callee, dim), at: &Expr, is_exposed: bool| match parts.funcs.contains_key(&callee) {
+        false => is_exposed && !is_mirrored(at, callee, dim) && !is_within_table(parts, at, callee, dim),
+        true if at.reads_memory() => true,
+        true if is_stored(callee) => parts.output(callee).is_some() || !may_grow(callee, dim),
+        true => is_exposed,
+    };
+    unexposed(parts, |func, dim| !may_grow(func.name, dim), exposes)
+}
+
+fn unexposed(
+    parts: &Parts,
+    is_fixed: impl Fn(&Func, usize) -> bool,
+    exposes: impl Fn((Name, usize), &Expr, bool) -> bool,
+) -> Dimensions {
     let is_promised = |func: &Func| {
         let mut exprs = func.stages.iter().flat_map(Definition::exprs);
         exprs.any(|e| e.any(|e| e.op() == Op::Intrinsic(Intrinsic::UnsafePromiseClamped)))
@@ -24,21 +49,32 @@ pub fn paddable(parts: &Parts) -> Dimensions {
         .values()
         .map(|it| (it.name, parts.output(it.name).is_some() || is_promised(it)))
         .collect();
-    let exposed = exposed(parts, |func, dim| closed[&func.name] || !func.is_always_pure_in(dim));
+    let is_edge =
+        |func: &Func, dim| closed[&func.name] || !func.is_always_pure_in(dim) || is_fixed(func, dim);
+    let exposed = exposed_by(parts, is_edge, exposes);
     let all = parts.funcs.values().flat_map(|func| (0..func.args.len()).map(|dim| (func.name, dim)));
     all.filter(|dim| !exposed.contains(dim)).collect()
 }
 
 /// The dimensions that lead to an input with no clamp to its bounds, or to a dimension that `is_edge`.
 pub(super) fn exposed(parts: &Parts, is_edge: impl Fn(&Func, usize) -> bool) -> Dimensions {
+    exposed_by(parts, is_edge, |_, _, is_exposed| is_exposed)
+}
+
+/// `exposes` judges a read by the dimension, the coordinate, and whether it is exposed wherever Funcs are computed.
+fn exposed_by(
+    parts: &Parts,
+    is_edge: impl Fn(&Func, usize) -> bool,
+    exposes: impl Fn((Name, usize), &Expr, bool) -> bool,
+) -> Dimensions {
     let mut exposed = Dimensions::default();
     for func in parts.funcs.values() {
         let mut vars = FxHashSet::default();
         let calls = calls_in(func.stages.iter().flat_map(Definition::exprs));
         for (callee, call) in calls.into_iter().filter(|(callee, _)| *callee != func.name) {
             let is_exposed = |&(dim, at): &(usize, &Expr)| match parts.funcs.contains_key(&callee) {
-                true => exposed.contains(&(callee, dim)),
-                false => !is_clamped(at, callee, dim),
+                true => exposes((callee, dim), at, exposed.contains(&(callee, dim))),
+                false => exposes((callee, dim), at, !is_clamped(at, callee, dim)),
             };
             vars.extend(call.args().iter().enumerate().filter(is_exposed).flat_map(|(_, at)| at.vars()));
         }
@@ -70,6 +106,22 @@ pub(super) fn overshot(parts: &Parts) -> Dimensions {
 /// Whether a coordinate may go back and forth as its variables ascend.
 pub fn may_jump(at: &Expr) -> bool {
     !is_exact(at) || at.any(|e| matches!(e.op(), Op::Select | Op::Mod) && !e.is_uniform())
+}
+
+/// Whether `table` is one, and has every value of `coordinate` in dimension `dim`.
+fn is_within_table(parts: &Parts, coordinate: &Expr, table: Name, dim: usize) -> bool {
+    parts.tables.iter().find(|it| it.name == table).is_some_and(|table| {
+        let (held, (least, most)) = (
+            table.data.shape()[dim],
+            Ranges::new(Undefined::Anything, |_| None).of(coordinate).as_integers(),
+        );
+        i128::from(held.min) <= least && most <= held.max().into()
+    })
+}
+
+/// Whether `coordinate` is one of two that are clamped, as behind a boundary that mirrors or repeats.
+fn is_mirrored(coordinate: &Expr, input: Name, dim: usize) -> bool {
+    matches!(coordinate.view(), (Op::Select, [_, arms @ ..]) if arms.iter().all(|arm| is_clamped(arm, input, dim)))
 }
 
 /// Whether `coordinate` is clamped to the bounds of dimension `dim` of `input`.

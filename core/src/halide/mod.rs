@@ -5,5 +5,5 @@ mod emit;
 mod import;
 mod names;
 
-pub use emit::{EmitError, Language, calls, emit};
-pub use import::{ImportError, Imported, import};
+pub use emit::{EmitError, Language, calls, emit, remaining_calls};
+pub use import::{ImportError, Imported, Outline, import, outline};

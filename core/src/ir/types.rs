@@ -4,7 +4,7 @@ use std::fmt;
 
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
-use serde_json::Number;
+use serde_json::{Number, Value};
 
 /// How a value's bits are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -180,7 +180,7 @@ impl fmt::Debug for Type {
 
 /// The exact value of a constant, a parameter or a buffer element. Its type is known from context.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
-#[serde(into = "Option<Number>", from = "Option<Number>")]
+#[serde(into = "Value", try_from = "Value")]
 pub enum Scalar {
     Int(i128),
     Float(f64),
@@ -234,21 +234,27 @@ impl fmt::Display for Scalar {
     }
 }
 
-/// JSON has no number for NaN or infinity; they become `null`, which reads back as NaN.
-impl From<Scalar> for Option<Number> {
-    fn from(value: Scalar) -> Option<Number> {
+/// JSON has no number for NaN, which is `null`, or for the infinities, which are `"inf"` and `"-inf"`.
+impl From<Scalar> for Value {
+    fn from(value: Scalar) -> Value {
         match value {
-            Scalar::Int(value) => Number::from_i128(value),
-            Scalar::Float(value) => Number::from_f64(value),
+            Scalar::Int(value) => Number::from_i128(value).into(),
+            Scalar::Float(value) if value.is_infinite() => value.to_string().into(),
+            Scalar::Float(value) => value.into(),
         }
     }
 }
 
-impl From<Option<Number>> for Scalar {
-    fn from(number: Option<Number>) -> Scalar {
-        match number.as_ref().and_then(Number::as_i128) {
-            Some(value) => Scalar::Int(value),
-            None => Scalar::Float(number.and_then(|number| number.as_f64()).unwrap_or(f64::NAN)),
+impl TryFrom<Value> for Scalar {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Scalar, String> {
+        match &value {
+            Value::Number(number) if let Some(integer) = number.as_i128() => Ok(Scalar::Int(integer)),
+            Value::Number(_) | Value::Null => Ok(Scalar::Float(value.as_f64().unwrap_or(f64::NAN))),
+            Value::String(text) if text == "inf" => Ok(Scalar::Float(f64::INFINITY)),
+            Value::String(text) if text == "-inf" => Ok(Scalar::Float(f64::NEG_INFINITY)),
+            _ => Err(format!("{value} is not a number")),
         }
     }
 }

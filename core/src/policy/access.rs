@@ -167,6 +167,16 @@ pub fn has_windows(target: &Target, ty: Type) -> bool {
         && usize::from(ty.lanes).is_multiple_of(target.vector_bytes() / 4)
 }
 
+/// The work of a window of `ty`, where that on AVX-512 is one. AVX2 has no permute of two registers, and no
+/// funnel shift for the elements that straddle words.
+pub fn window_work(target: &Target, ty: Type) -> f64 {
+    match (target.isa, ty.bits) {
+        (Isa::Avx512, _) => 1.0,
+        (_, 32) => 2.0,
+        _ => 6.0,
+    }
+}
+
 /// The ways that suit stores of `lanes` at `stride`, best first. The first that finds its stores is taken.
 pub fn joins(profile: &Profile, stride: Option<i64>, lanes: u16) -> impl Iterator<Item = Join> + use<> {
     let interleaved = stride.filter(|stride| (2..=MOST_SHUFFLED_STRIDE).contains(stride));

@@ -14,6 +14,7 @@ mod tests;
 pub use access::{
     AccessKind, Join, MOST_SHUFFLED_STRIDE, STREAMED_BYTES, Stride, Weaving, can_stream, gathered_together,
     has_masks, has_streaming, has_windows, is_unrolled, joins, load_kind, permuted_entries, store_kind,
+    window_work,
 };
 pub use operations::{
     Accesses, OP_KINDS, OpKind, Operations, lane_bytes, native_vectors, operation, products_at_once,

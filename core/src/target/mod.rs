@@ -10,7 +10,7 @@ use inkwell::targets::TargetMachine;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-pub use profile::{CompileTime, Profile};
+pub use profile::{CompileTime, Profile, WindowLimits};
 
 /// A family of vector instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

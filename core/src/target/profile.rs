@@ -4,8 +4,8 @@
 #[derive(Debug, PartialEq)]
 pub struct Profile {
     pub name: &'static str,
-    /// How many windows slide along a loop that has a guard, if not all. The others are recomputed.
-    pub guarded_windows: Option<usize>,
+    /// Which windows slide, if not all. The others are recomputed.
+    pub windows: Option<WindowLimits>,
     /// Whether an access under a vector guard goes lane by lane unless it is dense.
     pub scalarizes_guards: bool,
     /// Whether it tests at run time that rows of sums do not overlap, so as to keep them in registers.
@@ -23,9 +23,19 @@ pub struct Profile {
     pub pads_rows: bool,
     /// The largest allocation that goes on the stack unasked.
     pub stack_bytes: usize,
-    /// From this size on, an allocation is mapped and faulted in each time. None where a pool keeps the memory.
+    /// Once this much is freed, it goes back to the system and is faulted in again. None where a pool keeps it.
     pub mapped_bytes: Option<usize>,
     pub compile_time: CompileTime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct WindowLimits {
+    /// How many slide along a loop that has a guard.
+    pub under_guard: usize,
+    /// And along any other, before the time to lower them gets out of hand.
+    pub in_loop: usize,
+    /// One that takes fewer new rows per iteration is not folded, and nor are those that feed it.
+    pub least_rows: f64,
 }
 
 /// The shares of a stage's time that an intricate schedule must gain, since it takes longer to compile and to read.
@@ -39,12 +49,15 @@ pub struct CompileTime {
     pub per_instruction: f64,
     pub for_instructions: f64,
     pub per_specialization: f64,
+    /// For each access in the code that is written out for one lane. This is a share of the mean time of all stages,
+    /// since one that hardly runs takes as long to compile.
+    pub per_lane: f64,
 }
 
 impl Profile {
     pub const LOOPWRIGHT: &Profile = &Profile {
         name: "loopwright",
-        guarded_windows: None,
+        windows: None,
         scalarizes_guards: false,
         tests_for_overlap: true,
         transposes_stores: true,
@@ -61,13 +74,14 @@ impl Profile {
             per_instruction: 0.000_25,
             for_instructions: 0.25,
             per_specialization: 0.05,
+            per_lane: 0.0,
         },
     };
 
     /// Halide 21, with the `malloc` of glibc.
     pub const HALIDE: &Profile = &Profile {
         name: "halide",
-        guarded_windows: Some(2),
+        windows: Some(WindowLimits { under_guard: 2, in_loop: 12, least_rows: 0.4 }),
         scalarizes_guards: true,
         tests_for_overlap: false,
         transposes_stores: false,
@@ -78,7 +92,7 @@ impl Profile {
         pads_rows: false,
         stack_bytes: 16 << 10,
         mapped_bytes: Some(128 << 10),
-        ..*Profile::LOOPWRIGHT
+        compile_time: CompileTime { per_lane: 0.000_8, ..Profile::LOOPWRIGHT.compile_time },
     };
 
     pub const ALL: [&Profile; 2] = [Profile::LOOPWRIGHT, Profile::HALIDE];

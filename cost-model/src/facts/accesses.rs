@@ -10,6 +10,8 @@ use super::{Instructions, View};
 
 /// The operations that fold a vector of coordinates back into their range.
 const MIRRORING: f64 = 12.0;
+/// How much longer a lane takes to compile when it has a branch of its own.
+const BRANCHED_LANE: f64 = 4.0;
 
 impl View<'_> {
     /// Adds every load and store.
@@ -23,6 +25,41 @@ impl View<'_> {
         if is_woven {
             counts.transposing_shuffles += self.weaving_shuffles();
         }
+    }
+
+    /// How many accesses of single lanes the compiler writes out, however seldom they run.
+    pub(super) fn written_lanes(&self) -> f64 {
+        let Some(vector) = self.loops.vector().filter(|_| self.profile.compile_time.per_lane > 0.0) else {
+            return 0.0;
+        };
+        let accesses =
+            || self.body.reads.iter().chain([&self.stage.store]).filter(|it| self.is_vector(it.varies()));
+        // Any other guard is written as rounding up.
+        let is_exposed = |access: &Access| {
+            let is_looked_up = access.indices.iter().any(|index| index.irregular != 0);
+            match self.graph.func_of(access.buffer) {
+                Some(func) => self.graph[func].is_output || is_looked_up,
+                None => {
+                    !self.graph[access.buffer].is_table && !self.along_lanes(access).any(Index::is_clamped)
+                }
+            }
+        };
+        let has_tail = (self.keeps_guard(vector) || self.loops.specialized) && accesses().any(is_exposed);
+        let lanes = |access: &Access| {
+            let (target, ty, stride) =
+                (&self.graph.target, self.vector_type(access, self.lanes()), self.stride(access));
+            let is_by_lane = |is_masked| {
+                policy::load_kind(target, self.profile, ty, stride, is_masked) == AccessKind::ByLane
+            };
+            let has_borders = self.along_lanes(access).any(Index::has_borders);
+            let is_branched = has_tail && (has_borders || is_by_lane(true) || !policy::has_masks(target, ty));
+            let versions = f64::from(is_by_lane(false))
+                + f64::from(has_borders)
+                + BRANCHED_LANE * f64::from(is_branched);
+            let copies = self.unrolled().filter(|(each, _)| access.varies() & bit(each.var) != 0);
+            copies.map(|(_, copies)| copies).product::<f64>() * access.count * self.lanes() * versions
+        };
+        accesses().map(lanes).sum()
     }
 
     /// The shuffles that bring the channels of planar operands into the order of the store.
@@ -182,7 +219,8 @@ impl View<'_> {
         // Only a mask keeps it from them.
         let windowed =
             if lanes > 0.0 && self.fits_windows(read) { lanes * (1.0 - self.partial_share()) } else { 0.0 };
-        counts.windows += windowed / together / (self.machine.vector_bytes / 4.0);
+        counts.windows +=
+            windowed / together / (self.machine.vector_bytes / 4.0) * policy::window_work(target, ty);
         let lanes = lanes - windowed;
         if read.indices.iter().any(|index| index.irregular & bit(vector.var) != 0) {
             counts.looked_up_lanes += lanes;
@@ -243,7 +281,7 @@ impl View<'_> {
 
     /// What the compiler makes of the stores of unrolled copies that lie side by side.
     fn join(&self, stride: Stride) -> Option<Join> {
-        let across = self.stage.store.indices.get(self.placement.innermost)?.shifted_variable()?;
+        let across = self.contiguous_var(&self.stage.store)?;
         let (side_by_side, is_update) =
             (self.loops.phases(across)?, self.body.reads_of(self.id.func).next().is_some());
         let is_scan = self.body.reads_of(self.id.func).any(|read| read.indices != self.stage.store.indices);

@@ -48,6 +48,8 @@ pub struct Instructions {
     /// Of a lane of the widest vector that is computed, and of the narrowest that is loaded.
     pub widest_bytes: f64,
     pub narrowest_bytes: f64,
+    /// The accesses of single lanes in the stage's code, with its borders and its tail.
+    pub written_lanes: f64,
     /// The instructions of one block.
     pub code_size: f64,
 }
@@ -87,6 +89,7 @@ impl View<'_> {
             counts.transposing_shuffles += operations.loads.dense * counts.joined_share;
         }
         counts.code_size = copies * self.body.size * self.vectors(self.widest_bytes());
+        counts.written_lanes = self.written_lanes();
         counts.widest_bytes = self.widest_bytes() as f64;
         counts.narrowest_bytes =
             self.body.reads.iter().map(|read| read.bytes).fold(store.bytes, usize::min) as f64;

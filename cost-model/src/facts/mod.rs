@@ -66,8 +66,10 @@ pub struct StageFacts {
     pub heap_allocations: f64,
     /// Of one allocation.
     pub allocation_bytes: f64,
-    /// Of those in loops, all that is mapped and faulted in afresh.
+    /// All that is mapped and faulted in afresh in a run.
     pub mapped_bytes: f64,
+    /// A guess at the mean time of the pipeline's stages, which no schedule changes.
+    pub usual_seconds: f64,
     /// Per start of the parallel loop that the stage is in, or one.
     pub tasks: f64,
     /// Starts of a parallel loop that is the stage's own.
@@ -169,15 +171,23 @@ impl StageFacts {
         ((self.tasks / threads).ceil() + waiting) / self.tasks
     }
 
-    /// The share of its time that the stage is charged for being long to compile.
-    pub fn compile_time(&self) -> f64 {
+    /// The seconds that the stage is charged for being long to compile, if it runs for `seconds`.
+    pub fn compile_charge(&self, seconds: f64) -> f64 {
         let prices = &self.profile.compile_time;
-        prices.per_directive * self.directives
+        let share = prices.per_directive * self.directives
             + prices.per_doubling * self.copies.log2()
             + (prices.per_instruction * self.instructions.code_size).min(prices.for_instructions)
-            + prices.per_specialization * f64::from(self.is_specialized)
+            + prices.per_specialization * f64::from(self.is_specialized);
+        share * seconds + prices.per_lane * self.instructions.written_lanes * self.usual_seconds
     }
 }
+
+/// Of all memory traffic, and of the work of one thread in vectors.
+const USUAL_BYTES_PER_SECOND: f64 = 1e10;
+const USUAL_WORK_PER_SECOND: f64 = 2e10;
+
+/// The most that glibc ever serves from its heap.
+const ALWAYS_MAPPED_BYTES: f64 = (32 << 20) as f64;
 
 /// One stage in its place.
 struct View<'a> {
@@ -330,6 +340,17 @@ impl View<'_> {
         elements.filter(|value| !is_on_stack(value.ty().bytes())).count() as f64 * self.census.allocations
     }
 
+    /// The share of the Func's allocations, each of `bytes`, that get fresh pages from glibc.
+    fn mapped_share(&self, bytes: f64) -> f64 {
+        let Some(limit) = self.profile.mapped_bytes.map(|it| it as f64) else { return 0.0 };
+        match self.realization.hoist {
+            // A later Func often takes over the pages of an earlier one.
+            0 if (limit..ALWAYS_MAPPED_BYTES).contains(&bytes) => 0.5,
+            // The Funcs of a loop are freed together, and the heap keeps no more than the limit.
+            _ => ((bytes + self.realization.neighbours[0] - limit) / bytes).clamp(0.0, 1.0),
+        }
+    }
+
     /// Whether the guard of a vectorized or unrolled loop survives compilation.
     fn keeps_guard(&self, each: &Loop) -> bool {
         let span = self.whole().region[each.var];
@@ -361,8 +382,6 @@ impl View<'_> {
         let [innermost, along] =
             [self.innermost_loop().map(|(_, each)| each), self.loops.vector()].map(|each| Some(each?.var));
         let (heap_allocations, allocation_bytes) = (self.heap_allocations(), self.allocation_bytes());
-        let is_mapped = self.realization.hoist > 0
-            && self.profile.mapped_bytes.is_some_and(|it| allocation_bytes >= it as f64);
         let splits = self.loops.list.iter().filter(|each| each.factor.is_some()).count();
         let (operations, instructions) = self.instructions(copies);
         let blocks = self.entries(self.block_end).max(1.0);
@@ -401,11 +420,13 @@ impl View<'_> {
             realizations: self.census.realizations.max(1.0),
             heap_allocations,
             allocation_bytes,
-            mapped_bytes: if is_mapped && heap_allocations > 0.0 {
-                self.census.allocations * allocation_bytes
-            } else {
-                0.0
+            mapped_bytes: match heap_allocations > 0.0 {
+                true => self.census.allocations * allocation_bytes * self.mapped_share(allocation_bytes),
+                false => 0.0,
             },
+            usual_seconds: (self.graph.external_bytes / USUAL_BYTES_PER_SECOND
+                + self.graph.total_work / (USUAL_WORK_PER_SECOND * self.machine.threads))
+                / self.graph.funcs().len() as f64,
             tasks: self.frames.last().map_or(1.0, |frame| frame.tasks),
             launches: parallel.map_or(0.0, |position| self.entries(position + 1)),
             operations,

@@ -107,7 +107,7 @@ fn the_facts_follow_the_habits_of_the_back_end() {
         Profile::ALL.map(|it| facts_for(it, source, schedule).remove(stage))
     };
     let tiles = both(&BLUR.replace("256", "4096"), "g.split(y, yo, yi, 8, guard) f.compute_at(g, yo)", 1);
-    assert_eq!(tiles.map(|f| f.mapped_bytes), [0.0, 16.0 * 10.0 * 4096.0 * 4.0]);
+    assert_eq!(tiles.map(|f| f.mapped_bytes.round()), [0.0, 16.0 * (10.0 * 4096.0 * 4.0 - 131_072.0)]);
     let tiles = both(BLUR, "g.tile(x, y, xo, yo, xi, yi, 128, 62, guard) f.compute_at(g, xo)", 1);
     assert_eq!(tiles.map(|f| f.heap_allocations), [0.0, 6.0]);
 

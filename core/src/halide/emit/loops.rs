@@ -120,6 +120,16 @@ impl Loops {
         own.or_else(|| self.branches.iter().find_map(|(_, branch)| branch.find(var)))
     }
 
+    /// Gives the loops that directives made the names that Halide has for them, which are the keys of `ours`.
+    pub fn relabel(&mut self, ours: &FxHashMap<Name, Name>) {
+        for (&theirs, own) in ours {
+            if let Some(Handle::Named { name, .. }) = self.handles.get_mut(own) {
+                *name = theirs;
+            }
+        }
+        self.branches.iter_mut().for_each(|(_, branch)| branch.relabel(ours));
+    }
+
     pub fn dim(&mut self, var: Name) -> Option<&mut Dim> {
         self.plan.dims.iter_mut().find(|dim| dim.var == var)
     }

@@ -7,6 +7,7 @@ mod algorithm;
 mod calls;
 mod expr;
 mod file;
+mod guards;
 mod lookup;
 mod loops;
 mod schedule;
@@ -16,6 +17,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
+use super::Outline;
 use crate::pipeline::Pipeline;
 use crate::schedule::{Schedule, ScheduleError};
 
@@ -51,10 +53,19 @@ pub fn emit(
     Ok(file::assemble(language, algorithm, schedule::write(pipeline, &steps, language)))
 }
 
-/// What the plug-in needs: the `calls` that apply `schedule`, and their `source` as the body of a C++ function.
+/// The `calls` that apply `schedule`, and their `source` as the body of a C++ function.
 pub fn calls(pipeline: &Pipeline, schedule: &Schedule) -> Result<serde_json::Value, EmitError> {
+    as_data(pipeline, &steps::Steps::of(pipeline, schedule, &schedule.apply(pipeline)?)?)
+}
+
+/// The same, less those that Halide has applied already. `schedule` starts with what `outline` keeps.
+pub fn remaining_calls(outline: &Outline, schedule: &Schedule) -> Result<serde_json::Value, EmitError> {
+    let Outline { pipeline, applied, loop_names, .. } = outline;
     let plan = schedule.apply(pipeline)?;
-    let steps = steps::Steps::of(pipeline, schedule, &plan)?;
-    let source = file::cpp_body(&schedule::write(pipeline, &steps, Language::Cpp));
-    Ok(serde_json::json!({ "calls": calls::write(&steps)?, "source": source }))
+    as_data(pipeline, &steps::Steps::after(*applied, loop_names, pipeline, schedule, &plan)?)
+}
+
+fn as_data(pipeline: &Pipeline, steps: &steps::Steps) -> Result<serde_json::Value, EmitError> {
+    let source = file::cpp_body(&schedule::write(pipeline, steps, Language::Cpp));
+    Ok(serde_json::json!({ "calls": calls::write(steps)?, "source": source }))
 }

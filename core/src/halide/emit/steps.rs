@@ -7,7 +7,9 @@ use itertools::{Itertools, izip};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::EmitError;
+use super::guards::{Needless, needless};
 use super::loops::{FuncLoops, Handle, Loops};
+use crate::halide::import::LoopNames;
 use crate::ir::{Expr, Field, LoopKind, Memory, Name};
 use crate::pipeline::{Pipeline, Source};
 use crate::schedule::{
@@ -72,10 +74,22 @@ pub struct Steps<'a> {
     cloned: FxHashSet<Name>,
     /// The loops that directives name, or `None` if the names of all of them matter.
     named: Option<FxHashSet<Name>>,
+    needless_guards: Needless,
 }
 
 impl<'a> Steps<'a> {
     pub fn of(pipeline: &'a Pipeline, schedule: &Schedule, plan: &'a Plan) -> Result<Steps<'a>, EmitError> {
+        Steps::after(0, &LoopNames::default(), pipeline, schedule, plan)
+    }
+
+    /// Those that are left when Halide has the first `applied` chains, and knows their loops by `names`.
+    pub fn after(
+        applied: usize,
+        names: &LoopNames,
+        pipeline: &'a Pipeline,
+        schedule: &Schedule,
+        plan: &'a Plan,
+    ) -> Result<Steps<'a>, EmitError> {
         let clones = |chain: &&Chain| chain.directives.iter().any(|d| matches!(d, Directive::CloneIn { .. }));
         let mut steps = Steps {
             pipeline,
@@ -86,13 +100,25 @@ impl<'a> Steps<'a> {
             wrappers: FxHashMap::default(),
             cloned: schedule.chains.iter().filter(clones).map(|chain| chain.func).collect(),
             named: named_loops(schedule),
+            needless_guards: needless(plan),
         };
-        for chain in &schedule.chains {
-            let mut subject = Subject::stage(chain.func, 0);
-            chain.directives.iter().try_for_each(|directive| steps.follow(&mut subject, directive))?;
+        let (before, after) = schedule.chains.split_at(applied);
+        steps.follow_all(before)?;
+        let done = std::mem::take(&mut steps.steps);
+        for (func, loops) in &mut steps.funcs {
+            let stages = loops.stages.iter_mut();
+            stages.for_each(|stage| names.get(func).into_iter().for_each(|names| stage.relabel(names)));
         }
-        steps.mark_unscheduled();
+        steps.follow_all(after)?;
+        steps.mark_unscheduled(&done);
         Ok(steps)
+    }
+
+    fn follow_all(&mut self, chains: &[Chain]) -> Result<(), EmitError> {
+        chains.iter().try_for_each(|chain| {
+            let mut subject = Subject::stage(chain.func, 0);
+            chain.directives.iter().try_for_each(|directive| self.follow(&mut subject, directive))
+        })
     }
 
     /// The handle of a loop once the whole schedule is applied; `None` for the outermost.
@@ -132,6 +158,13 @@ impl<'a> Steps<'a> {
     fn loops(&mut self, subject: &Subject) -> &mut Loops {
         let func = self.funcs.entry(subject.func).or_insert_with(|| FuncLoops::pure(Vec::new()));
         subject.conditions.iter().fold(&mut func.stages[subject.stage], Loops::branch)
+    }
+
+    /// The tail to write for a split of `var` that has `tail`.
+    fn tail(&mut self, subject: &Subject, var: Name, tail: Tail) -> Tail {
+        // A clone takes over the splits so far, and its own guards may be needed.
+        let is_needless = self.needless_guards.remove(&(subject.func, subject.stage, var));
+        if is_needless && !self.cloned.contains(&subject.func) { Tail::RoundUp } else { tail }
     }
 
     fn variable(&mut self, subject: &Subject, var: Name) -> Arg {
@@ -240,13 +273,16 @@ impl<'a> Steps<'a> {
         let variables = |handles: &[Handle]| handles.iter().copied().map(Arg::Variable).collect_vec();
         let args = match *directive {
             Directive::Split { old, outer, inner, ref factor, tail } => {
-                variables(&loops.split(old, outer, inner)).into_iter().chain(by(factor, tail)).collect()
+                let handles = variables(&loops.split(old, outer, inner));
+                handles.into_iter().chain(by(factor, self.tail(subject, old, tail))).collect()
             }
             Directive::Tile { ref old, ref outer, ref inner, ref factors, tail } => {
                 let splits = izip!(old, outer, inner)
                     .map(|(old, outer, inner)| loops.split(*old, *outer, *inner))
                     .collect_vec();
                 loops.reorder(&[&inner[..], &outer[..]].concat());
+                old.iter()
+                    .for_each(|&var| _ = self.needless_guards.remove(&(subject.func, subject.stage, var)));
                 tile(&splits, factors, tail)
             }
             Directive::Fuse { inner, outer, fused } => variables(&loops.fuse(inner, outer, fused)),
@@ -292,7 +328,7 @@ impl<'a> Steps<'a> {
     ) {
         let (mut marked, mut args) = (var, vec![self.variable(subject, var)]);
         if let Some((factor, tail)) = split {
-            let inner = self.loops(subject).plan.inner_name(var);
+            let (inner, tail) = (self.loops(subject).plan.inner_name(var), &self.tail(subject, var, *tail));
             let handles = self.loops(subject).split(var, var, inner);
             marked = if kind == LoopKind::Parallel { var } else { inner };
             // Halide's short form gives the inner loop a name that nothing else can use.
@@ -370,11 +406,12 @@ impl<'a> Steps<'a> {
     }
 
     /// Halide warns of an update with no directives where another stage has some, unless told.
-    fn mark_unscheduled(&mut self) {
+    fn mark_unscheduled(&mut self, done: &[Step]) {
         let is_placement = |step: &Step| step.subject.stage == 0 && step.makes.is_some();
         let touched: FxHashSet<_> = self
             .steps
             .iter()
+            .chain(done)
             .filter(|step| !is_placement(step))
             .map(|step| (step.subject.func, step.subject.stage))
             .collect();

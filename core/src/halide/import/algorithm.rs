@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::flat::Table;
-use super::{ImportError, Reader, Result};
+use super::{ImportError, Reader, Result, halves};
 use crate::halide::names::stem;
 use crate::ir::{Buffer, Expr, Field, Intrinsic, Name, Op, Range};
 use crate::pipeline::{self, Definition, Func, Input, Output, Param, Pipeline, RVar, Requirement};
@@ -37,7 +37,7 @@ impl Reader {
         self.name_funcs(funcs, &outputs)?;
         self.requires = Some(Default::default());
         for &func in funcs {
-            self.func(func)?;
+            self.func(func, funcs)?;
         }
         let (requires, marked) = (self.requires.take().unwrap_or_default(), self.parts.funcs.clone());
         self.parts.funcs.values_mut().for_each(|func| *func = Arc::new(requires.unmarked_func(func)));
@@ -67,9 +67,15 @@ impl Reader {
     fn external_parameter(&mut self, table: Table) -> Result<()> {
         let name = Name::from(table.text(3)?);
         self.enter("the parameter", &name);
-        let ty = self.ty(table.table(1)?)?;
+        let ty = match self.ty(table.table(1)?) {
+            // A pointer is of use to extern code alone.
+            Err(ImportError::Unsupported { .. }) if self.stand_ins.is_some() && !table.flag(0)? => {
+                return Ok(());
+            }
+            ty => ty?,
+        };
         if !table.flag(0)? {
-            self.parts.params.push(Param { name, ty, default: None });
+            self.parts.params.push(Param { name, ty: halves::computed_as(ty), default: None });
             return Ok(());
         }
         let count = table.number::<i32>(2)?;
@@ -86,7 +92,7 @@ impl Reader {
     fn embedded_buffer(&mut self, table: Table) -> Result<()> {
         let name = Name::from(table.text(1)?);
         self.enter("the buffer", &name);
-        let (element, bytes) = (self.ty(table.table(2)?)?, table.bytes(5)?);
+        let (element, bytes) = (self.ty(table.table(2)?)?.as_bits(), table.bytes(5)?);
         let range = |dim: Table| Ok(Range { min: dim.number(0)?, extent: dim.number(1)? });
         let shape: Vec<Range> = table.tables(4)?.into_iter().map(range).try_collect::<_, _, ImportError>()?;
         let size =
@@ -110,7 +116,7 @@ impl Reader {
             let name = Name::from(func.text(0)?);
             let is_output = outputs.contains(&name.as_str());
             let input = self.input_behind(func)?.filter(|_| !is_output);
-            self.stand_ins.extend(input.map(|input| (name, input)));
+            self.input_funcs.extend(input.map(|input| (name, input)));
             let is_inline = func.table(6)?.table(1)?.text(2)?.is_empty();
             let ours = match input {
                 Some(input) if is_inline => input,
@@ -137,21 +143,20 @@ impl Reader {
         Ok(input.filter(|input| stem(name) == stem(&format!("{input}_im"))))
     }
 
-    fn func(&mut self, table: Table) -> Result<()> {
+    fn func(&mut self, table: Table, funcs: &[Table]) -> Result<()> {
         let name = self.funcs[&Name::from(table.text(0)?)];
         if self.parts.input(name).is_some() {
             return Ok(());
         }
         self.enter("Func", &name);
-        match table.text(12)? {
-            "" => {}
-            function => {
-                return Err(self.unsupported(format_args!("the extern stage `{}`", function.escape_debug())));
-            }
-        }
-        let args = table.texts(5)?.into_iter().map(Name::from).collect();
-        let stages = definitions(table)?.into_iter().map(|stage| self.definition(stage)).try_collect()?;
-        self.parts.funcs.insert(name, Arc::new(Func { name, args, stages }));
+        let func = if table.text(12)?.is_empty() {
+            let args = table.texts(5)?.into_iter().map(Name::from).collect();
+            let stages = definitions(table)?.into_iter().map(|stage| self.definition(stage)).try_collect()?;
+            Func { name, args, stages }
+        } else {
+            self.opaque_stage(name, table, funcs)?
+        };
+        self.parts.funcs.insert(name, Arc::new(func));
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use super::expr::{same_type, select, tag};
 use super::flat::{Table, Union};
-use super::{ImportError, Reader, Result};
+use super::{ImportError, Reader, Result, halves};
 use crate::ir::{Expr, Intrinsic, Kind, Name, Op, Scalar, Type, with_stack};
 use crate::pipeline::Requirement;
 
@@ -13,34 +13,41 @@ const FUNC: u8 = 4;
 const INTRINSIC: u8 = 5;
 const PURE_INTRINSIC: u8 = 6;
 
+/// Intrinsics that are none of ours, and are written with those.
+const REWRITTEN: [&str; 6] =
+    ["scatter_gather", "likely_if_innermost", "if_then_else", "sorted_avg", "extract_bits", "concat_bits"];
+
 impl Reader {
     pub(super) fn call(&mut self, table: Table) -> Result<Expr> {
         let (name, kind) = (table.text(0)?, table.number::<u8>(3)?);
         let callee = match kind {
             IMAGE => Name::from(name),
-            FUNC => {
-                let callee = self.stand_ins.get(&Name::from(name)).copied().or_else(|| self.func_named(name));
-                callee.ok_or_else(|| ImportError::damaged("a called Func is missing"))?
-            }
+            FUNC => self.callee(name)?,
             INTRINSIC | PURE_INTRINSIC => return self.intrinsic(name, table),
             _ => {
                 let known = if kind == PURE_EXTERN { self.math(name, table)? } else { None };
-                let what = format_args!("the extern function `{}`", name.escape_debug());
-                return known.ok_or_else(|| self.unsupported(what));
+                let what = || format!("the extern function `{}`", name.escape_debug());
+                return known.map_or_else(|| self.opaque_call(&what(), table), Ok);
             }
         };
         let Ok(element) = u8::try_from(table.number::<i32>(5)?) else {
             return Err(self.unsupported("a tuple of more than 256 values"));
         };
-        Ok(Expr::call(callee, element.into(), self.ty(table.table(8)?)?, self.exprs(table, 1)?))
+        let (ty, at) = (self.ty(table.table(8)?)?, self.exprs(table, 1)?);
+        Ok(match self.parts.tables.iter().any(|table| table.name == callee) {
+            true => halves::from_bits(Expr::call(callee, element.into(), ty.as_bits(), at), ty),
+            false => Expr::call(callee, element.into(), ty, at),
+        })
     }
 
     /// A function such as `sqrt_f32`, if it is one of ours.
     fn math(&mut self, name: &str, table: Table) -> Result<Option<Expr>> {
         let Some((function, "f16" | "f32" | "f64")) = name.rsplit_once('_') else { return Ok(None) };
-        let (ty, args) = (self.ty(table.table(8)?)?, self.exprs(table, 1)?);
+        let stored = self.ty(table.table(8)?)?;
+        let ty = halves::computed_as(stored);
+        let args: Vec<Expr> = self.exprs(table, 1)?.iter().map(halves::widened).collect();
         let constant = |value| Some(Expr::constant(ty, Scalar::Float(value)));
-        Ok(match function {
+        let value = match function {
             "inf" => constant(f64::INFINITY),
             "neg_inf" => constant(f64::NEG_INFINITY),
             "nan" => constant(f64::NAN),
@@ -53,7 +60,8 @@ impl Reader {
                 Some(base.equals(0.0).and(power.lt(0.0)).select(Expr::int(ty, 0), pow))
             }
             _ => Intrinsic::named(function).map(|function| Expr::intrinsic(function, ty, args)),
-        })
+        };
+        Ok(value.map(|value| halves::rounded(value, stored)))
     }
 
     fn intrinsic(&mut self, name: &str, table: Table) -> Result<Expr> {
@@ -67,19 +75,39 @@ impl Reader {
             ("require", &[condition, value, error]) => return self.require(condition, value, error),
             _ => {}
         }
-        let (ty, args) = (self.ty(table.table(8)?)?, self.exprs(table, 1)?);
-        match (name, &args[..]) {
+        let stored = self.ty(table.table(8)?)?;
+        if !REWRITTEN.contains(&name) && Intrinsic::named(name).is_none() {
+            return self.opaque_call(&format!("the intrinsic `{}`", name.escape_debug()), table);
+        }
+        let ty = halves::computed_as(stored);
+        let given = self.exprs(table, 1)?;
+        // These are about bits, so halves stay as they are.
+        match (name, &given[..]) {
+            ("undef", []) => {
+                return Ok(halves::from_bits(
+                    Expr::intrinsic(Intrinsic::Undef, stored.as_bits(), []),
+                    stored,
+                ));
+            }
+            ("extract_bits", [value, lowest]) => return Ok(extract_bits(stored, value, lowest)),
+            ("concat_bits", [_, ..]) => return concat_bits(stored, &given),
+            _ => {}
+        }
+        let args: Vec<Expr> = given.iter().map(halves::widened).collect();
+        let value = match (name, &args[..]) {
+            ("scatter_gather", _) => self.opaque_choice(&args),
             ("likely_if_innermost", [value]) => Ok(value.likely()),
             ("if_then_else", [_, a, b]) if a == b => Ok(a.clone()),
             ("if_then_else", [condition, a, b]) => select(condition.clone(), a.clone(), b.clone()),
             ("sorted_avg", [low, high]) => same_type(low, high).map(|()| low + (high - low) / 2),
-            ("extract_bits", [value, lowest]) => Ok(extract_bits(ty, value, lowest)),
-            ("concat_bits", [_, ..]) => concat_bits(ty, &args),
             _ => match Intrinsic::named(name) {
                 Some(intrinsic) => Ok(Expr::intrinsic(intrinsic, ty, args)),
-                None => Err(self.unsupported(format_args!("the intrinsic `{}`", name.escape_debug()))),
+                None => {
+                    Err(self.unsupported(format_args!("the intrinsic `{name}` with {} operands", args.len())))
+                }
             },
-        }
+        };
+        Ok(halves::rounded(value?, stored))
     }
 
     /// A condition that is the same at every point becomes a requirement of the pipeline.

@@ -1,7 +1,7 @@
 //! Reads types and expressions. `let`s are replaced by their values, which hash-consing shares.
 
 use super::flat::{Table, Union};
-use super::{ImportError, Reader, Result};
+use super::{ImportError, Reader, Result, halves};
 use crate::ir::{Expr, Field, Kind, Name, Op, Scalar, Type, with_stack};
 
 /// The type bytes of the `Expr` union.
@@ -36,16 +36,15 @@ impl Reader {
         let ty = match (code, bits) {
             (0, _) => Type::new(Kind::Int, bits),
             (1, _) => Type::new(Kind::UInt, bits),
-            (2, 16) => return Err(self.unsupported("the type float16 (f16)")),
             (2, _) => Type::new(Kind::Float, bits),
             (3, _) => return Err(self.unsupported("a handle (pointer) type")),
-            (4, _) => return Err(self.unsupported("the type bfloat16")),
+            (4, _) => Type::new(Kind::BFloat, bits),
             _ => return Err(ImportError::damaged("a type is of no known kind")),
         };
         if lanes != 1 {
             return Err(self.unsupported("a vector type"));
         }
-        if !Type::SCALARS.contains(&ty) {
+        if !Type::SCALARS.contains(&ty) && !Type::HALVES.contains(&ty) {
             return Err(self.unsupported(format_args!("a type of {bits} bits")));
         }
         Ok(ty)
@@ -79,13 +78,15 @@ impl Reader {
             tag::UINT => self.constant(table, Scalar::Int(table.number::<u64>(0)?.into())),
             tag::FLOAT => self.constant(table, Scalar::Float(table.number(0)?)),
             tag::STRING => Err(self.unsupported("a string as a value")),
-            tag::CAST => Ok(self.expr(table, 0)?.cast(self.ty(table.table(2)?)?)),
+            tag::CAST => Ok(halves::cast(&self.expr(table, 0)?, self.ty(table.table(2)?)?)),
             tag::REINTERPRET => Ok(self.expr(table, 0)?.reinterpret(self.ty(table.table(2)?)?)),
             tag::ADD..=tag::OR => {
                 let (op, a, b) =
                     (OPERATORS[usize::from(tag - tag::ADD)], self.expr(table, 0)?, self.expr(table, 2)?);
                 same_type(&a, &b)?;
-                Ok(if matches!(tag, tag::GT | tag::GE) { b.binary(op, a) } else { a.binary(op, b) })
+                let (ty, a, b) = (a.ty(), halves::widened(&a), halves::widened(&b));
+                let value = if matches!(tag, tag::GT | tag::GE) { b.binary(op, a) } else { a.binary(op, b) };
+                Ok(halves::rounded(value, ty))
             }
             tag::NOT => Ok(!self.expr(table, 0)?),
             tag::SELECT => select(self.expr(table, 0)?, self.expr(table, 2)?, self.expr(table, 4)?),
@@ -97,7 +98,8 @@ impl Reader {
     }
 
     fn constant(&self, table: Table, value: Scalar) -> Result<Expr> {
-        Ok(Expr::constant(self.ty(table.table(1)?)?, value))
+        let ty = self.ty(table.table(1)?)?;
+        Ok(halves::rounded(Expr::constant(halves::computed_as(ty), value), ty))
     }
 
     fn let_body(&mut self, table: Table) -> Result<Expr> {
@@ -116,7 +118,7 @@ impl Reader {
         } else if param.is_empty() && image.is_empty() {
             Ok(Expr::typed_var(name, ty))
         } else if name == param {
-            Ok(Expr::param(name, ty))
+            Ok(halves::rounded(Expr::param(name, halves::computed_as(ty)), ty))
         } else {
             let unknown = || self.unsupported(format_args!("the variable `{}`", name.escape_debug()));
             self.buffer_field(&name).ok_or_else(unknown)
@@ -153,5 +155,6 @@ pub fn same_type(a: &Expr, b: &Expr) -> Result<()> {
 
 pub fn select(condition: Expr, if_true: Expr, if_false: Expr) -> Result<Expr> {
     same_type(&if_true, &if_false)?;
-    Ok(condition.select(if_true, if_false))
+    let ty = if_true.ty();
+    Ok(halves::from_bits(condition.select(halves::as_bits(if_true), halves::as_bits(if_false)), ty))
 }

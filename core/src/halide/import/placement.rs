@@ -14,10 +14,14 @@ use crate::schedule::{Chain, Directive, Level, Schedule};
 const MEMORIES: [Memory; 4] = [Memory::Auto, Memory::Heap, Memory::Stack, Memory::Register];
 
 /// For each Func, [`Stages::loop_names`].
-type LoopNames = FxHashMap<Name, FxHashMap<Name, Name>>;
+pub type LoopNames = FxHashMap<Name, FxHashMap<Name, Name>>;
 
 impl Reader {
-    pub(super) fn schedule(&mut self, tables: &[Table], pipeline: &Pipeline) -> Result<Option<Schedule>> {
+    pub(super) fn schedule(
+        &mut self,
+        tables: &[Table],
+        pipeline: &Pipeline,
+    ) -> Result<(Schedule, LoopNames)> {
         let inputs = pipeline.inputs.iter().map(|input| input.name);
         let mut live: FxHashSet<Name> = pipeline.funcs.keys().copied().chain(inputs).collect();
         let mut chains = self.wrappers(tables, &mut live)?;
@@ -32,7 +36,9 @@ impl Reader {
         for (func, table) in &funcs {
             self.enter("Func", &func.name);
             let mut stages = Stages { func, chains: Vec::new(), loop_names: FxHashMap::default() };
-            for (stage, definition) in definitions(*table)?.into_iter().enumerate() {
+            // The loops of an extern stage are its own affair.
+            let definitions = if table.text(12)?.is_empty() { definitions(*table)? } else { Vec::new() };
+            for (stage, definition) in definitions.into_iter().enumerate() {
                 let update = stage.checked_sub(1).map(Directive::Update);
                 self.stage(&mut stages, stage, definition, update.as_slice())?;
             }
@@ -48,8 +54,7 @@ impl Reader {
             directives.extend(self.bounds(schedule, is_output)?);
             chains.extend(joined(Chain { func: func.name, directives }, stages));
         }
-        let is_scheduled = chains.iter().flat_map(|chain| &chain.directives).any(decides_loops_or_places);
-        Ok(is_scheduled.then_some(Schedule { chains }))
+        Ok((Schedule { chains }, loop_names))
     }
 
     fn note_ignored(&mut self, func: Table) -> Result<()> {
@@ -148,17 +153,19 @@ fn joined(mut own: Chain, mut stages: Vec<Chain>) -> Vec<Chain> {
 }
 
 /// Bounds and the like also occur in pipelines that are meant for an autoscheduler.
-fn decides_loops_or_places(directive: &Directive) -> bool {
+pub fn decides_loops_or_places(schedule: &Schedule) -> bool {
     use Directive::*;
-    matches!(
-        directive,
-        In { .. }
-            | CloneIn { .. }
-            | Split { .. }
-            | Fuse { .. }
-            | Reorder(_)
-            | Mark { .. }
-            | Compute(_)
-            | Specialize(_)
-    )
+    schedule.chains.iter().flat_map(|chain| &chain.directives).any(|directive| {
+        matches!(
+            directive,
+            In { .. }
+                | CloneIn { .. }
+                | Split { .. }
+                | Fuse { .. }
+                | Reorder(_)
+                | Mark { .. }
+                | Compute(_)
+                | Specialize(_)
+        )
+    })
 }

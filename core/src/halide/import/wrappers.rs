@@ -41,7 +41,7 @@ impl Reader {
     /// One chain per wrapper, each after those that it mentions. Their names join `live`, the Funcs
     /// and inputs in use.
     pub(super) fn wrappers(&self, funcs: &[Table], live: &mut FxHashSet<Name>) -> Result<Vec<Chain>> {
-        let copies = self.stand_ins.iter().map(|(stand_in, &input)| (input, self.funcs[stand_in]));
+        let copies = self.input_funcs.iter().map(|(func, &input)| (input, self.funcs[func]));
         let mut pending: VecDeque<Wrapper> = copies
             .filter(|(input, name)| input != name)
             .map(|(wrapped, name)| Wrapper { wrapped, name, consumers: Vec::new(), is_clone: false })

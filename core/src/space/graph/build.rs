@@ -6,6 +6,7 @@ use itertools::{Itertools, izip};
 use rustc_hash::FxHashMap;
 
 use super::body::{SHORT, Work};
+use super::in_place::may_be_in_place;
 use super::index::{FuncValues, Indexer};
 use super::{
     Access, Body, BufferId, BufferInfo, Certainty, FuncId, FuncInfo, Graph, HIDDEN, Index, Mask, Region,
@@ -85,6 +86,10 @@ impl Graph {
                 }
             })
             .collect();
+        for position in 0..funcs.len() {
+            funcs[position].may_be_in_place =
+                funcs[position].is_output && may_be_in_place(&funcs, &buffers, position);
+        }
         let external =
             buffers.iter().enumerate().filter(|(id, _)| funcs.get(*id).is_none_or(|func| func.is_output));
         let external_bytes = external.map(|(_, buffer)| buffer.total_bytes()).sum();
@@ -110,10 +115,14 @@ impl Graph {
         let cycle =
             runs.fold(1, |cycle, run| Some(cycle * run).filter(|&it| it <= LONGEST_CYCLE).unwrap_or(cycle));
         let inlined = RwLock::default();
+        let work = |(info, buffer): (&FuncInfo, &BufferInfo)| -> f64 {
+            info.stages.iter().map(|stage| stage.work(&buffer.region)).sum()
+        };
         Ok(Graph {
+            total_work: funcs.iter().zip(&buffers).map(work).sum(),
             target,
             config,
-            is_interleaved: buffers.iter().any(|buffer| buffer.strides[1] > Some(1)),
+            is_interleaved: buffers.iter().any(BufferInfo::is_interleaved),
             funcs,
             buffers,
             external_bytes,
@@ -170,8 +179,16 @@ impl Builder<'_> {
             (0..func.stages.len()).map(|stage| self.stage(func, stage, &required)).try_collect()?;
         let inline = [false, true].map(|unrolled| inline_body(&stages, unrolled).map(Arc::new));
         let pin = Pin::none(stages.len());
-        let info =
-            FuncInfo { func: func.clone(), is_output, stages, consumers, may_overcompute, pin, inline };
+        let info = FuncInfo {
+            func: func.clone(),
+            is_output,
+            may_be_in_place: false,
+            stages,
+            consumers,
+            may_overcompute,
+            pin,
+            inline,
+        };
         let region = info.computed(required);
         for stage in &info.stages {
             let vars = stage.ranges(&region);
@@ -214,6 +231,10 @@ impl Builder<'_> {
                 let var =
                     indexer.position(definition.domain[0].name).expect("a reduction variable has a position");
                 Body::of(&all, id, &mut indexer, &self.ids).shared_by(trips, var)
+            }
+            // A formula of the coordinates alone often has constants that cancel.
+            None if !definition.exprs().any(Expr::reads_memory) => {
+                Body::of(&definition.map_exprs(simplify), id, &mut indexer, &self.ids)
             }
             None => Body::of(definition, id, &mut indexer, &self.ids),
         };

@@ -3,6 +3,7 @@
 mod body;
 mod build;
 mod ids;
+mod in_place;
 mod index;
 mod region;
 
@@ -44,7 +45,9 @@ pub struct Graph {
     buffers: Vec<BufferInfo>,
     /// Of the inputs and the outputs together.
     pub external_bytes: f64,
-    /// Whether the compiler knows one of those to be interleaved.
+    /// The [`Graph::work`] of all stages.
+    pub total_work: f64,
+    /// Whether the compiler knows an input or an output to be interleaved.
     pub(super) is_interleaved: bool,
     pub(super) pinned: FxHashMap<Expr, i64>,
     /// Whether any `select` or `mux` could fold away under unrolling.
@@ -79,6 +82,8 @@ pub struct BufferInfo {
 pub struct FuncInfo {
     pub func: Arc<Func>,
     pub is_output: bool,
+    /// Whether its buffer could be an input's too, so that no point of it may be computed twice.
+    pub may_be_in_place: bool,
     pub stages: Vec<StageInfo>,
     pub consumers: Vec<FuncId>,
     /// The dimensions in which it is harmless to compute more than is required.
@@ -122,6 +127,10 @@ impl StageInfo {
     /// What the variables range over when `region` of the Func is computed.
     pub fn ranges(&self, region: &[Span]) -> Region {
         ranges(&self.vars, region)
+    }
+
+    fn work(&self, region: &[Span]) -> f64 {
+        points(&self.ranges(region)) * (self.body.size + 1.0)
     }
 
     /// The variables that have loops.
@@ -199,7 +208,7 @@ impl Graph {
 
     /// A rough number of operations for a whole run of a stage.
     pub fn work(&self, stage: StageId) -> f64 {
-        points(&self.ranges(stage)) * (self[stage].body.size + 1.0)
+        self[stage].work(&self.buffer(stage.func).region)
     }
 
     /// The widest vector that the limits allow a stage.
@@ -236,6 +245,17 @@ impl Graph {
 }
 
 impl BufferInfo {
+    /// The dimension of an input or an output that is contiguous.
+    pub fn innermost(&self) -> usize {
+        let is_strided = self.strides[0] > Some(1);
+        self.strides.iter().position(|&stride| is_strided && stride == Some(1)).unwrap_or(0)
+    }
+
+    /// Whether the compiler knows that its pixels are a few elements apart.
+    fn is_interleaved(&self) -> bool {
+        self.strides[usize::from(self.innermost() == 0)] > Some(1)
+    }
+
     pub fn total_bytes(&self) -> f64 {
         points(&self.region) * self.bytes as f64
     }

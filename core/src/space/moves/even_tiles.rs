@@ -25,7 +25,7 @@ fn edits(at: &Editing) -> Vec<Placement> {
 
 /// One for each loop of `stage` that has all the windows which its guard allows.
 fn shifted(nest: &LoopNest, stage: StageId) -> Vec<Placement> {
-    let Some(most) = nest.graph().config.profile.guarded_windows else { return Vec::new() };
+    let Some(limits) = nest.graph().config.profile.windows else { return Vec::new() };
     let Some(old) = nest[stage.func].placement().filter(|old| old.compute == Site::Root) else {
         return Vec::new();
     };
@@ -33,7 +33,7 @@ fn shifted(nest: &LoopNest, stage: StageId) -> Vec<Placement> {
     let is_full = |&id: &LoopId| {
         nest[id].is_guarded()
             && nest.can_shift(stage, loops, nest[id].var)
-            && nest.windows_along(id, nest.next_func()) >= most
+            && nest.windows_along(id, nest.next_func()) >= limits.under_guard
     };
     let shift = |id: LoopId| {
         let (mut placement, extent) = (old.clone(), ranges[nest[id].var].extent());

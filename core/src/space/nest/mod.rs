@@ -265,7 +265,7 @@ impl LoopNest {
         let scratch = self.graph.func_of(buffer).filter(|&func| !self.graph[func].is_output);
         let Some(func) = scratch else {
             return Layout {
-                innermost: 0,
+                innermost: self.graph[buffer].innermost(),
                 is_whole: true,
                 is_in_flight: false,
                 strides: self.graph[buffer].strides,

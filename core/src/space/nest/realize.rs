@@ -60,7 +60,8 @@ impl LoopNest {
             wanted.max(demand[..=store].iter().rposition(|it| it.kind == LoopKind::Parallel).unwrap_or(0));
         let (mut around, mut allocation) = (demand[..=compute].to_vec(), demand[store].region.clone());
         let slides = sliding_dimension(&around[store..]).filter(|&dim| {
-            self.graph[func].func.is_always_pure_in(dim) && self.has_room_to_slide(func, around[compute].site)
+            let rows = around[compute - 1].count * f64::from(around[compute - 1].region[dim].extent());
+            self.graph[func].func.is_always_pure_in(dim) && self.would_slide(func, &around[compute], rows)
         });
         if let Some(dim) = slides {
             let window = around[compute].region[dim];
@@ -107,12 +108,17 @@ impl LoopNest {
         Realization { compute, store, hoist, region, allocation, slides, frames, neighbours, key, iterations }
     }
 
-    /// Whether the back end would slide one more window along the loop at `site`.
-    fn has_room_to_slide(&self, func: FuncId, site: Site) -> bool {
-        let (Some(most), Site::Loop(id)) = (self.graph.config.profile.guarded_windows, site) else {
+    /// Whether the back end would slide one more window along the loop of `demand`, which takes `rows` in a run.
+    fn would_slide(&self, func: FuncId, demand: &Frame, rows: f64) -> bool {
+        let (Some(limits), Site::Loop(id)) = (self.graph.config.profile.windows, demand.site) else {
             return true;
         };
-        !self[id].is_guarded() || self.windows_along(id, func) < most
+        let host = self[id.stage.func].realization.iter().flat_map(|it| &it.frames[id.stage.index]);
+        let iterations = host.rev().find(|frame| frame.site == demand.site).map_or(0.0, |frame| frame.count);
+        let most = if self[id].is_guarded() { limits.under_guard } else { limits.in_loop };
+        // Behind a window that stands still in some iterations, it folds only those that keep its pace.
+        let keeps_pace = demand.count > 0.75 * iterations || (0.75..1.5).contains(&(rows / demand.count));
+        self.windows_along(id, func) < most && rows >= limits.least_rows * iterations && keeps_pace
     }
 
     fn neighbours(&self, func: FuncId, store: Site) -> [f64; 2] {

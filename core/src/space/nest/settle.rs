@@ -99,7 +99,8 @@ impl LoopNest {
     pub(crate) fn can_shift(&self, stage: StageId, loops: &Loops, var: usize) -> bool {
         let info = &self.graph[stage.func];
         let is_split_once = loops.list.iter().filter(|each| each.var == var).count() == 2;
-        stage.index == 0 && is_split_once && (info.is_output || info.may_overcompute & bit(var) != 0)
+        let may_repeat = stage.index == 0 && !info.may_be_in_place;
+        may_repeat && is_split_once && (info.is_output || info.may_overcompute & bit(var) != 0)
     }
 
     /// Whether the frame is a loop that will exist, and is outside all straight-line code.
@@ -120,7 +121,10 @@ impl LoopNest {
     /// and each extent has a constant bound or stays as it is.
     pub(crate) fn can_hoist(&self, demand: &[Frame], store: usize, hoist: usize) -> bool {
         let mut spans = demand[store].region.iter().zip(&demand[hoist].region);
+        // Halide would hoist to the loops of that name in every stage, and fail in those that do not use the Func.
+        let is_sole_stage = |func: FuncId| self.graph[func].stages.len() == 1;
         hoist < store
+            && demand[hoist].site.func().is_none_or(is_sole_stage)
             && self.can_hold(demand, hoist)
             && demand[hoist + 1..=store].iter().all(|frame| frame.kind == LoopKind::Serial)
             && spans.all(|(inner, outer)| inner == outer || inner.certainty > Certainty::Estimated)

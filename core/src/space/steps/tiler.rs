@@ -81,7 +81,12 @@ impl Tiler<'_> {
 
     /// Whether `var` runs over the channels of interleaved pixels.
     pub fn is_channel(&self, var: usize) -> bool {
-        let is_first = |access: &Access| access.indices.first().is_some_and(|it| it.varies() == bit(var));
+        let is_first = |access: &Access| {
+            access
+                .indices
+                .get(self.graph[access.buffer].innermost())
+                .is_some_and(|it| it.varies() == bit(var))
+        };
         (2..=MOST_CHANNELS).contains(&self.extent(var))
             && self.graph.is_interleaved
             && self.body.reads.iter().chain([&self.stage.store]).any(is_first)

@@ -219,10 +219,12 @@ impl View<'_> {
         // Only a mask keeps it from them.
         let windowed =
             if lanes > 0.0 && self.fits_windows(read) { lanes * (1.0 - self.partial_share()) } else { 0.0 };
-        counts.windows +=
-            windowed / together / (self.machine.vector_bytes / 4.0) * policy::window_work(target, ty);
+        let is_looked_up = read.indices.iter().any(|index| index.irregular & bit(vector.var) != 0);
+        // Lanes in a fixed pattern need only a shuffle.
+        let work = if is_looked_up { policy::window_work(target, ty) } else { 1.0 };
+        counts.windows += work * windowed / together / (self.machine.vector_bytes / 4.0);
         let lanes = lanes - windowed;
-        if read.indices.iter().any(|index| index.irregular & bit(vector.var) != 0) {
+        if is_looked_up {
             counts.looked_up_lanes += lanes;
         }
         counts.shared_lanes += windowed + lanes * (1.0 - together.recip());

@@ -248,6 +248,10 @@ impl Placer<'_> {
     /// The loops that the promises under `condition` are about: the innermost of each test, and all others that
     /// it names, since a promise may lose a variable in being simplified. Those in a promise are another guard's.
     fn tested_loops(&self, condition: &Expr) -> Vec<Name> {
+        // One test that never holds has taken the others with it.
+        if condition.as_bool() == Some(false) {
+            return self.loops.clone();
+        }
         let innermost = |test: &Expr| self.loops.iter().copied().rfind(|&var| test.mentions(var));
         let mut tested: Vec<Name> =
             without(Intrinsic::Likely)(condition).conjuncts().iter().filter_map(innermost).collect();

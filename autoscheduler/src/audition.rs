@@ -78,3 +78,36 @@ fn proposal(
         parent.and_then(|parent| explorer.candidate(&neighbours(&parent, cost, &options).pop()?, cost).ok());
     Ok(child.map_or_else(|| explorer.search(cost, &options).map(|mut found| found.remove(0)), Ok)?.schedule)
 }
+
+#[cfg(test)]
+mod tests {
+    use loopwright_core::ir::Range;
+    use loopwright_core::options::Options;
+    use loopwright_core::pipeline::Sizes;
+    use loopwright_core::target::{Isa, Target};
+    use loopwright_cost_model::Model;
+
+    use super::*;
+
+    #[test]
+    fn a_finalist_is_tried_once_and_must_gain_more_than_noise() {
+        let source = "output f(x) = x";
+        let pipeline = loopwright_core::lang::parse(source).unwrap().pipeline;
+        let sizes = Sizes { buffers: [("f".into(), vec![Range::from_zero(4)])].into(), ..Sizes::default() };
+        let options =
+            Options { target: Target { threads: 1, ..Target::generic(Isa::Avx2) }, strict_float: false };
+        let explorer =
+            Explorer::new(&pipeline, &sizes, &options, &Default::default(), &Default::default()).unwrap();
+        let finalists = [2, 2, 3, 5, 7].map(|factor| {
+            let text = format!("f.split(x, x, part, {factor}, guard)");
+            loopwright_core::lang::parse_schedule(&text, &pipeline).unwrap().schedule
+        });
+        let winner = |seconds: &[Option<f64>]| {
+            let mut seconds = seconds.iter().copied();
+            let time = |_: &Schedule, _| Ok(seconds.next().flatten());
+            audition(&explorer, &Model::shipped(), finalists.to_vec(), Deadline::NEVER, time).unwrap()
+        };
+        assert_eq!(winner(&[Some(2.0), None, Some(1.0), Some(0.99)]).as_ref(), Some(&finalists[3]));
+        assert_eq!(winner(&[None, Some(1.0)]), None);
+    }
+}

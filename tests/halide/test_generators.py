@@ -1,5 +1,6 @@
 """What real generators have in them, through the plug-in."""
 
+import json
 import re
 import subprocess
 import sys
@@ -20,8 +21,8 @@ def executable(plugin, monkeypatch):
     monkeypatch.setenv("LOOPWRIGHT", str(Path(BINARY).resolve()))
 
 
-def autoschedule(out, *extents, target="host", **params):
-    """The pipeline, and the source of its schedule."""
+def autoschedule(out, *extents, target="x86-64-linux-sse41", **params):
+    """The pipeline, and the source of its schedule. The default target gives one schedule on any machine."""
     if extents:
         out.set_estimates([(0, extent) for extent in extents])
     pipeline, params = hl.Pipeline(out), hl.AutoschedulerParams("Loopwright", {"parallelism": "2", **params})
@@ -64,7 +65,7 @@ def test_halves_are_scheduled(half):
 
 @pytest.mark.parametrize(
     ("target", "lanes"),
-    [("x86-64-linux-sse41", 4), ("arm-32-android", 4), ("x86-64-linux-avx512_skylake-cuda", 16)],
+    [("x86-64-linux-sse41", 4), ("arm-32-android", 4), ("x86-64-windows-avx512_skylake-cuda", 16)],
 )
 def test_each_target_gets_its_own_vectors_and_is_not_timed(target, lanes, capfd):
     out = func("out", (x, y), hl.sqrt(image(np.zeros((200, 320), "f4"))[x, y]))
@@ -96,7 +97,7 @@ def test_an_interleaved_picture_is_stored_in_whole_vectors(tmp_path):
     for buffer in [src, out.output_buffer()]:
         buffer.dim(0).set_stride(3).dim(2).set_stride(1).set_bounds(0, 3)
     src.set_estimates([(0, 1920), (0, 1080), (0, 3)])
-    pipeline, _ = autoschedule(out, 1920, 1080, 3, budget="2s")
+    pipeline, _ = autoschedule(out, 1920, 1080, 3)
     pipeline.compile_to_lowered_stmt(str(tmp_path / "stmt"), [src])
     assert "interleave_vectors" in (tmp_path / "stmt").read_text()
     a, result = rng.integers(0, 256, (9, 77, 3), "u1"), np.zeros((9, 77, 3), "u1")
@@ -130,12 +131,35 @@ def test_a_producer_goes_into_a_loop_that_halide_has_named():
     assert_allclose(pipeline.realize([9, 64]), sum(np.sqrt(a[k : 64 + k, :9]) for k in range(5)), rtol=1e-5)
 
 
-def test_trials_run_after_the_runtime_has_started_its_threads(capfd):
+def test_trials_are_timed_and_leave_the_pipeline_as_it_is(tmp_path, monkeypatch):
+    # The runtime's threads are running by now, and a child would lack them.
     func("warm", (x, y), x + y).parallel(y).realize([8, 8])
-    a = rng.random((600, 800), "f4")
-    pipeline, _ = autoschedule(func("out", (x, y), hl.sqrt(image(a)[x, y])), 800, 600, budget="6s")
-    assert "timed no schedule" not in capfd.readouterr().err
-    assert_allclose(pipeline.realize([800, 600]), np.sqrt(a), rtol=1e-6)
+    a = rng.random((60, 80), "f4")
+    out = func("out", (x, y), hl.sqrt(image(a, "only")[x, y]))
+
+    def trial(extents):
+        shape = [{"min": 0, "extent": extent} for extent in extents]
+        buffers = {"only": shape, out.name(): [{"min": 0, "extent": 80}, {"min": 0, "extent": 60}]}
+        call = {
+            "func": out.name(),
+            "stage": 0,
+            "conditions": [],
+            "method": "parallel",
+            "args": [{"var": "y"}],
+        }
+        request = json.dumps({"calls": [call], "sizes": {"buffers": buffers}, "limit": 600})
+        return f"echo '{request}'; head -n 1 >> '{tmp_path}/replies'"
+
+    last = """echo '{"calls": [], "source": ""}'"""
+    script = tmp_path / "loopwright"
+    script.write_text("\n".join(["#!/bin/sh", trial([80, 60]), trial([80, 59]), last]))
+    script.chmod(0o755)
+    monkeypatch.setenv("LOOPWRIGHT", str(script))
+    pipeline, _ = autoschedule(out, 80, 60)
+    seconds, too_small = map(json.loads, (tmp_path / "replies").read_text().split())
+    assert seconds > 0 and too_small is None
+    pipeline.compile_to_lowered_stmt(str(tmp_path / "stmt"), pipeline.infer_arguments())
+    assert "halide_do_par_for" not in (tmp_path / "stmt").read_text()
 
 
 def test_a_cmake_project_with_extern_code_builds_and_runs(tmp_path, monkeypatch):

@@ -15,10 +15,7 @@ import numpy as np
 from .blas import SETTLE_SECONDS
 from .examples import Array
 from .operations import Call, Operation, operations
-from .suite import PIPELINES, ROOT
-
-# As long as `loopwright bench` repeats a run for.
-TIMING_SECONDS = 0.5
+from .suite import PIPELINES, ROOT, TIMING_SECONDS
 
 
 def arguments(operation: Operation, folder: Path) -> list[str | Path]:

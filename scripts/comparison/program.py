@@ -13,9 +13,7 @@ import halide as hl
 import numpy as np
 
 from .forked import Failure
-
-# As `loopwright bench` times a pipeline.
-TIMING_SECONDS = 0.5
+from .suite import TIMING_SECONDS
 
 
 def target() -> Any:

@@ -1,4 +1,4 @@
-"""Where the suite's pipelines and their manual schedules are."""
+"""Where the suite's pipelines and their manual schedules are, and how long each is timed."""
 
 from pathlib import Path
 
@@ -13,6 +13,9 @@ SUITE = [PIPELINES / f"{manual.stem}.lw" for manual in sorted(MANUAL.glob("*.sch
 
 # These have manual schedules for Halide alone.
 LARGER = sorted(PIPELINES.glob("larger/*.lw"))
+
+# As long as `loopwright bench` repeats a run for.
+TIMING_SECONDS = 0.5
 
 
 def manual_in_halide(name: str) -> Path:

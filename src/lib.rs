@@ -35,12 +35,16 @@ mod sizes;
 
 pub use api::autoscheduler::Autoscheduler;
 pub use api::bindings::Bindings;
-pub use api::buffer::{Buffer, Element, Outputs};
+pub use api::buffer::{Buffer, Element, Number, Outputs};
+pub use api::cache::Cache;
+pub use api::call::Call;
 pub use api::compiler::{Compiler, Emit, Kernel};
 pub use api::error::{Error, Result};
 pub use api::pipeline::Pipeline;
 pub use api::schedule::Schedule;
+pub use api::signature::{Argument, Signature};
 pub use api::space::SpaceConfig;
 pub use api::target::Target;
+pub use api::view::View;
 #[doc(hidden)]
 pub use commands::command_line;

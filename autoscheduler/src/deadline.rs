@@ -1,16 +1,35 @@
 //! When work must stop.
 
+use std::cell::OnceCell;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// As much as a main thread usually has.
+const STACK_BYTES: usize = 8 << 20;
+
+thread_local! {
+    /// Takes the place of `INTERRUPTED` in the threads of a [`pool`].
+    static OWN_FLAG: OnceCell<Arc<AtomicBool>> = const { OnceCell::new() };
+}
+
+/// New threads, whose deadlines end once `flag` is set, or with no flag when this thread's do.
+/// Unlike rayon's global pool, they also work in a child of `fork`.
+pub fn pool(threads: usize, flag: Option<Arc<AtomicBool>>) -> Result<ThreadPool, ThreadPoolBuildError> {
+    let flag =
+        flag.or_else(|| OWN_FLAG.with(|own| own.get().cloned())).unwrap_or_else(|| INTERRUPTED.clone());
+    let adopt = move |_| OWN_FLAG.with(|own| _ = own.set(flag.clone()));
+    ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).start_handler(adopt).build()
+}
 
 /// From now on, Ctrl-C or `kill` ends every deadline. A second one ends the process.
 pub fn heed_interruptions() -> io::Result<()> {
@@ -22,7 +41,7 @@ pub fn heed_interruptions() -> io::Result<()> {
 }
 
 pub fn is_interrupted() -> bool {
-    INTERRUPTED.load(Ordering::Relaxed)
+    OWN_FLAG.with(|own| own.get().unwrap_or_else(|| &INTERRUPTED).load(Ordering::Relaxed))
 }
 
 /// A time by which to be done, unless the user interrupts first.

@@ -13,7 +13,7 @@ use crate::deadline::Deadlines;
 use crate::log::{Log, Measurement, Outcome, Trial};
 use crate::measure::Effort;
 use crate::problem::Proposal;
-use crate::worker::{Job, Runner};
+use crate::worker::{Bench, Job, Runner};
 
 /// Each schedule in a batch is timed in this many turns,
 const TURNS: RangeInclusive<usize> = 1..=6;
@@ -23,14 +23,14 @@ const RUNS_PER_TURN: (usize, usize) = (1, 12);
 
 /// A worker and a log.
 pub struct Lab {
-    pub runner: Runner,
+    pub runner: Box<dyn Bench>,
     pub log: Log,
 }
 
 impl Lab {
     /// See [`Runner::new`] for `executable`.
     pub fn new(executable: &Path, log: Log) -> Lab {
-        Lab { runner: Runner::new(executable), log }
+        Lab { runner: Box::new(Runner::new(executable)), log }
     }
 
     /// Every trial of `job` so far, in this run and in earlier ones.

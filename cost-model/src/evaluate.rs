@@ -1,10 +1,11 @@
 //! Scores predictions against measured times.
 
 use anyhow::Result;
+use loopwright_network::Example;
 use serde::Serialize;
 
 use crate::model::Model;
-use crate::sample::{Example, Sample, groups};
+use crate::sample::{Sample, groups};
 
 /// Each is a mean over groups.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

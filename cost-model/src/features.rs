@@ -155,22 +155,14 @@ pub const FEATURES: &[Feature] = &[
 pub const INPUTS: usize = FEATURES.len() + TERMS.len();
 
 /// One stage, as the network sees it.
-#[derive(Clone)]
-pub struct Row {
-    pub inputs: [f32; INPUTS],
-    /// Of each term, at its hand-set price.
-    pub seconds: [f32; TERMS.len()],
-}
-
-impl Row {
-    pub fn of(stage: &StageFacts) -> Row {
-        let seconds = stage.term_seconds();
-        let total: f64 = seconds.iter().sum();
-        let inputs = std::array::from_fn(|input| match FEATURES.get(input) {
-            Some(feature) => (feature.value)(stage) as f32,
-            None => (seconds[input - FEATURES.len()] / total).sqrt() as f32,
-        });
-        Row { inputs, seconds: seconds.map(|seconds| seconds as f32) }
+pub fn row(stage: &StageFacts) -> loopwright_network::Row {
+    let seconds = stage.term_seconds();
+    let total: f64 = seconds.iter().sum();
+    let shares = seconds.iter().map(|seconds| (seconds / total).sqrt());
+    let inputs = FEATURES.iter().map(|feature| (feature.value)(stage)).chain(shares);
+    loopwright_network::Row {
+        inputs: inputs.map(|input| input as f32).collect(),
+        seconds: seconds.iter().map(|&seconds| seconds as f32).collect(),
     }
 }
 

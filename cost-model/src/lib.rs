@@ -7,9 +7,7 @@
 mod evaluate;
 mod facts;
 mod features;
-mod loss;
 mod model;
-mod network;
 mod remaining;
 mod sample;
 mod terms;
@@ -25,4 +23,4 @@ pub use model::{Analytic, Cost, Learned, Model};
 pub use remaining::remaining_seconds;
 pub use sample::Sample;
 pub use terms::{TERMS, Term};
-pub use train::{TrainOptions, Training, train};
+pub use train::{Training, train};

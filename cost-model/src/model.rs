@@ -1,16 +1,17 @@
 //! Cost functions.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::Result;
 use loopwright_core::space::LoopNest;
+use loopwright_network::{self as network, Parameter, Row};
+use serde_json::json;
 
 use crate::facts::StageFacts;
-use crate::features::{INPUTS, Row};
-use crate::network::{self, Parameter};
-use crate::sample::Sample;
+use crate::features::{INPUTS, row};
+use crate::sample::{Sample, groups};
 use crate::terms::TERMS;
-use crate::train::{TrainOptions, train};
 
 const SHIPPED: &[u8] = include_bytes!("../../weights/model.safetensors");
 
@@ -27,12 +28,18 @@ pub trait Cost: Sync {
 
 /// A cost that measurements improve.
 pub trait Learned: Cost {
-    fn learn(&mut self, samples: &[Sample], options: &TrainOptions) -> Result<()>;
+    /// `samples` are of one pipeline.
+    fn learn(&mut self, samples: &[Sample], seed: u64, time_limit: Duration) -> Result<()>;
 }
 
 impl Learned for Model {
-    fn learn(&mut self, samples: &[Sample], options: &TrainOptions) -> Result<()> {
-        *self = train(self, samples, options)?.model;
+    fn learn(&mut self, samples: &[Sample], seed: u64, time_limit: Duration) -> Result<()> {
+        let steps = network::refit(&mut self.parameters, &groups(samples)?.concat(), seed, time_limit);
+        self.record([
+            ("samples", json!(samples.len())),
+            ("last_layer_steps", json!(steps)),
+            ("seed", json!(seed)),
+        ]);
         Ok(())
     }
 }
@@ -59,7 +66,7 @@ pub struct Model {
 
 impl Cost for Model {
     fn stage_seconds(&self, stages: &[StageFacts]) -> Vec<f64> {
-        self.row_seconds(&stages.iter().map(Row::of).collect::<Vec<_>>())
+        self.row_seconds(&stages.iter().map(row).collect::<Vec<_>>())
     }
 }
 
@@ -71,12 +78,16 @@ impl Model {
 
     /// One that predicts what [`Analytic`] does.
     pub fn untrained() -> Model {
-        Model { parameters: network::initial(), means: vec![0.0; INPUTS], training: Vec::new() }
+        Model {
+            parameters: network::initial(INPUTS, TERMS.len()),
+            means: vec![0.0; INPUTS],
+            training: Vec::new(),
+        }
     }
 
     /// The seconds of each of [`TERMS`], at its corrected price.
     pub fn term_seconds(&self, stage: &StageFacts) -> Vec<f64> {
-        let mut rows = vec![Row::of(stage); TERMS.len()];
+        let mut rows = vec![row(stage); TERMS.len()];
         for (term, row) in rows.iter_mut().enumerate() {
             row.seconds[..term].fill(0.0);
             row.seconds[term + 1..].fill(0.0);

@@ -8,10 +8,11 @@ use loopwright_core::pipeline::{Pipeline, Sizes};
 use loopwright_core::schedule::Schedule;
 use loopwright_core::space::{FuncId, LoopNest};
 use loopwright_core::target::{Profile, Target};
+use loopwright_network::{Example, Part};
 use rayon::prelude::*;
 
 use crate::facts::StageFacts;
-use crate::features::Row;
+use crate::features::row;
 
 #[derive(Clone, Debug)]
 pub struct Sample {
@@ -31,25 +32,6 @@ impl Sample {
         let options = Options { target: self.target.clone(), strict_float: false };
         LoopNest::of(&self.pipeline, &self.sizes, &options, Profile::LOOPWRIGHT, &self.schedule)
             .with_context(|| format!("in a schedule of {}", self.group))
-    }
-}
-
-/// A sample as the network sees it.
-pub struct Example {
-    /// The outermost loop nests or, if they were not timed apart, the whole as one.
-    pub parts: Vec<Part>,
-    pub seconds: f64,
-}
-
-/// Stages that were timed together.
-pub struct Part {
-    pub rows: Vec<Row>,
-    pub seconds: f64,
-}
-
-impl Example {
-    pub fn rows(&self) -> impl Iterator<Item = &Row> {
-        self.parts.iter().flat_map(|part| &part.rows)
     }
 }
 
@@ -74,10 +56,10 @@ fn example(sample: &Sample) -> Result<Example> {
     let part = |root: FuncId| {
         let stages = nest.funcs_under(root).flat_map(|func| StageFacts::of_func(&nest, func));
         let seconds = *sample.nest_seconds.get(nest.graph().buffer(root).name.as_str())?;
-        (seconds >= 0.0).then(|| Part { rows: stages.map(|stage| Row::of(&stage)).collect(), seconds })
+        (seconds >= 0.0).then(|| Part { rows: stages.map(|stage| row(&stage)).collect(), seconds })
     };
     let whole =
-        || vec![Part { rows: StageFacts::of_nest(&nest).iter().map(Row::of).collect(), seconds: *seconds }];
+        || vec![Part { rows: StageFacts::of_nest(&nest).iter().map(row).collect(), seconds: *seconds }];
     Ok(Example {
         parts: nest.roots().map(part).collect::<Option<_>>().unwrap_or_else(whole),
         seconds: *seconds,

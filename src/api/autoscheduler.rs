@@ -6,21 +6,21 @@ use std::thread::available_parallelism;
 use std::time::Duration;
 
 use anyhow::Context;
+use loopwright_autoscheduler::deadline;
 use loopwright_autoscheduler::search::{Candidate, Explorer, SearchOptions};
-use loopwright_core::options::Options;
 use loopwright_cost_model::Model;
-use rayon::ThreadPoolBuilder;
 
 use super::kept::Kept;
-use crate::{Bindings, Error, Pipeline, Result, Schedule, SpaceConfig, Target};
+use crate::{Bindings, Compiler, Error, Pipeline, Result, Schedule, SpaceConfig, Target};
 
 /// A beam search guided by a learned cost model. It runs no code, so it serves any target.
+#[derive(Clone)]
 pub struct Autoscheduler {
-    target: Target,
-    model: Model,
-    options: SearchOptions,
+    pub(crate) target: Target,
+    pub(crate) model: Model,
+    pub(crate) options: SearchOptions,
     strict_float: bool,
-    space: SpaceConfig,
+    pub(crate) space: SpaceConfig,
 }
 
 impl Autoscheduler {
@@ -87,16 +87,18 @@ impl Autoscheduler {
         Ok(Schedule(best.map_err(Error)?.schedule))
     }
 
+    /// For the same target and the same rule for floats.
+    pub fn compiler(&self) -> Compiler {
+        Compiler::new(self.target.clone()).with_strict_float(self.strict_float)
+    }
+
     pub(crate) fn untrained(self) -> Autoscheduler {
         Autoscheduler { model: Model::untrained(), ..self }
     }
 
     pub(crate) fn best(&self, bindings: &Bindings, kept: &Kept) -> anyhow::Result<Candidate> {
-        let (sizes, Target(target)) = (bindings.sizes()?, &self.target);
-        let options = Options { target: target.clone(), strict_float: self.strict_float };
-        let pool = ThreadPoolBuilder::new()
-            .num_threads(target.threads.min(available_parallelism()?.get()))
-            .build()?;
+        let (sizes, options) = (bindings.sizes()?, self.compiler().options());
+        let pool = deadline::pool(options.target.threads.min(available_parallelism()?.get()), None)?;
         let (pipeline, model) = (&bindings.pipeline, &self.model);
         let search = || {
             Explorer::new(pipeline, &sizes, &options, &self.space.0, kept.schedule())?

@@ -11,9 +11,10 @@ use loopwright_core::runtime::{Arguments, RunError};
 
 use super::buffer::narrow;
 use super::error::require;
+use crate::files::{Declared, npy};
 use crate::names::{self, Role};
 use crate::sizes::{self, Given};
-use crate::{Buffer, Element, Error, Outputs, Pipeline, Result};
+use crate::{Buffer, Error, Number, Outputs, Pipeline, Result};
 
 /// The inputs, parameter values and sizes for one use of a pipeline.
 ///
@@ -59,8 +60,25 @@ impl Bindings {
     }
 
     /// Sets a parameter. An integer parameter takes any integer in its range, and a float one any number.
-    pub fn param(&mut self, name: &str, value: impl Element) -> Result<&mut Bindings> {
-        self.scalar(name, value.scalar())
+    pub fn param(&mut self, name: &str, value: impl Into<Number>) -> Result<&mut Bindings> {
+        self.scalar(name, value.into().0)
+    }
+
+    /// As [`Bindings::size`], for an array that may have its axes in another order than the pipeline declares.
+    /// That is an error where it breaks a pinned extent, or makes a picture's rows its channels.
+    pub fn array(&mut self, name: &str, extents: &[usize]) -> Result<&mut Bindings> {
+        let (buffer, narrowed) = self.shape(name, extents)?;
+        if let Some(input) = self.pipeline.input(buffer) {
+            let declared = Declared::input(&self.pipeline, input);
+            let refusal = format!("cannot bind the input `{name}`");
+            let doubt = npy::check_order(&narrowed, &declared).context(refusal.clone()).map_err(Error)?;
+            if let Some(doubt) = doubt.filter(|_| !declared.expects_many_channels()) {
+                return Err(Error(anyhow!(
+                    "{refusal}: {doubt}\n  help: if the axes are right, declare an estimate"
+                )));
+            }
+        }
+        self.size(name, extents)
     }
 
     /// Sets the extents, innermost first, of an output or of an input that has no buffer.
@@ -99,20 +117,7 @@ impl Bindings {
 
     pub(crate) fn scalar(&mut self, name: &str, value: Scalar) -> Result<&mut Bindings> {
         let index = Role::Param.find(&self.pipeline, name).map_err(Error)?;
-        let ty = self.pipeline.params[index].ty;
-        let stored = Scalar::from_bits(value.to_bits(ty), ty);
-        if ty.is_float() {
-            require!(
-                stored.to_f64().is_finite() || value.to_f64().is_infinite(),
-                "the parameter `{name}` is {ty}, which has no number {value}"
-            );
-        } else {
-            let (least, greatest) = (ty.min_value(), ty.max_value());
-            require!(
-                stored == value,
-                "the parameter `{name}` is {ty}, an integer from {least} to {greatest}, which {value} is not"
-            );
-        }
+        let stored = stored(&self.pipeline.params[index], value)?;
         self.given.params.insert(name.into(), stored);
         self.arguments.params[index] = stored;
         Ok(self)
@@ -168,4 +173,22 @@ impl Bindings {
         require!(self.pipeline == *pipeline, "these bindings were made for another pipeline");
         Ok(())
     }
+}
+
+/// `value` in the type of a parameter, if that has it.
+pub(super) fn stored(&pipeline::Param { name, ty, .. }: &pipeline::Param, value: Scalar) -> Result<Scalar> {
+    let stored = Scalar::from_bits(value.to_bits(ty), ty);
+    if ty.is_float() {
+        require!(
+            stored.to_f64().is_finite() || value.to_f64().is_infinite(),
+            "the parameter `{name}` is {ty}, which has no number {value}"
+        );
+    } else {
+        let (least, greatest) = (ty.min_value(), ty.max_value());
+        require!(
+            stored == value,
+            "the parameter `{name}` is {ty}, an integer from {least} to {greatest}, which {value} is not"
+        );
+    }
+    Ok(stored)
 }

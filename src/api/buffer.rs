@@ -41,6 +41,16 @@ macro_rules! elements {
 elements!(Int: bool => BOOL, u8 => U8, u16 => U16, u32 => U32, u64 => U64, i8 => I8, i16 => I16, i32 => I32, i64 => I64);
 elements!(Float: f32 => F32, f64 => F64, half::f16 => F16, half::bf16 => BF16);
 
+/// The value of a parameter. Any [`Element`] converts to one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Number(pub(crate) ir::Scalar);
+
+impl<T: Element> From<T> for Number {
+    fn from(value: T) -> Number {
+        Number(value.scalar())
+    }
+}
+
 /// A dense array whose first dimension is innermost.
 #[derive(Clone, PartialEq)]
 pub struct Buffer(pub(crate) ir::Buffer);

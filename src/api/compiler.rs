@@ -1,6 +1,7 @@
 //! From a pipeline and a schedule to machine code, or to text.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use loopwright_core::halide::{self, Language};
@@ -19,7 +20,7 @@ pub struct Compiler {
     strict_float: bool,
     passes: Passes,
     /// The passes that are the user's, and so may be removed.
-    added: Vec<String>,
+    pub(super) added: Vec<String>,
 }
 
 /// A kind of text that [`Compiler::emit`] writes.
@@ -47,9 +48,10 @@ pub enum Emit<'a> {
 }
 
 /// Machine code for one pipeline under one schedule. It takes buffers of any size.
+#[derive(Clone)]
 pub struct Kernel {
-    pub(crate) inner: runtime::Kernel,
-    pipeline: pipeline::Pipeline,
+    pub(crate) inner: Arc<runtime::Kernel>,
+    pub(super) pipeline: pipeline::Pipeline,
     /// The time of each lowering pass.
     pub(crate) lowering: Vec<(String, Duration)>,
 }
@@ -95,7 +97,7 @@ impl Compiler {
         let mut lowering = Vec::new();
         let module = self.lower(pipeline, schedule, &mut |name, time, _| lowering.push((name.into(), time)));
         let inner = codegen::jit(&module.map_err(Error)?, &self.options()).map_err(Error::new)?;
-        Ok(Kernel { inner, pipeline: pipeline.inner.clone(), lowering })
+        Ok(Kernel { inner: inner.into(), pipeline: pipeline.inner.clone(), lowering })
     }
 
     /// Writes the schedule or the code as text, for any target.

@@ -9,6 +9,11 @@ pub struct Error(pub(crate) anyhow::Error);
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
+    /// For a failure in code of your own that this crate calls.
+    pub fn other(message: impl fmt::Display) -> Error {
+        Error(anyhow::anyhow!("{message}"))
+    }
+
     pub(crate) fn new(cause: impl Into<anyhow::Error>) -> Error {
         Error(cause.into())
     }

@@ -7,7 +7,7 @@ use crate::{Error, Result};
 
 /// An instruction set, its caches and a number of threads, which starts as the cores that this
 /// process may use.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Target(pub(crate) target::Target);
 
 impl Target {

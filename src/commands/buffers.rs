@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use loopwright_core::ir::{Buffer, Expr, Field, Name, Range, Type};
-use loopwright_core::pipeline::{Input, Pipeline, Sizes};
+use loopwright_core::ir::{Buffer, Name};
+use loopwright_core::pipeline::{Pipeline, Sizes};
 
-use crate::files::{self, Declared, Destination, Dim, Encoding, Ledger};
+use crate::files::{self, Declared, Destination, Encoding, Ledger};
 use crate::names::{self, Role};
 
 /// The files that a command has read, which bear on those that it writes.
@@ -25,7 +25,7 @@ impl Sources {
         let input = &pipeline.inputs[Role::Input.find(pipeline, name)?];
         self.ledger.reads(format!("the input `{name}`").as_str(), [path]);
         let source = format!("the input `{name}` from `{}`", path.display());
-        let decoded = files::read(path, &declared_input(pipeline, input))
+        let decoded = files::read(path, &Declared::input(pipeline, input))
             .with_context(|| format!("cannot read {source}"))?;
         if let Some(doubt) = decoded.doubt {
             super::warn(&format!("in reading {source}: {doubt}"));
@@ -52,14 +52,19 @@ impl Sources {
         let slot = Role::Output.find(pipeline, &name)?;
         let output = names::output_slots(pipeline).nth(slot).expect("it was found among them");
         let shape = &sizes.buffers[&output.func];
-        let declared =
-            declared(pipeline, output.func, output.element, &pipeline.funcs[&output.func].args, Some(shape));
+        let declared = Declared::new(
+            pipeline,
+            output.func,
+            output.element,
+            &pipeline.funcs[&output.func].args,
+            Some(shape),
+        );
         let failure = || format!("cannot write the output `{name}` to `{}`", path.display());
         let encoding =
             Encoding::new(path, &declared, shape, self.sound.map(|sound| sound.1)).with_context(failure)?;
         // `out(y, x) = a(x, y)` may be a copy in another layout, or the picture transposed.
         let follows_an_input =
-            || pipeline.inputs.iter().any(|it| declared_input(pipeline, it).has_y_before_x());
+            || pipeline.inputs.iter().any(|it| Declared::input(pipeline, it).has_y_before_x());
         ensure!(
             !matches!(encoding, Encoding::Picture(_)) || !declared.has_y_before_x() || follows_an_input(),
             "{}: the axes {declared} are ambiguous, since a picture's rows are innermost\n  \
@@ -69,29 +74,6 @@ impl Sources {
         let destination = self.ledger.destination(format!("the output `{name}`").as_str(), path)?;
         Ok(OutputFile { name, slot, encoding, destination })
     }
-}
-
-fn declared_input(pipeline: &Pipeline, input: &Input) -> Declared {
-    declared(pipeline, input.name, input.element, &input.dims, input.estimate.as_ref())
-}
-
-fn declared(
-    pipeline: &Pipeline,
-    buffer: Name,
-    element: Type,
-    labels: &[Name],
-    likely: Option<&Vec<Range>>,
-) -> Declared {
-    let pinned = pipeline.pinned_fields();
-    let dim = |(dim, &label): (usize, &Name)| Dim {
-        label,
-        pinned: pinned
-            .get(&Expr::field(buffer, Field::Extent, dim))
-            .and_then(Expr::as_int)
-            .map(|extent| extent as i32),
-        likely: likely.map(|shape| shape[dim].extent),
-    };
-    Declared { element, dims: labels.iter().enumerate().map(dim).collect() }
 }
 
 /// Where the outputs that the user asked for go.

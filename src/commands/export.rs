@@ -2,20 +2,27 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
-use indexmap::IndexSet;
 use itertools::Itertools;
 use loopwright_core::ir::{Buffer, Element};
-use loopwright_cost_model::{FEATURES, StageFacts, TERMS};
-use rayon::prelude::*;
 use serde_json::json;
 
 use super::flags::ReportFlags;
 use super::trials::{TrialFlags, ledger_of, read_samples};
+use crate::experiment::{Arrays, Dataset};
 use crate::files::{self, npy};
 
-const FILES: [&str; 6] = ["features.npy", "terms.npy", "trial.npy", "seconds.npy", "group.npy", "names.json"];
+const FILES: [&str; 8] = [
+    "features.npy",
+    "terms.npy",
+    "trial.npy",
+    "nest.npy",
+    "nest_seconds.npy",
+    "seconds.npy",
+    "group.npy",
+    "names.json",
+];
 
 /// Write the features and times of logged trials as arrays, for numpy or PyTorch
 #[derive(Args, Debug)]
@@ -40,38 +47,30 @@ impl Export {
     pub fn execute(self) -> Result<()> {
         let destinations = ledger_of(&self.logs).in_folder(&self.folder, FILES)?;
         let samples = read_samples(&self.logs, &self.trials)?;
-        ensure!(!samples.is_empty(), "the logs have no timed schedules");
-        let nests = samples.par_iter().map(|sample| Ok(StageFacts::of_nest(&sample.nest()?)));
-        let nests: Vec<Vec<StageFacts>> = nests.collect::<Result<_>>()?;
-        let (stages, mut groups) = (nests.iter().flatten().collect_vec(), IndexSet::new());
-
-        let features =
-            stages.iter().flat_map(|stage| FEATURES.iter().map(|feature| (feature.value)(stage) as f32));
-        let terms = stages.iter().flat_map(|stage| stage.term_seconds().map(|seconds| seconds as f32));
-        let trial = nests.iter().zip(0_i64..).flat_map(|(stages, trial)| vec![trial; stages.len()]);
+        let Dataset { arrays, nest, nest_seconds, seconds, group, groups, schedules } =
+            Dataset::of(&samples)?;
+        let (stages, trials, pipelines) = (arrays.trial.len(), seconds.len(), groups.len());
+        let (features, terms) = (Arrays::feature_names(), Arrays::term_names());
         let contents = [
-            array(&[FEATURES.len(), stages.len()], features)?,
-            array(&[TERMS.len(), stages.len()], terms)?,
-            array(&[stages.len()], trial)?,
-            array(&[samples.len()], samples.iter().map(|sample| sample.seconds))?,
-            array(&[samples.len()], samples.iter().map(|sample| groups.insert_full(&sample.group).0 as i64))?,
-            serde_json::to_vec_pretty(&json!({
-                "version": 1,
-                "features": FEATURES.iter().map(|feature| feature.name).collect_vec(),
-                "terms": TERMS.iter().map(|term| term.name).collect_vec(),
-                "groups": groups,
-                "schedules": samples.iter().map(|sample| sample.schedule.to_string()).collect_vec(),
-            }))?,
+            array(&[features.len(), stages], &arrays.features)?,
+            array(&[terms.len(), stages], &arrays.terms)?,
+            array(&[stages], &arrays.trial)?,
+            array(&[stages], &nest)?,
+            array(&[nest_seconds.len()], &nest_seconds)?,
+            array(&[trials], &seconds)?,
+            array(&[trials], &group)?,
+            serde_json::to_vec_pretty(
+                &json!({ "version": 1, "features": features, "terms": terms, "groups": groups, "schedules": schedules }),
+            )?,
         ];
         files::write_all(&destinations.iter().zip(contents).collect_vec())?;
-        let (stages, trials, pipelines) = (stages.len(), samples.len(), groups.len());
         let text = format!("{stages} stages of {trials} trials of {pipelines} pipelines\n");
         self.report.print(&json!({ "stages": stages, "trials": trials, "pipelines": pipelines }), &text)
     }
 }
 
 /// `extents` are innermost first.
-fn array<T: Element>(extents: &[usize], values: impl Iterator<Item = T>) -> Result<Vec<u8>> {
+fn array<T: Element>(extents: &[usize], values: &[T]) -> Result<Vec<u8>> {
     let extents: Vec<i32> = extents.iter().map(|&extent| extent.try_into()).try_collect()?;
-    npy::encode(&Buffer::from_slice(&extents, &values.collect_vec())?)
+    npy::encode(&Buffer::from_slice(&extents, values)?)
 }

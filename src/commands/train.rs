@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 use loopwright_autoscheduler::measure::Turn;
-use loopwright_cost_model::{Model, TrainOptions, Training, evaluate, train};
+use loopwright_cost_model::{Model, Training, evaluate, train};
 use serde::Serialize;
 
 use super::evaluate;
@@ -30,7 +30,7 @@ pub struct Train {
     weights: Option<PathBuf>,
 
     /// The most steps of the optimizer
-    #[arg(long, value_name = "N", default_value_t = TrainOptions::default().steps as u32, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 15_000, value_parser = value_parser!(u32).range(1..))]
     steps: u32,
 
     /// Seeds the order of the trials, and the choice of pipelines to hold out
@@ -58,10 +58,17 @@ impl Train {
         ledger.reads(Content::Weights, &self.weights);
         let destination = ledger.destination(Content::Weights, &self.destination)?;
         let start = self.weights.as_deref().map_or_else(|| Ok(Model::untrained()), Model::load)?;
+        let trainer = std::env::current_exe()?.with_file_name("loopwright-train");
+        ensure!(
+            trainer.exists(),
+            "`train` needs `{}`, which is missing\n  \
+             help: in a checkout, run `scripts/run train` once; with cargo, install `loopwright-train` too",
+            trainer.display()
+        );
         let samples = read_samples(&self.logs, &self.trials)?;
         let _turn = Turn::to_compute()?;
-        let options = TrainOptions { steps: self.steps as usize, seed: self.seed, ..TrainOptions::default() };
-        let Training { model, steps, held_out } = train(&start, &samples, &options)?;
+        let Training { model, steps, held_out } =
+            train(&trainer, &start, &samples, self.steps as usize, self.seed)?;
         destination.write(model.to_bytes()?)?;
         if steps == 0 {
             super::warn(

@@ -1,7 +1,10 @@
 //! Cost models of a user's own.
 
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
 use anyhow::Result;
-use loopwright_cost_model::{Cost, FEATURES, Learned, Sample, StageFacts, TERMS, TrainOptions};
+use loopwright_cost_model::{Cost, FEATURES, Learned, Sample, StageFacts, TERMS};
 
 /// Predicts times. That of a schedule is the sum over its stages, which lets a search cost only what it changes.
 pub trait CostModel: Sync {
@@ -16,7 +19,7 @@ pub trait CostModel: Sync {
 
 /// A pure definition or an update, with its loops and its place. Later versions may add features and terms.
 #[derive(Clone, Debug)]
-pub struct Stage(StageFacts);
+pub struct Stage(pub(super) StageFacts);
 
 impl Stage {
     /// Named numbers of the order of one, which describe the stage and the machine.
@@ -38,9 +41,10 @@ pub struct Example {
     pub seconds: f64,
 }
 
-pub(super) struct Own<M>(pub M);
+/// A user's model, behind any pointer.
+pub(super) struct Own<P>(pub P);
 
-impl<M: CostModel> Cost for Own<M> {
+impl<P: Deref<Target: CostModel> + Sync> Cost for Own<P> {
     fn stage_seconds(&self, stages: &[StageFacts]) -> Vec<f64> {
         let seconds = self.0.predict(&stages.iter().cloned().map(Stage).collect::<Vec<_>>());
         assert_eq!(seconds.len(), stages.len(), "a cost model must give one time for each stage");
@@ -52,8 +56,8 @@ impl<M: CostModel> Cost for Own<M> {
     }
 }
 
-impl<M: CostModel> Learned for Own<M> {
-    fn learn(&mut self, samples: &[Sample], _: &TrainOptions) -> Result<()> {
+impl<P: DerefMut<Target: CostModel> + Sync> Learned for Own<P> {
+    fn learn(&mut self, samples: &[Sample], _: u64, _: Duration) -> Result<()> {
         let example = |sample: &Sample| {
             let stages = StageFacts::of_nest(&sample.nest()?).into_iter().map(Stage).collect();
             Ok(Example { stages, seconds: sample.seconds })

@@ -7,6 +7,7 @@ use loopwright_autoscheduler::search;
 use loopwright_autoscheduler::tune::{self, Round};
 use loopwright_core::space::LoopNest;
 
+use super::Trial;
 use crate::Schedule;
 
 /// Chooses what to try.
@@ -26,7 +27,7 @@ pub struct Nest(LoopNest);
 impl Space<'_> {
     /// The nests in which nothing is decided: one for each way of factoring reductions and tiling filters.
     pub fn roots(&self) -> Vec<Nest> {
-        self.0.problem.explorer.roots().map(Nest).collect()
+        self.0.problem.explorer.spaces().iter().map(|space| Nest(space.root())).collect()
     }
 
     /// The predicted seconds of what `nest` has decided, by the model as it is now.
@@ -43,6 +44,11 @@ impl Space<'_> {
     /// None for a schedule that no moves reach, such as the plain one.
     pub fn nest(&self, schedule: &Schedule) -> Option<Nest> {
         self.0.problem.explorer.recover(&schedule.0).map(Nest)
+    }
+
+    /// Every trial so far, oldest first.
+    pub fn trials(&self) -> Vec<Trial> {
+        Trial::all_of(self.0.job, self.0.lab.trials(self.0.job))
     }
 
     /// The schedules that passed their trials, with their seconds, fastest first.
@@ -86,7 +92,7 @@ impl tune::Strategy for Own<'_, '_> {
         let schedules = self.0.propose(&Space(round));
         Ok(schedules
             .iter()
-            .map(|schedule| round.problem.propose("custom", round.model, &schedule.0))
+            .map(|schedule| round.problem.propose(super::lab::ORIGIN, round.model, &schedule.0))
             .collect())
     }
 }

@@ -6,7 +6,8 @@ use std::fmt;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
-use loopwright_core::ir::{Name, Type};
+use loopwright_core::ir::{Expr, Field, Name, Range, Type};
+use loopwright_core::pipeline::{Input, Pipeline};
 
 /// The axes of a file, as positions in a [`Point`](super::grid::Point). A sound runs along `X`.
 pub const CHANNEL: usize = 0;
@@ -62,6 +63,29 @@ pub fn is_few(extent: Option<i32>) -> bool {
 }
 
 impl Declared {
+    pub fn input(pipeline: &Pipeline, input: &Input) -> Declared {
+        Declared::new(pipeline, input.name, input.element, &input.dims, input.estimate.as_ref())
+    }
+
+    pub fn new(
+        pipeline: &Pipeline,
+        buffer: Name,
+        element: Type,
+        labels: &[Name],
+        likely: Option<&Vec<Range>>,
+    ) -> Declared {
+        let pinned = pipeline.pinned_fields();
+        let dim = |(dim, &label): (usize, &Name)| Dim {
+            label,
+            pinned: pinned
+                .get(&Expr::field(buffer, Field::Extent, dim))
+                .and_then(Expr::as_int)
+                .map(|extent| extent as i32),
+            likely: likely.map(|shape| shape[dim].extent),
+        };
+        Declared { element, dims: labels.iter().enumerate().map(dim).collect() }
+    }
+
     /// `is_stack` says whether the third dimension, where there are just three, counts pages and not channels.
     pub fn picture_layout(&self, is_stack: impl Fn(&Dim) -> bool) -> Result<Layout> {
         let (mut layout, mut left) = (vec![CHANNEL; self.dims.len()], (0..self.dims.len()).collect_vec());
@@ -85,6 +109,10 @@ impl Declared {
             _ if self.channel_dim(1)? == 0 => vec![CHANNEL, X],
             _ => vec![X, CHANNEL],
         })
+    }
+
+    pub fn expects_many_channels(&self) -> bool {
+        self.dims.iter().any(|dim| dim.is_called_channel() && dim.likely.is_some() && !is_few(dim.likely))
     }
 
     pub fn has_y_before_x(&self) -> bool {

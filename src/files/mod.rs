@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 use loopwright_core::ir::{Buffer, Range};
 
-pub use axes::{Declared, Dim};
+pub use axes::Declared;
 pub use destination::{Destination, write_all};
 pub use ledger::{Content, Ledger};
 use picture::Container;
@@ -79,7 +79,8 @@ pub fn read(path: &Path, input: &Declared) -> Result<Decoded> {
         }
         Format::Npy => {
             let buffer = npy::decode(BufReader::new(File::open(path)?), input)?;
-            Decoded { doubt: npy::check_order(&buffer, input)?, buffer, rate: None }
+            let extents = buffer.shape().iter().map(|range| range.extent).collect_vec();
+            Decoded { doubt: npy::check_order(&extents, input)?, buffer, rate: None }
         }
     })
 }

@@ -57,8 +57,7 @@ pub fn decode(file: impl Read, input: &Declared) -> Result<Buffer> {
 
 /// People often save axes in another order than they declare. That is an error where it breaks a pinned extent,
 /// and a doubt where it leaves three or four columns of many channels.
-pub fn check_order(buffer: &Buffer, input: &Declared) -> Result<Option<String>> {
-    let extents = buffer.shape().iter().map(|range| range.extent).collect_vec();
+pub fn check_order(extents: &[i32], input: &Declared) -> Result<Option<String>> {
     let dims = || input.dims.iter().zip(extents.iter().copied());
     let report = |dim: &Dim, extent: i32| {
         format!(
@@ -92,7 +91,7 @@ fn element_of(dtype: &DType) -> Option<Type> {
     Some(Type::new(kind, (plain.size_field() * 8).try_into().ok()?))
 }
 
-fn numpy_name(element: Type) -> String {
+pub fn numpy_name(element: Type) -> String {
     match element.kind {
         _ if element.is_bool() => "bool".into(),
         Kind::Int => format!("int{}", element.bits),

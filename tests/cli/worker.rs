@@ -10,7 +10,7 @@ use std::time::Duration;
 use loopwright_autoscheduler::deadline::Deadline;
 use loopwright_autoscheduler::log::{Machine, Measurement, Outcome, Workload};
 use loopwright_autoscheduler::measure::Effort;
-use loopwright_autoscheduler::worker::{Job, Runner};
+use loopwright_autoscheduler::worker::{Bench, Job, Runner};
 use loopwright_core::ir::Range;
 use loopwright_core::lang;
 use loopwright_core::pipeline::Sizes;

@@ -38,7 +38,11 @@ pub struct Machine {
 impl Machine {
     /// This machine, running code for `target`.
     pub fn new(target: &Target, strict_float: bool) -> Machine {
-        let (host, compiler) = (Target::host().cpu, env!("CARGO_PKG_VERSION").to_owned());
+        Machine::with_processor(Target::host().cpu, target, strict_float)
+    }
+
+    pub fn with_processor(host: String, target: &Target, strict_float: bool) -> Machine {
+        let compiler = env!("CARGO_PKG_VERSION").to_owned();
         let id = content_id(&(&host, &compiler, strict_float, target));
         Machine { id, host, compiler, strict_float, target: target.clone() }
     }

@@ -20,7 +20,14 @@ const QUIET: Duration = Duration::from_secs(60);
 ///
 /// Timing has the machine to itself, while any number may compile or train together.
 pub struct Turn {
-    _locked: Vec<File>,
+    locked: Vec<File>,
+}
+
+/// Closing is not enough where a child of `fork` has the files open too.
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.locked.iter().for_each(|file| _ = file.unlock());
+    }
 }
 
 impl Turn {
@@ -43,7 +50,7 @@ impl Turn {
         for file in files.iter().filter(|file| !try_lock(file)) {
             reporting_delay(&path, || lock(file)).with_context(|| failure(&path))?;
         }
-        Ok(Turn { _locked: files })
+        Ok(Turn { locked: files })
     }
 }
 

@@ -124,7 +124,7 @@ impl Explorer {
 
     /// The best schedules that the search finds, best first. There is at least one.
     pub fn search(&self, cost: &dyn Cost, options: &SearchOptions) -> Result<Vec<Candidate>> {
-        let deadline = options.time_limit.map_or(Deadline::NEVER, Deadline::after);
+        let deadline = Deadline::after(options.time_limit.unwrap_or(Duration::MAX));
         let (mut spaces, mut found) = (self.promising(cost, options, deadline), Vec::new());
         for (space, scorer) in &mut spaces {
             if found.is_empty() || !deadline.has_passed() {
@@ -201,9 +201,8 @@ impl Explorer {
             .collect()
     }
 
-    /// For each space, the nest in which nothing is decided.
-    pub fn roots(&self) -> impl Iterator<Item = LoopNest> {
-        self.spaces.iter().map(Space::root)
+    pub fn spaces(&self) -> &[Space] {
+        &self.spaces
     }
 
     /// A schedule made of random moves. It is far cheaper than a search, and usually slow.

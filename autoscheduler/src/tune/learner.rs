@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
-use loopwright_cost_model::{Cost, Learned, Sample, TrainOptions};
+use loopwright_cost_model::{Cost, Learned, Sample};
 
 use crate::log::Trial;
 use crate::problem::Problem;
@@ -73,9 +73,8 @@ impl<'a> Learner<'a> {
         let fastest = older.iter().k_smallest_by(FASTEST, |a, b| a.seconds.total_cmp(&b.seconds));
         let samples = fastest.chain(latest).cloned().collect_vec();
         let seed = self.job.seed.wrapping_add(self.samples.len() as u64);
-        let options = TrainOptions { seed, time_limit: Some(time_limit), ..TrainOptions::fine_tuning() };
         self.learned = self.samples.len();
-        self.model.learn(&samples, &options)
+        self.model.learn(&samples, seed, time_limit)
     }
 
     pub fn error(&self) -> Option<ModelError> {

@@ -32,7 +32,7 @@ pub struct Round<'a> {
 
 impl Round<'_> {
     pub fn batch(&self) -> usize {
-        BATCH.max(rayon::current_num_threads())
+        BATCH.max(rayon::current_num_threads()) * self.lab.runner.hosts()
     }
 
     pub fn untried(&self, proposals: impl IntoIterator<Item = Proposal>) -> Vec<Proposal> {

@@ -7,7 +7,7 @@ mod reference;
 mod runner;
 mod serve;
 
-pub use runner::{Job, Runner, Unusable};
+pub use runner::{Bench, Job, Runner, Unusable};
 pub use serve::serve;
 
 /// The argument that makes the executable call [`serve`].

@@ -21,6 +21,8 @@ const LAST_WORDS: u64 = 2000;
 /// A running worker, which is killed when this is dropped.
 pub(super) struct Process {
     child: Child,
+    /// A child of `fork` has a copy of this, and must leave the worker alone.
+    parent: u32,
     requests: ChildStdin,
     replies: Receiver<Reply>,
     stderr: File,
@@ -48,7 +50,7 @@ impl Process {
                 .filter_map(|line| serde_json::from_slice(&line).ok())
                 .try_for_each(|reply| sender.send(reply))
         });
-        Ok(Process { child, requests, replies, stderr })
+        Ok(Process { child, parent: std::process::id(), requests, replies, stderr })
     }
 
     /// Sends a request and the bytes that go with it. If the worker is dead, `receive` will say so.
@@ -84,6 +86,8 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
+        if self.parent == std::process::id() {
+            let _ = self.child.kill().and_then(|()| self.child.wait());
+        }
     }
 }

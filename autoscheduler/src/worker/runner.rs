@@ -43,6 +43,29 @@ pub struct Unusable {
     pub message: String,
 }
 
+/// Where trials take place: in a [`Runner`], or in those of other hosts.
+pub trait Bench: Send {
+    /// Turns to another job, and says whether the interpreter could confirm the plain schedule's
+    /// output in the time given. The error is an [`Unusable`] where the job is at fault.
+    fn load(&mut self, job: Job, interpret_within: Duration) -> Result<bool>;
+
+    /// Compiles distinct `schedules` on all cores, then checks and times them with the machine to
+    /// themselves. They take turns of `effort` each, so that a slow spell of the machine hits all
+    /// alike. Each has the least number of `turns`, and more until a second turn confirms its fastest.
+    /// Those that are not reached in time have no measurement.
+    fn measure(
+        &mut self,
+        schedules: &[String],
+        effort: Effort,
+        turns: RangeInclusive<usize>,
+        deadlines: Deadlines,
+    ) -> Result<Vec<Option<Measurement>>>;
+
+    fn hosts(&self) -> usize {
+        1
+    }
+}
+
 /// Keeps a worker alive from one trial to the next, and replaces it when it fails.
 pub struct Runner {
     executable: PathBuf,
@@ -51,26 +74,15 @@ pub struct Runner {
     baseline: Baseline,
 }
 
-impl Runner {
-    /// `executable` must call [`serve`](super::serve) when given [`SUBCOMMAND`](super::SUBCOMMAND).
-    pub fn new(executable: &Path) -> Runner {
-        Runner { executable: executable.to_owned(), process: None, job: None, baseline: Baseline::default() }
-    }
-
-    /// Turns to another job, and says whether the interpreter could confirm the plain schedule's
-    /// output in the time given. The error is an [`Unusable`] where the job is at fault.
-    pub fn load(&mut self, job: Job, interpret_within: Duration) -> Result<bool> {
+impl Bench for Runner {
+    fn load(&mut self, job: Job, interpret_within: Duration) -> Result<bool> {
         let _turn = Turn::to_compute()?;
         self.job = Some(job);
         self.baseline = self.send_job(Some(interpret_within))?;
         Ok(self.baseline.is_confirmed)
     }
 
-    /// Compiles distinct `schedules` on all cores, then checks and times them with the machine to
-    /// themselves. They take turns of `effort` each, so that a slow spell of the machine hits all
-    /// alike. Each has the least number of `turns`, and more until a second turn confirms its fastest.
-    /// Those that are not reached in time have no measurement.
-    pub fn measure(
+    fn measure(
         &mut self,
         schedules: &[String],
         effort: Effort,
@@ -94,6 +106,13 @@ impl Runner {
             }
         }
         Ok(batch.entries.into_iter().map(Entry::into_measurement).collect())
+    }
+}
+
+impl Runner {
+    /// `executable` must call [`serve`](super::serve) when given [`SUBCOMMAND`](super::SUBCOMMAND).
+    pub fn new(executable: &Path) -> Runner {
+        Runner { executable: executable.to_owned(), process: None, job: None, baseline: Baseline::default() }
     }
 
     fn take_process(&mut self) -> Result<Process> {

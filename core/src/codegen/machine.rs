@@ -43,19 +43,23 @@ const FLAGS: &[&CStr] = &[
     c"-disable-post-ra",
 ];
 
+pub fn initialize() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        LlvmTarget::initialize_x86(&InitializationConfig::default());
+        LlvmTarget::initialize_aarch64(&InitializationConfig::default());
+        let argv = [c"loopwright"].iter().chain(FLAGS).map(|flag| flag.as_ptr()).collect_vec();
+        // SAFETY: these are as many static C strings as the count says.
+        unsafe { LLVMParseCommandLineOptions(argv.len() as i32, argv.as_ptr(), c"".as_ptr()) };
+    });
+}
+
 /// LLVM's optimizer and back end for one target, for use on one thread.
 pub struct Machine(TargetMachine);
 
 impl Machine {
     pub fn new(target: &Target) -> Result<Machine, CodegenError> {
-        static INITIALIZE: Once = Once::new();
-        INITIALIZE.call_once(|| {
-            LlvmTarget::initialize_x86(&InitializationConfig::default());
-            LlvmTarget::initialize_aarch64(&InitializationConfig::default());
-            let argv = [c"loopwright"].iter().chain(FLAGS).map(|flag| flag.as_ptr()).collect_vec();
-            // SAFETY: these are as many static C strings as the count says.
-            unsafe { LLVMParseCommandLineOptions(argv.len() as i32, argv.as_ptr(), c"".as_ptr()) };
-        });
+        initialize();
         let triple = match target.isa {
             _ if target.isa.is_native() => TargetMachine::get_default_triple(),
             Isa::Sse2 | Isa::Avx2 | Isa::Avx512 => TargetTriple::create("x86_64-unknown-linux-gnu"),

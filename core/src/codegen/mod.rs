@@ -49,6 +49,9 @@ use crate::runtime::{Interface, Kernel};
 /// Goes up with each release in which a schedule's code may take another time than before. Logs record it.
 pub const REVISION: u32 = 2;
 
+/// Differs between any two builds whose compilers do.
+pub const FINGERPRINT: &str = env!("FINGERPRINT");
+
 /// The symbol of the generated pipeline.
 const ENTRY: &str = "pipeline";
 
@@ -70,19 +73,49 @@ impl CodegenError {
 
 /// Compiles `module` into this process, on up to as many threads as it will run on.
 pub fn jit(module: &Module, options: &Options) -> Result<Kernel, CodegenError> {
-    machine::check_runnable(&options.target)?;
     let mut stopwatch = Stopwatch::start();
-    let (context, machine) = (Context::create(), Machine::new(&options.target)?);
-    let (llvm, interface) = translate(&context, &machine, module, options)?;
-    stopwatch.lap("llvm-ir");
-    let objects = split::compile(&llvm, &machine, &options.target, || stopwatch.lap("llvm-passes"))?;
-    stopwatch.lap("machine-code");
-    let (code, entry) = link::load(&objects, ENTRY)?;
+    let mut kernel = Unlinked::new(module, options, &mut stopwatch)?.link()?;
     stopwatch.lap("link");
-    // SAFETY: the objects were generated together with this interface, and `code` owns their memory.
-    let mut kernel = unsafe { Kernel::new(interface, entry, Box::new(code), options.target.threads) };
     kernel.timings = stopwatch.laps;
     Ok(kernel)
+}
+
+/// What [`jit`] would load, for [`load`] in a later process.
+pub fn save(module: &Module, options: &Options) -> Result<Vec<u8>, CodegenError> {
+    let unlinked = Unlinked::new(module, options, &mut Stopwatch::start())?;
+    Ok(postcard::to_stdvec(&unlinked).expect("it is plain data"))
+}
+
+/// # Safety
+/// [`save`] must have made `bytes`, in a build with this [`FINGERPRINT`], for a target that this machine can run.
+pub unsafe fn load(bytes: &[u8]) -> Result<Kernel, CodegenError> {
+    postcard::from_bytes::<Unlinked>(bytes).expect("the caller vouches for the bytes").link()
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Unlinked {
+    objects: Vec<Vec<u8>>,
+    interface: Interface,
+    threads: usize,
+}
+
+impl Unlinked {
+    fn new(module: &Module, options: &Options, stopwatch: &mut Stopwatch) -> Result<Unlinked, CodegenError> {
+        machine::check_runnable(&options.target)?;
+        let (context, machine) = (Context::create(), Machine::new(&options.target)?);
+        let (llvm, interface) = translate(&context, &machine, module, options)?;
+        stopwatch.lap("llvm-ir");
+        let objects = split::compile(&llvm, &machine, &options.target, || stopwatch.lap("llvm-passes"))?;
+        stopwatch.lap("machine-code");
+        Ok(Unlinked { objects, interface, threads: options.target.threads })
+    }
+
+    fn link(self) -> Result<Kernel, CodegenError> {
+        machine::initialize();
+        let (code, entry) = link::load(&self.objects, ENTRY)?;
+        // SAFETY: the objects were generated together with this interface, and `code` owns their memory.
+        Ok(unsafe { Kernel::new(self.interface, entry, Box::new(code), self.threads) })
+    }
 }
 
 /// The text of LLVM's IR, after its passes.

@@ -29,7 +29,7 @@ pub struct Module {
     pub stages: IndexMap<Name, (Name, usize)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct BufferArgument {
     /// What loads and stores call it.
     pub buffer: Name,

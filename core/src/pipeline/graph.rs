@@ -147,4 +147,13 @@ impl Parts {
         }
         pinned
     }
+
+    /// Whether the parameter `name` bears on the size of a buffer, or on the length of a reduction.
+    pub fn is_size(&self, name: Name) -> bool {
+        let domains = self.funcs.values().flat_map(|func| &func.stages).flat_map(|stage| &stage.domain);
+        let extents = self.outputs.iter().flat_map(|output| output.extents.iter().flatten());
+        let pinned = self.pinned_fields();
+        let mut sizes = domains.map(|rvar| &rvar.extent).chain(extents).chain(pinned.values());
+        sizes.any(|size| size.any(|e| matches!(e.op(), Op::Param(param) if param == name)))
+    }
 }

@@ -16,7 +16,7 @@ use crate::ir::{Buffer, BufferArgument, Field, Name, Scalar, Type};
 const SPARE_STACK_BYTES: usize = 512 << 10;
 
 /// What the caller of generated code must know about it.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Interface {
     pub inputs: Vec<BufferArgument>,
     pub params: Vec<(Name, Type)>,

@@ -37,6 +37,8 @@ pub struct Space {
     pipeline: Pipeline,
     /// What every schedule starts with: the directives that are kept, then the rewrites.
     opening: Schedule,
+    /// The last move that rewrote the pipeline, if one did.
+    pub rewrite: Option<&'static str>,
     /// A wrapper that ends up inline does nothing, and is left out of the schedule.
     wrappers: Vec<(Name, Chain)>,
     /// The result of all of those, with the loops that they leave.
@@ -63,6 +65,7 @@ impl Space {
             Ok::<_, SpaceError>(Space {
                 pipeline: pipeline.clone(),
                 opening,
+                rewrite: None,
                 wrappers,
                 start,
                 graph: graph.into(),
@@ -80,12 +83,13 @@ impl Space {
                     rewrites.map(|chains| Schedule { chains: [&space.opening.chains[..], &chains].concat() });
                 // A rewrite may be illegal, or its Funcs may have the names of others.
                 let others: Vec<Space> = openings.flat_map(|opening| after(opening, Vec::new())).collect();
+                let others = others.into_iter().map(|other| Space { rewrite: Some(each.name), ..other });
                 spaces.extend([space].into_iter().chain(others));
             }
         }
         let wrapped = |space: Space| match Rewriting::new(&space, kept, options).wrappers() {
             wrappers if wrappers.is_empty() => Ok(space),
-            wrappers => after(space.opening, wrappers),
+            wrappers => Ok(Space { rewrite: space.rewrite, ..after(space.opening, wrappers)? }),
         };
         spaces.into_iter().map(wrapped).collect()
     }

@@ -9,13 +9,13 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use loopwright_network::Parameter;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 
 use crate::features::input_names;
 use crate::model::Model;
-use crate::network::Parameter;
 use crate::terms::TERMS;
 
 const FORMAT_VERSION: u32 = 2;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::features::Row;
+use crate::features::row;
 use crate::tests::{BLUR, facts};
 use crate::{Analytic, Cost};
 
@@ -28,7 +28,7 @@ fn an_input_that_is_gone_is_frozen_at_its_mean() {
     let (model, position) =
         (Model::shipped(), input_names().iter().position(|name| name == "is_update").unwrap());
     let without = Model::from_bytes(&edited(&model.to_bytes().unwrap(), "is_update", "is_upshot")).unwrap();
-    let own = Row::of(&facts(BLUR, "")[0]);
+    let own = row(&facts(BLUR, "")[0]);
     let mut at_mean = own.clone();
     at_mean.inputs[position] = model.means[position];
     let [frozen, expected, before] =

@@ -1,5 +1,6 @@
 //! Grows a nest by one Func: where it goes, and then what its own loops are.
 
+use std::iter::repeat;
 use std::ops::Range;
 
 use itertools::Itertools;
@@ -7,6 +8,7 @@ use rand::Rng;
 use rand::seq::IndexedRandom;
 
 use crate::space::kept::Place;
+use crate::space::moves::Move;
 use crate::space::{Choice, Frame, FuncId, HIDDEN, LoopNest, StageId, points};
 
 /// A Func that needs a place, and the frames that are open to it.
@@ -30,7 +32,12 @@ impl LoopNest {
     /// The nests with one more Func decided; never none. With `retile`, these include nests in which
     /// the Func around it has other tiles, since tiles show their worth only once something is in them.
     pub fn placements(&self, retile: bool) -> Vec<LoopNest> {
-        let (func, mut nests) = (self.next_func(), self.inlined());
+        self.named_placements(retile).into_iter().map(|(_, nest)| nest).collect()
+    }
+
+    /// Those, each with the move that offers it. A place at root counts as `compute_at`'s.
+    pub fn named_placements(&self, retile: bool) -> Vec<(&'static str, LoopNest)> {
+        let (func, mut nests) = (self.next_func(), repeat("inline").zip(self.inlined()).collect_vec());
         if !nests.is_empty() && self.is_trivial(func) {
             return nests;
         }
@@ -38,12 +45,15 @@ impl LoopNest {
         if !nests.is_empty() && !self.may_be_stored(func, &demand) {
             return nests;
         }
-        nests.extend(self.placed(&demand, 0..demand.len()));
-        for (host, placement) in if retile { self.host_tilings(func, &demand) } else { Vec::new() } {
+        for nest in self.placed(&demand, 0..demand.len()) {
+            let slides = nest[func].placement().is_some_and(|it| it.store != it.compute);
+            nests.push((if slides { "slide" } else { "compute_at" }, nest));
+        }
+        for (name, (host, placement)) in if retile { self.host_tilings(func, &demand) } else { Vec::new() } {
             let nest = self.with_placement(host, placement);
             let demand = nest.demand(func);
             let first = demand.iter().position(|frame| frame.site.func() == Some(host));
-            nests.extend(nest.placed(&demand, first.unwrap_or(demand.len())..demand.len()));
+            nests.extend(repeat(name).zip(nest.placed(&demand, first.unwrap_or(demand.len())..demand.len())));
         }
         nests
     }
@@ -54,6 +64,16 @@ impl LoopNest {
             self.other_tilings(func).into_iter().map(move |placement| self.with_placement(func, placement))
         });
         [self.clone()].into_iter().chain(others).collect()
+    }
+
+    /// Those other loops alone, each with the first move that offers it.
+    pub fn named_tilings(&self) -> Vec<(&'static str, LoopNest)> {
+        let Some(func) = self.funcs().next_back() else { return Vec::new() };
+        let offers = |each: &'static Move| {
+            repeat(each.name).zip(self.tilings_by(func, [each].into_iter()).into_iter().skip(1))
+        };
+        let offers = self.graph().config.moves().flat_map(offers).unique_by(|offer| offer.1.clone());
+        offers.map(|(name, placement)| (name, self.with_placement(func, placement))).collect()
     }
 
     /// This nest completed by random moves.

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{Tiler, Tiling};
 use crate::ir::LoopKind;
+use crate::space::moves::Move;
 use crate::space::nest::sliding_dimension;
 use crate::space::{Frame, FuncId, LoopNest, Mask, Placement, SHORT, Site, Span, StageId, bit};
 
@@ -115,7 +116,16 @@ impl LoopNest {
     }
 
     pub(super) fn other_tilings(&self, func: FuncId) -> Vec<Placement> {
-        self.retiled(self.main_stage(func), |tiler| tiler.alternatives(self.read_along(func)))
+        self.tilings_by(func, self.graph().config.moves())
+    }
+
+    /// The usual placement, then those that `moves` offer.
+    pub(super) fn tilings_by(
+        &self,
+        func: FuncId,
+        moves: impl Iterator<Item = &'static Move>,
+    ) -> Vec<Placement> {
+        self.retiled(self.main_stage(func), |tiler| tiler.alternatives(self.read_along(func), moves))
     }
 
     /// The dimensions of `func` along which the vectors of a reduction run, that reads each point many times.
@@ -143,8 +153,13 @@ impl LoopNest {
     }
 
     /// Other loops for the Funcs around every use of `func`, which might suit it better.
-    pub(super) fn host_tilings(&self, func: FuncId, demand: &[Frame]) -> Vec<(FuncId, Placement)> {
+    pub(super) fn host_tilings(
+        &self,
+        func: FuncId,
+        demand: &[Frame],
+    ) -> Vec<(&'static str, (FuncId, Placement))> {
         let at = Hosting { nest: self, func, demand };
-        self.graph().config.moves().flat_map(|each| (each.host_tilings)(&at)).unique().collect()
+        let offers = |each: &Move| std::iter::repeat(each.name).zip((each.host_tilings)(&at));
+        self.graph().config.moves().flat_map(offers).unique_by(|offer| offer.1.clone()).collect()
     }
 }

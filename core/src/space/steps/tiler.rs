@@ -8,6 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::ir::LoopKind;
 use crate::policy::MOST_CHANNELS;
+use crate::space::moves::Move;
 use crate::space::{Access, Body, Graph, Index, Loop, Loops, Mask, SHORT, Span, StageInfo, bit};
 
 /// A tile size that leaves the variable unsplit.
@@ -176,17 +177,15 @@ impl Tiler<'_> {
         }
     }
 
-    /// The ways to compute the stage, leaving its producers aside. Its readers want the dimensions `read_along` contiguous.
-    pub fn alternatives(&self, read_along: Mask) -> Vec<Tiling> {
+    /// The usual way to compute the stage and those that `moves` offer, leaving its producers aside. Its readers want
+    /// the dimensions `read_along` contiguous.
+    pub fn alternatives(&self, read_along: Mask, moves: impl Iterator<Item = &'static Move>) -> Vec<Tiling> {
         let usual = self.usual(self.usual_vector_var());
         let vars =
             self.pure_vars().filter(|&var| self.is_worth_vectorizing(var) || read_along & bit(var) != 0);
         let along = vars.map(|var| (var, self.usual(Some(var)))).collect_vec();
         let at = Shaping { tiler: self, usual: &usual, along: &along };
-        [usual.clone()]
-            .into_iter()
-            .chain(self.graph.config.moves().flat_map(|each| (each.tilings)(&at)))
-            .collect()
+        [usual.clone()].into_iter().chain(moves.flat_map(|each| (each.tilings)(&at))).collect()
     }
 
     /// Whether `var` is the usual choice, or the one along which some buffer is contiguous.

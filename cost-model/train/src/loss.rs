@@ -1,23 +1,13 @@
 //! What training minimizes, on some samples of some groups.
 
+use loopwright_network::Example;
+use loopwright_network::loss::{NEGLIGIBLE, NESTS, OFFSET, ORDER, SHARPNESS, SMALL_ERROR, importance};
 use tch::{Kind, Reduction, Tensor};
 
-use crate::network::Batch;
-use crate::sample::Example;
+use crate::batch::Batch;
 
-/// The weights of the parts of the loss, beside the error of each sample's time.
-const NESTS: f64 = 1.0;
-const ORDER: f64 = 0.5;
-/// An error that a whole group shares misleads no search, and is often the machine's mood.
-const OFFSET: f64 = 0.25;
-/// A change of the prices. It decides where data does not.
+/// The weight of a change of the prices. It decides where data does not.
 const CAUTION: f64 = 0.005;
-
-/// A nest that takes less than this share of its group's best time hardly counts.
-const NEGLIGIBLE: f64 = 0.05;
-
-/// Errors of the logarithm count by their square up to this, and beyond it by their size.
-const SMALL_ERROR: f64 = 0.05;
 
 pub struct Minibatch {
     batch: Batch,
@@ -52,10 +42,8 @@ impl Minibatch {
                 .enumerate()
                 .flat_map(|(sample, member)| member.example.parts.iter().map(move |part| (sample, part)))
         };
-        // A search needs the order right among fast schedules, and small differences are noise.
         let pairs = within_groups(&members, |faster, slower| {
-            (slower.example.seconds / faster.example.seconds).ln().clamp(0.0, 0.5) * faster.best
-                / faster.example.seconds
+            importance(faster.example.seconds, slower.example.seconds, faster.best)
         });
         let together = within_groups(&members, |_, _| 1.0);
         Minibatch {
@@ -87,7 +75,7 @@ impl Minibatch {
         let times = size(&(errors - &offsets)) + size(&offsets) * OFFSET + size(&part_errors) * NESTS;
 
         let margins = predicted.unsqueeze(1) - predicted.unsqueeze(0);
-        let order = ((margins * 8.0).softplus() * &self.pairs).sum(Kind::Float);
+        let order = ((margins * SHARPNESS).softplus() * &self.pairs).sum(Kind::Float);
         times / predicted.numel() as f64 + order * ORDER + corrections.square().mean(Kind::Float) * CAUTION
     }
 }

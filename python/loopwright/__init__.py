@@ -1,0 +1,46 @@
+"""Finds fast CPU schedules for image and tensor pipelines, and runs them on numpy arrays.
+
+>>> import loopwright as lw, numpy as np
+>>> double = lw.parse("input a: f32[x]  output b(x) like a = 2 * a(x)")
+>>> double(a=np.ones(3, "float32"))
+array([2., 2., 2.], dtype=float32)
+"""
+
+import importlib
+from types import ModuleType
+
+from ._files import cmake_dir, plugin_path
+from ._native import VERSION as __version__
+from ._native import Error
+from ._pipeline import Kernel, Pipeline, from_halide, load, parse
+from ._problem import Problem, State
+from ._records import Batch, Dataset, Explanation, Schedule, Trial, Tuned, export, read_log
+
+__all__ = [
+    "Batch",
+    "Dataset",
+    "Error",
+    "Explanation",
+    "Kernel",
+    "Pipeline",
+    "Problem",
+    "Schedule",
+    "State",
+    "Trial",
+    "Tuned",
+    "__version__",
+    "cmake_dir",
+    "export",
+    "from_halide",
+    "load",
+    "parse",
+    "plugin_path",
+    "read_log",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # It needs a package that the rest does not.
+    if name in ("cluster",):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -158,6 +158,7 @@ impl Explanation {
         marking.marks_stages = true;
         let marked = codegen::jit(&marking.run(plan, options, &mut |_, _, _| {})?, options)?;
         let (kernel, mut timings) = (codegen::jit(&lower(plan, options)?, options)?, Timings::default());
+        let [marked, kernel] = [marked, kernel].map(|it| it.with_constants_bound());
         let _turn = Turn::to_time()?;
         repeat(Effort::within(MEASURING), || timings.run(&kernel, arguments, outputs))?;
         let samples = marked.sample(arguments, outputs, MEASURING)?;

@@ -16,6 +16,9 @@ pub struct Term {
     scaling: Scaling,
 }
 
+/// The runs that are taken to share the work on constant inputs.
+const RUNS_PER_BINDING: f64 = 1000.0;
+
 /// How much of a term the busiest thread bears.
 enum Scaling {
     Cores,
@@ -169,7 +172,7 @@ pub const TERMS: &[Term] = &[
 impl StageFacts {
     /// The seconds of each of [`TERMS`], at its hand-set price.
     pub fn term_seconds(&self) -> [f64; TERMS.len()] {
-        let share = self.critical_share();
+        let (share, runs) = (self.critical_share(), if self.is_kept { RUNS_PER_BINDING } else { 1.0 });
         let mut seconds: [f64; TERMS.len()] = std::array::from_fn(|index| {
             let term = &TERMS[index];
             let share = match term.scaling {
@@ -177,7 +180,7 @@ impl StageFacts {
                 Scaling::Bandwidth => share.max(share.sqrt() / 2.0),
                 Scaling::None => 1.0,
             };
-            (term.count)(self) * share * term.nanoseconds * 1e-9
+            (term.count)(self) * share * term.nanoseconds * 1e-9 / runs
         });
         // The more a stage computes, the more of its traffic is hidden; at most, two thirds.
         let overlaps = |term: &Term| matches!(term.scaling, Scaling::Cache | Scaling::Bandwidth);

@@ -40,7 +40,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # It needs a package that the rest does not.
-    if name in ("cluster",):
+    # These need packages that the rest does not.
+    if name in ("cluster", "onnx"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

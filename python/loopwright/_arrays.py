@@ -31,6 +31,7 @@ class Slot:
     dtype: np.dtype[Any]
     dimensions: list[str]
     is_size: bool
+    is_constant: bool
     default: int | float | None
 
     @staticmethod

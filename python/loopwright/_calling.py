@@ -19,12 +19,22 @@ MOST_CALLS = 1024
 
 
 class Signature:
-    def __init__(self, pipeline: _native.Pipeline) -> None:
+    """What a call takes, which leaves out the constant inputs that are attached."""
+
+    def __init__(self, pipeline: _native.Pipeline, attached: Mapping[str, Array]) -> None:
         lists = json.loads(pipeline.signature())
         self.inputs, self.params, self.outputs = (
             list(map(Slot.of, lists[role])) for role in ("inputs", "params", "outputs")
         )
+        self.constants = {slot.name: slot for slot in self.inputs if slot.is_constant}
+        self.attached = {name: usable(self.constant(name).view(array)) for name, array in attached.items()}
+        self.inputs = [slot for slot in self.inputs if slot.name not in attached]
         self.names = frozenset(slot.name for slot in self.inputs + self.params + self.outputs)
+
+    def constant(self, name: str) -> Slot:
+        if name not in self.constants:
+            raise Error(f"there is no constant input called `{name}`\n  help: declare it as `constant input`")
+        return self.constants[name]
 
     def check_names(self, arguments: Mapping[str, Any]) -> None:
         for name in arguments.keys() - self.names:
@@ -45,7 +55,7 @@ class Signature:
         arrays = [slot for slot in self.inputs if not isinstance(arguments.get(slot.name, ()), tuple)]
         data = [(slot.name, usable(slot.view(arguments[slot.name]))) for slot in arrays]
         self.check_numbers(arguments)
-        return _native.Bindings(pipeline, shapes, params, data)
+        return _native.Bindings(pipeline, shapes, params, [*data, *self.attached.items()])
 
     def check_numbers(self, arguments: Mapping[str, Any]) -> None:
         for slot in self.params:
@@ -128,7 +138,7 @@ class Caller:
     ) -> tuple[_native.Call, list[list[int]]]:
         shapes = [(slot.name, array.shape) for slot, array in zip(self.signature.inputs, inputs, strict=True)]
         values = [(slot.name, value) for slot, value in zip(self.signature.params, params, strict=True)]
-        bindings = _native.Bindings(self.pipeline, shapes + sizes, values, [])
+        bindings = _native.Bindings(self.pipeline, shapes + sizes, values, [*self.signature.attached.items()])
         call = self.choose(bindings).at(bindings)
         if len(self.calls) >= MOST_CALLS:
             self.calls.clear()

@@ -4,9 +4,11 @@ import functools
 import os
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
+
+import numpy as np
 
 from . import _native
 from ._calling import Caller, Signature
@@ -62,12 +64,15 @@ def from_halide(func_or_pipeline: Any, **options: Unpack[Options]) -> "Pipeline"
 class Pipeline:
     """An algorithm. It prints as `.lw` text. `load`, `parse` and `from_halide` make one."""
 
-    def __init__(self, native: _native.Pipeline, name: str, options: Options) -> None:
+    def __init__(
+        self, native: _native.Pipeline, name: str, options: Options, attached: Mapping[str, Any] | None = None
+    ) -> None:
         for unknown in options.keys() - Options.__annotations__:
             raise TypeError(
                 f"there is no option `{unknown}`; choose from {', '.join(Options.__annotations__)}"
             )
-        self.name, self._native, self._options, self._signature = name, native, options, Signature(native)
+        self.name, self._native, self._options = name, native, options
+        self._signature = Signature(native, attached or {})
         self._autoscheduler = autoscheduler = self._autoscheduler_for(self._target())
         # These close over no `self`, so that machine code is freed as soon as the pipeline is.
         self._kernel = kernel = functools.lru_cache(MOST_KERNELS)(
@@ -91,6 +96,14 @@ class Pipeline:
         The rest come from the estimates.
         """
         return Problem(self, arguments)
+
+    def attach(self, /, **constants: Any) -> "Pipeline":
+        """This pipeline with copies of these arrays as its constant inputs.
+
+        The work on them alone is done once.
+        """
+        copies = {name: np.array(self._signature.constant(name).view(it)) for name, it in constants.items()}
+        return Pipeline(self._native, self.name, self._options, self._signature.attached | copies)
 
     def compile(self, schedule: Schedule | str) -> "Kernel":
         """Machine code for one schedule, which is right at every size."""
@@ -130,7 +143,11 @@ class Pipeline:
     def __reduce__(self) -> tuple[Any, ...]:
         own = self._native.own_schedule()
         text = str(self) if own is None else f"{self}\nschedule {{\n{own}}}\n"
-        return functools.partial(parse, **self._options), (text, self.name)
+        return restore, (text, self.name, self._options, self._signature.attached)
+
+
+def restore(text: str, name: str, options: Options, attached: Mapping[str, Any]) -> Pipeline:
+    return Pipeline(_native.Pipeline(text), name, options, attached)
 
 
 def target_of(options: Options) -> str:

@@ -193,13 +193,23 @@ impl Value {
 }
 
 /// A numpy array, which cannot be freed or resized while this lasts.
-pub struct Array(PyUntypedBuffer);
+pub struct Array {
+    buffer: PyUntypedBuffer,
+    rank: usize,
+}
 
 impl FromPyObject<'_, '_> for Array {
     type Error = PyErr;
 
     fn extract(array: Borrowed<PyAny>) -> PyResult<Array> {
-        PyUntypedBuffer::get(&array).map(Array)
+        match PyUntypedBuffer::get(&array) {
+            Ok(buffer) => Ok(Array { rank: buffer.dimensions(), buffer }),
+            // PyO3 takes no buffer without axes.
+            Err(_) if array.getattr("ndim")?.eq(0)? => {
+                Ok(Array { buffer: PyUntypedBuffer::get(&array.call_method1("reshape", (1,))?)?, rank: 0 })
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -209,8 +219,8 @@ impl Array {
     }
 
     fn try_view(&self) -> PyResult<Option<View<'_>>> {
-        let Array(buffer) = self;
-        let (extents, strides) = (reversed(buffer.shape()), reversed(buffer.strides()));
+        let Array { buffer, rank } = self;
+        let (extents, strides) = (reversed(&buffer.shape()[..*rank]), reversed(&buffer.strides()[..*rank]));
         // SAFETY: the exporter keeps this memory until the buffer is released. `_calling.py` has checked the type, and
         // has kept outputs apart from all else.
         unsafe {

@@ -123,6 +123,12 @@ impl Bindings {
         Ok(self)
     }
 
+    /// For each input, its buffer if it is a constant one that has been bound.
+    pub(crate) fn constants(&self) -> impl Iterator<Item = Option<&ir::Buffer>> {
+        let inputs = self.pipeline.inputs.iter().zip(&self.arguments.inputs);
+        inputs.map(|(input, buffer)| (input.is_constant && self.has_buffer(input.name)).then_some(buffer))
+    }
+
     pub(crate) fn has_buffer(&self, name: Name) -> bool {
         self.pipeline.input(name).is_some() && !self.unbound_inputs.contains(&name)
     }

@@ -31,6 +31,8 @@ pub struct Argument {
     pub dimensions: Vec<String>,
     /// Whether it is a parameter that bears on the size of a buffer, or on the length of a reduction.
     pub is_size: bool,
+    /// Whether it is a `constant input`.
+    pub is_constant: bool,
     #[serde(serialize_with = "number")]
     pub default: Option<Number>,
 }
@@ -49,6 +51,7 @@ impl Argument {
             dtype: numpy_name(element),
             dimensions: dimensions.iter().map(Name::to_string).collect(),
             is_size: false,
+            is_constant: false,
             default: None,
         }
     }
@@ -57,8 +60,10 @@ impl Argument {
 impl Pipeline {
     pub fn signature(&self) -> Signature {
         let pipeline = &self.inner;
-        let inputs =
-            pipeline.inputs.iter().map(|input| Argument::new(input.name, input.element, &input.dims));
+        let inputs = pipeline.inputs.iter().map(|input| Argument {
+            is_constant: input.is_constant,
+            ..Argument::new(input.name, input.element, &input.dims)
+        });
         let params = pipeline.params.iter().map(|param| Argument {
             is_size: pipeline.is_size(param.name),
             default: param.default.map(Number),

@@ -71,7 +71,12 @@ impl Bench {
 
         let arguments = bindings.arguments(&sizes, self.schedule.model.seed)?;
         let mut outputs = output_buffers(&pipeline.inner, &sizes)?;
-        let runs = time_kernel(&kernel.inner, &arguments, &mut outputs, Effort::within(TIMING))?;
+        let runs = time_kernel(
+            &kernel.inner.with_constants_bound(),
+            &arguments,
+            &mut outputs,
+            Effort::within(TIMING),
+        )?;
         drop(turn);
         files.write(&outputs)?;
 

@@ -24,6 +24,10 @@ pub struct PipelineFlags {
     #[arg(long = "input", value_name = "[NAME=]FILE", help_heading = "Bindings")]
     inputs: Vec<String>,
 
+    /// Read each constant input from DIR/NAME.npy, unless --input gives it
+    #[arg(long, value_name = "DIR", help_heading = "Bindings")]
+    constants: Option<PathBuf>,
+
     /// Set a parameter
     #[arg(
         long = "param",
@@ -65,6 +69,13 @@ impl PipelineFlags {
         }
         for (name, path) in named("--input", &self.inputs, Role::Input, parts, |_| None)? {
             bindings.input(&name, Buffer(sources.read(parts, &name, Path::new(path))?))?;
+        }
+        for input in parts.inputs.iter().filter(|input| input.is_constant) {
+            if let Some(folder) = self.constants.as_ref().filter(|_| !bindings.has_buffer(input.name)) {
+                let (name, path) = (input.name, folder.join(format!("{}.npy", input.name)));
+                ensure!(!name.contains('/'), "`{name}` is no name for a file; give it with --input");
+                bindings.input(&name, Buffer(sources.read(parts, &name, &path)?))?;
+            }
         }
         for (name, size) in named("--size", &self.sizes, Role::Sized, parts, |size| owner(&bindings, size))? {
             bindings.size(&name, &parse_extents(size)?)?;

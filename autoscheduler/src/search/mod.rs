@@ -20,7 +20,6 @@ use loopwright_core::pipeline::{Pipeline, Sizes};
 use loopwright_core::schedule::Schedule;
 use loopwright_core::space::{FuncId, LoopNest, Space, SpaceConfig};
 use loopwright_cost_model::Cost;
-use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
@@ -33,7 +32,7 @@ use crate::deadline::Deadline;
 /// A space is searched in full if a greedy pass through it comes this close to the best such pass.
 const PROMISING: f64 = 1.5;
 
-/// How many Funcs one request for neighbours looks at.
+/// How many Funcs one request for neighbours looks at, unless there are more outermost loop nests.
 const FUNCS_TO_MUTATE: usize = 24;
 
 /// Beyond this many stages, the beam narrows in proportion.
@@ -235,11 +234,20 @@ impl Explorer {
 /// place of a Func: the best by `cost` under the noise of `options`.
 pub fn neighbours(nest: &LoopNest, cost: &dyn Cost, options: &SearchOptions) -> Vec<LoopNest> {
     let mut scorer = Scorer::new(cost, options.noise, options.seed);
-    let funcs: Vec<FuncId> = nest.funcs().collect();
-    let mut rng = ChaCha8Rng::seed_from_u64(options.seed);
-    let funcs: Vec<FuncId> = funcs.choose_multiple(&mut rng, FUNCS_TO_MUTATE).copied().collect();
-    let mut found = scorer.score(funcs.par_iter().flat_map_iter(|&func| changes(nest, func, true)).collect());
     let own = scorer.score(vec![nest.clone()])[0].seconds;
+    // A Func that costs little, or is inline, may still decide the loops of the nest that it is in.
+    let host = |func: FuncId| match (nest[func].placement(), nest[func].readers.first()) {
+        (None, Some(reader)) => nest.root_of(reader.func),
+        _ => nest.root_of(func),
+    };
+    let by_root =
+        nest.funcs().map(|func| (host(func), scorer.seconds_of(nest, func))).into_grouping_map().sum();
+    let (mut rng, mut funcs) = (ChaCha8Rng::seed_from_u64(options.seed), nest.funcs().collect_vec());
+    // Each waits at random, the less the more time its nest takes, and the first to come are chosen.
+    let waits = funcs.iter().map(|&func| -rng.random::<f64>().ln() / by_root[&host(func)]).collect_vec();
+    funcs.sort_by(|a, b| waits[a.position()].total_cmp(&waits[b.position()]));
+    funcs.truncate(FUNCS_TO_MUTATE.max(nest.roots().count()));
+    let mut found = scorer.score(funcs.par_iter().flat_map_iter(|&func| changes(nest, func, true)).collect());
     found.retain(|scored| scored.seconds != own);
     found.sort_by(Scored::order);
     found.dedup_by(|a, b| a.seconds == b.seconds);

@@ -67,9 +67,14 @@ impl<'a> Scorer<'a> {
         nests.into_par_iter().map(|nest| Scored { seconds: total(&nest), nest }).collect()
     }
 
+    /// Of one Func of a scored nest.
+    pub fn seconds_of(&self, nest: &LoopNest, func: FuncId) -> f64 {
+        self.seconds.get(&nest[func].key).copied().unwrap_or(0.0)
+    }
+
     /// The `count` Funcs of a scored nest that cost most, in their order.
     pub fn costliest(&self, nest: &LoopNest, count: usize) -> Vec<FuncId> {
-        let seconds = |func: &FuncId| self.seconds.get(&nest[*func].key).copied().unwrap_or(0.0);
+        let seconds = |func: &FuncId| self.seconds_of(nest, *func);
         nest.funcs().sorted_by(|a, b| seconds(b).total_cmp(&seconds(a))).take(count).sorted().collect()
     }
 

@@ -12,7 +12,7 @@ use crate::measure::Timings;
 
 /// A version of a loop nest replaces another if it saves this share of that nest's time,
 const LEAST_GAIN: f64 = 0.02;
-/// and is not mutated if it takes less than this share of the whole.
+/// and is not mutated if it takes less than this share of the whole, and less than the mean.
 const LEAST_SHARE: f64 = 0.02;
 
 /// A schedule that has had its trial.
@@ -91,9 +91,9 @@ impl Breeder {
     /// Up to `count` children of `parent`. Each has the first of `neighbours` that is new, and as many
     /// of the next as change other loop nests.
     pub fn mutants(&mut self, parent: &Measured, neighbours: Vec<LoopNest>, count: usize) -> Vec<LoopNest> {
-        let matters = |funcs: &[FuncId]| {
-            !parent.has_nest_times() || parent.seconds_of(funcs) >= LEAST_SHARE * parent.seconds
-        };
+        let share = LEAST_SHARE.min(1.0 / parent.nest.roots().count() as f64);
+        let matters =
+            |funcs: &[FuncId]| !parent.has_nest_times() || parent.seconds_of(funcs) >= share * parent.seconds;
         let changes = neighbours.into_iter().map(|nest| (parent.nest.differences(&nest).concat(), nest));
         let changes: Vec<_> = changes.filter(|(funcs, _)| matters(funcs)).collect();
         let child = || {

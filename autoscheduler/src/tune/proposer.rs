@@ -95,7 +95,7 @@ impl Proposer {
             let options = SearchOptions {
                 noise: 0.1,
                 seed: self.rng.random(),
-                count: NEIGHBOURS,
+                count: NEIGHBOURS.max(round.batch() * parent.nest.roots().count()),
                 ..SearchOptions::default()
             };
             let count = if rank == 0 { round.batch() / 2 } else { round.batch() / 12 };

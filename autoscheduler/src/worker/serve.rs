@@ -166,5 +166,5 @@ fn build(
     plan.confine_to(sizes);
     let kernel =
         codegen::jit(&lower(&plan, options).map_err(Fault::error)?, options).map_err(Fault::error)?;
-    Ok((kernel, start.elapsed().as_secs_f64()))
+    Ok((kernel.with_constants_bound(), start.elapsed().as_secs_f64()))
 }

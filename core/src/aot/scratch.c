@@ -115,6 +115,16 @@ void *loopwright_allocate(loopwright_run *run, uint32_t name, uint64_t elements,
     return start;
 }
 
+/* A library's caller binds nothing, so nothing is kept from one call to the next. */
+void *loopwright_keep(loopwright_run *run, uint32_t name, uint64_t elements, uint32_t element_bytes) {
+    return loopwright_allocate(run, name, elements, element_bytes);
+}
+
+bool loopwright_is_kept(loopwright_run *run) {
+    (void)run;
+    return false;
+}
+
 void loopwright_free(void *start) {
     block **link = &own->live;
     while ((char *)*link + ALIGNMENT != start) link = &(*link)->next;

@@ -78,6 +78,8 @@ pub struct Unit<'ctx> {
     tables: FxHashMap<Name, PointerValue<'ctx>>,
     /// What the tables hold.
     pub constants: FxHashMap<Name, Arc<Buffer>>,
+    /// The buffers whose latest allocation is kept between runs.
+    pub kept: Vec<Name>,
     /// See [`Module::streamed`].
     pub streamed: FxHashSet<Name>,
     /// See [`Module::registers`].

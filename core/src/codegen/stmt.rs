@@ -97,7 +97,15 @@ impl<'ctx> Emitter<'_, 'ctx> {
     /// Tells the runtime when the nest ends, so that it can be timed on its own.
     fn outermost_nest(&mut self, func: Name, body: &[Stmt]) {
         self.is_producing = true;
-        self.block(body);
+        let fills_kept =
+            |stmt: &Stmt| matches!(stmt, Stmt::Store { buffer, .. } if self.unit.kept.contains(buffer));
+        if !self.unit.kept.is_empty() && statements(body).any(fills_kept) {
+            let (b, args) = (self.b, [self.param(0)]);
+            let raw = b.call(b.external(abi::IS_KEPT, Some(b.ty(Type::U8)), &args, &[]), &args);
+            b.when(b.compare(Op::Eq, Value { raw, ty: Type::U8 }, b.int(Type::U8, 0)), || self.block(body));
+        } else {
+            self.block(body);
+        }
         self.is_producing = false;
         let number = self.b.int(Type::U32, self.unit.interface.nests.len() as i64);
         self.unit.interface.nests.push(func);
@@ -203,7 +211,10 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let buffer = allocation.buffer;
         let fits =
             |&bytes: &usize| is_on_stack(Profile::LOOPWRIGHT, allocation.memory, bytes, self.stack_bytes);
-        let stack_bytes = allocation.constant_bytes().filter(fits);
+        let stack_bytes = allocation.constant_bytes().filter(fits).filter(|_| !allocation.is_kept);
+        self.unit.kept.retain(|&other| other != buffer);
+        self.unit.kept.extend(allocation.is_kept.then_some(buffer));
+        self.unit.interface.keeps |= allocation.is_kept;
         let pointer = match stack_bytes {
             Some(bytes) => {
                 let pointer = self.alloca(bytes, &label(buffer));
@@ -234,7 +245,8 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let [name, element_bytes] =
             [name, allocation.element.bytes() as i64].map(|n| b.int(Type::U32, n).raw);
         let args = [self.param(0), name, elements.raw, element_bytes];
-        let function = b.external(abi::ALLOCATE, Some(b.pointer_type()), &args, &[]);
+        let source = if allocation.is_kept { abi::KEEP } else { abi::ALLOCATE };
+        let function = b.external(source, Some(b.pointer_type()), &args, &[]);
         function.add_attribute(AttributeLoc::Return, b.attribute("noalias"));
         let pointer = b.call(function, &args).into_pointer_value();
         let raw = built(b.llvm.build_is_not_null(pointer, "")).into();

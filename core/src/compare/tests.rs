@@ -18,7 +18,13 @@ fn case(formula: impl Fn(Expr) -> Expr) -> (Pipeline, Buffer) {
     let mut rng = ChaCha8Rng::seed_from_u64(0);
     (0..result.len()).for_each(|at| result.set(at, Scalar::Float(rng.random_range(10.0..200.0))));
     let parts = Parts {
-        inputs: vec![Input { name: "data".into(), element: Type::F32, dims: dims.clone(), estimate: None }],
+        inputs: vec![Input {
+            name: "data".into(),
+            element: Type::F32,
+            dims: dims.clone(),
+            estimate: None,
+            is_constant: false,
+        }],
         funcs: [("out".into(), Arc::new(Func::pure("out".into(), dims, vec![value])))].into(),
         outputs: vec![Output { func: "out".into(), extents: None, estimate: None }],
         ..Parts::default()

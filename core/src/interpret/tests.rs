@@ -76,6 +76,7 @@ fn update(site: Vec<Expr>, values: Vec<Expr>, min: i64, extent: i64) -> Definiti
 fn parts(funcs: Vec<Func>) -> Parts {
     Parts {
         inputs: vec![Input {
+            is_constant: false,
             name: "data".into(),
             element: Type::I32,
             dims: vec!["x".into()],

@@ -158,6 +158,7 @@ fn write_stmt(stmt: &Stmt, indent: usize, f: &mut Formatter<'_>) -> fmt::Result 
                 write!(f, ", or {} if {}", alias.buffer, alias.condition)?;
             }
             match allocation.memory {
+                _ if allocation.is_kept => writeln!(f, ", kept"),
                 Memory::Auto => writeln!(f),
                 memory => writeln!(f, " in {}", lowercase(memory)),
             }

@@ -116,6 +116,8 @@ pub struct Allocation {
     /// None is negative. Their product is the number of elements; past `i32::MAX` it is an error.
     pub extents: Vec<Expr>,
     pub memory: Memory,
+    /// Whether an earlier run may have filled it. The outermost loop nest that does so is then skipped.
+    pub is_kept: bool,
     pub alias: Option<Alias>,
 }
 

@@ -53,7 +53,8 @@ impl Cursor {
         let start = self.span().start;
         let declares = matches!(self.peek_ahead(1), Token::Word(_) | Token::Quoted(_));
         let kind = match () {
-            () if declares && self.eat("input") => self.input()?,
+            () if declares && self.eat("input") => self.input(false)?,
+            () if declares && self.eat("constant") => self.expect("input").and_then(|_| self.input(true))?,
             () if declares && self.eat("param") => self.param()?,
             () if declares && self.eat("table") => self.table()?,
             () if declares && self.eat("output") => self.output()?,
@@ -83,11 +84,11 @@ impl Cursor {
         Ok(statements)
     }
 
-    fn input(&mut self) -> Parsed<StatementKind> {
+    fn input(&mut self, is_constant: bool) -> Parsed<StatementKind> {
         let (name, ty) = self.typed_name()?;
         self.expect("[")?;
         let dims = self.list("]", |cursor| Ok((cursor.identifier()?, cursor.clause("=")?)))?;
-        Ok(StatementKind::Input { name, ty, dims, estimate: self.clause("estimate")? })
+        Ok(StatementKind::Input { name, ty, dims, is_constant, estimate: self.clause("estimate")? })
     }
 
     fn param(&mut self) -> Parsed<StatementKind> {

@@ -91,6 +91,7 @@ pub enum StatementKind {
         name: Path,
         ty: Identifier,
         dims: Vec<(Identifier, Option<Term>)>,
+        is_constant: bool,
         estimate: Option<Term>,
     },
     Param {

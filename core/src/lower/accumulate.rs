@@ -120,8 +120,14 @@ impl Sums {
         });
 
         let extents = vec![start(self.guards.len())];
-        let allocation =
-            Stmt::Allocate(Allocation { buffer: tile, element, extents, memory: Memory::Auto, alias: None });
+        let allocation = Stmt::Allocate(Allocation {
+            buffer: tile,
+            element,
+            extents,
+            memory: Memory::Auto,
+            is_kept: false,
+            alias: None,
+        });
         let fetch = |index: &Expr| store(tile, slot(index), Expr::load(self.buffer, element, index.clone()));
         let put = |index: &Expr| store(self.buffer, index.clone(), Expr::load(tile, element, slot(index)));
         itertools::chain!([allocation], self.for_each(fetch), nest, self.for_each(put)).collect()

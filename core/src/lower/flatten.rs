@@ -18,22 +18,40 @@ pub(super) struct Stride {
     pub arg: usize,
     pub min: Expr,
     pub step: Expr,
-    /// The coordinate counts modulo this.
-    pub fold: Option<Expr>,
+    pub part: Part,
+}
+
+/// Of the distance from the least coordinate.
+#[derive(Clone, PartialEq)]
+pub(super) enum Part {
+    Whole,
+    /// In a fold, or within a panel.
+    Remainder(Expr),
+    /// The number of a panel.
+    Quotient(Expr),
 }
 
 impl Layout {
     fn of_argument(name: Name, dimensions: usize) -> Layout {
         let step = |arg: usize| if arg == 0 { Expr::index(1) } else { Expr::field(name, Field::Stride, arg) };
-        let stride =
-            |arg: usize| Stride { arg, min: Expr::field(name, Field::Min, arg), step: step(arg), fold: None };
+        let stride = |arg: usize| Stride {
+            arg,
+            min: Expr::field(name, Field::Min, arg),
+            step: step(arg),
+            part: Part::Whole,
+        };
         Layout { buffers: Vec::new(), strides: (0..dimensions).map(stride).collect() }
     }
 
     fn index(&self, coordinates: &[Expr]) -> Expr {
-        self.strides.iter().fold(Expr::index(0), |index, Stride { arg, min, step, fold }| {
-            let position = &coordinates[*arg] - min;
-            index + fold.as_ref().map_or(position.clone(), |fold| &position % fold) * step
+        self.strides.iter().fold(Expr::index(0), |index, Stride { arg, min, step, part }| {
+            let distance = &coordinates[*arg] - min;
+            let position = match part {
+                Part::Whole => distance,
+                Part::Remainder(divisor) => distance % divisor,
+                Part::Quotient(divisor) => distance / divisor,
+            };
+            index + position * step
         })
     }
 }
@@ -51,7 +69,7 @@ pub(super) fn flatten(lowering: &mut Lowering) -> Result<(), LowerError> {
             arg,
             min: Expr::index(range.min.into()),
             step: Expr::index(step.into()),
-            fold: None,
+            part: Part::Whole,
         });
         layouts.insert(*name, Layout { buffers: vec![*name], strides: strides.collect() });
     }

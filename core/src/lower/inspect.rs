@@ -14,7 +14,7 @@ use crate::bounds::Window;
 use crate::ir::{
     Allocation, Block, Expr, Field, Memory, Name, Op, Stmt, Transformer, Type, calls_in, map_exprs, map_stmts,
 };
-use crate::pipeline::{Definition, Func, Output, Param, Parts, Pipeline, RVar, Sizes};
+use crate::pipeline::{Definition, Func, Input, Output, Param, Parts, Pipeline, RVar, Sizes};
 use crate::schedule::plain;
 
 pub(super) fn inspect(lowering: &mut Lowering) -> Result<(), LowerError> {
@@ -61,8 +61,14 @@ fn inspector(
 
     let (element, extents) = (Type::I32, vec![Expr::index(1)]);
     let results = module.outputs.iter().map(|output| output.buffer).collect_vec();
-    let allocate =
-        |&buffer| Allocation { buffer, element, extents: extents.clone(), memory: Memory::Auto, alias: None };
+    let allocate = |&buffer| Allocation {
+        buffer,
+        element,
+        extents: extents.clone(),
+        memory: Memory::Auto,
+        is_kept: false,
+        alias: None,
+    };
     let [min, max] = [0, 1].map(|position| Expr::load(results[position], element, Expr::index(0)));
     // A stage that runs nowhere leaves them crossed.
     let idle = harmless_point(&lowering.plan.pipeline, window);
@@ -144,7 +150,8 @@ fn as_pipeline(
         params: whole.params.iter().cloned().chain(params).collect(),
         funcs,
         outputs: vec![Output { func: output.name, extents: None, estimate: None }],
-        inputs: whole.inputs.clone(),
+        // An inspector has no loop nests that a run could skip.
+        inputs: whole.inputs.iter().map(|input| Input { is_constant: false, ..input.clone() }).collect(),
         tables: whole.tables.clone(),
         ..Parts::default()
     };

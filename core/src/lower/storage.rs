@@ -4,10 +4,10 @@
 //! and trusts nothing about them but their promises.
 
 use indexmap::IndexMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arguments::check_coverage;
-use super::flatten::{Layout, Stride};
+use super::flatten::{Layout, Part, Stride};
 use super::nest::{Lookahead, Placements, Realization};
 use super::state::Names;
 use super::{LowerError, Lowering, spill};
@@ -29,6 +29,9 @@ type Result<T> = std::result::Result<T, LowerError>;
 
 pub(super) fn place(lowering: &mut Lowering) -> Result<()> {
     let body = lowering.take_body();
+    // The limits of a window come from data, and so may those of any region.
+    let has_windows = lowering.windows.as_ref().is_some_and(|(_, windows)| !windows.is_empty());
+    let kept = if has_windows { FxHashSet::default() } else { lowering.plan.kept_funcs() };
     let Lowering { plan, funcs, simplifier, names, placements, layouts, module, .. } = lowering;
     let outputs = &module.outputs;
     let mut placer = Placer {
@@ -38,6 +41,7 @@ pub(super) fn place(lowering: &mut Lowering) -> Result<()> {
         placements,
         names,
         layouts,
+        kept,
         producing: Name::default(),
         loops: Vec::new(),
     };
@@ -101,7 +105,7 @@ struct StorageDim {
     arg: usize,
     min: Expr,
     extent: Expr,
-    folded: bool,
+    part: Part,
 }
 
 struct Placer<'a> {
@@ -111,6 +115,8 @@ struct Placer<'a> {
     placements: &'a Placements,
     names: &'a mut Names,
     layouts: &'a mut FxHashMap<Name, Layout>,
+    /// The Funcs whose results may outlast a run.
+    kept: FxHashSet<Name>,
     /// Whose code this is, for errors.
     producing: Name,
     /// The loops around the statement at hand, outermost first.
@@ -304,7 +310,9 @@ impl Placer<'_> {
     ) -> Storage {
         let &Realization { name, func, fold, hoist } = realization;
         let constants = region.iter().filter_map(|span| simplifier.expr(&span.extent()).as_i64());
-        let (mut rounded_size, mut dims) = (constants.fold(1, i64::saturating_mul), Vec::new());
+        let (mut rounded_size, mut dims, mut panels) =
+            (constants.fold(1, i64::saturating_mul), Vec::new(), Vec::new());
+        let is_output = self.plan.pipeline.output(func).is_some();
         for stored in &self.plan.funcs[&func].storage {
             let arg = self.funcs[&func].args.iter().position(|&arg| arg == stored.var);
             let arg = arg.expect("storage dimensions are the Func's arguments");
@@ -321,7 +329,7 @@ impl Placer<'_> {
                     arg,
                     min: region[arg].min.clone(),
                     extent: Expr::index(factor),
-                    folded: true,
+                    part: Part::Remainder(Expr::index(factor)),
                 });
                 continue;
             }
@@ -335,15 +343,26 @@ impl Placer<'_> {
                 checks.push(Stmt::Assert { condition: region[arg].extent().le(limit), message });
                 extent = limit.clone();
             }
+            if let Some(width) =
+                stored.panel.as_ref().filter(|_| !is_output).map(|width| simplifier.expr(&width.max(1)))
+            {
+                let count =
+                    simplifier.expr(&without(Intrinsic::PromiseClamped)(&((extent.max(0) - 1) / &width + 1)));
+                let dim = |extent, part| StorageDim { arg, min: region[arg].min.clone(), extent, part };
+                dims.push(dim(width.clone(), Part::Remainder(width.clone())));
+                panels.push(dim(count, Part::Quotient(width)));
+                continue;
+            }
             if let Some(alignment) = stored.alignment.as_ref().map(|alignment| alignment.max(1)) {
                 extent = (extent + &alignment - 1) / &alignment * alignment;
             } else if dims.is_empty() && region.len() > 1 && stored.extent.is_none() {
                 extent = padded_row(Profile::LOOPWRIGHT, extent, self.funcs[&func].types()[0].bytes());
             }
             let extent = simplifier.expr(&without(Intrinsic::PromiseClamped)(&extent.max(0)));
-            dims.push(StorageDim { arg, min: region[arg].min.clone(), extent, folded: false });
+            dims.push(StorageDim { arg, min: region[arg].min.clone(), extent, part: Part::Whole });
         }
-        let fits = self.plan.pipeline.output(func).map(|_| simplifier.expr(&spill::fits(func, region)));
+        dims.extend(panels);
+        let fits = is_output.then(|| simplifier.expr(&spill::fits(func, region)));
         Storage { name, func, hoist, dims, fits }
     }
 
@@ -353,8 +372,12 @@ impl Placer<'_> {
         let extents: Vec<Expr> = storage.dims.iter().map(|dim| dim.extent.max(0)).collect();
         let (mut strides, mut step) = (Vec::new(), Expr::index(1));
         for (dim, extent) in storage.dims.iter().zip(&extents) {
-            let fold = dim.folded.then(|| dim.extent.clone());
-            strides.push(Stride { arg: dim.arg, min: dim.min.clone(), step: step.clone(), fold });
+            strides.push(Stride {
+                arg: dim.arg,
+                min: dim.min.clone(),
+                step: step.clone(),
+                part: dim.part.clone(),
+            });
             step = step * extent;
         }
         for (stride, fits) in strides.iter_mut().zip(storage.fits.iter().cycle()) {
@@ -369,6 +392,8 @@ impl Placer<'_> {
         let buffers = self.names.elements(storage.name, types.len());
         self.layouts.insert(storage.name, Layout { buffers: buffers.clone(), strides });
         let memory = self.plan.funcs[&storage.func].memory;
+        let is_fixed = |dim: &StorageDim| !dim.min.reads_memory() && !dim.extent.reads_memory();
+        let is_kept = self.kept.contains(&storage.func) && storage.dims.iter().all(is_fixed);
         let mut given = self.outputs.iter().filter(|output| output.name == storage.func);
         let allocation = |(buffer, element)| {
             let alias = storage
@@ -376,7 +401,7 @@ impl Placer<'_> {
                 .clone()
                 .zip(given.next())
                 .map(|(condition, it)| Alias { condition, buffer: it.buffer });
-            Allocation { buffer, element, extents: extents.clone(), memory, alias }
+            Allocation { buffer, element, extents: extents.clone(), memory, is_kept, alias }
         };
         buffers.into_iter().zip(types).map(allocation).collect()
     }

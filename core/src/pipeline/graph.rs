@@ -148,6 +148,29 @@ impl Parts {
         pinned
     }
 
+    /// The Funcs, other than outputs, that read a constant input and no other kind, directly or not.
+    pub fn constant_funcs(&self) -> FxHashSet<Name> {
+        let inputs = |is_constant| {
+            self.inputs.iter().filter(move |it| it.is_constant == is_constant).map(|it| it.name)
+        };
+        let [mut constant, mut varying]: [FxHashSet<Name>; 2] =
+            [true, false].map(|kind| inputs(kind).collect());
+        if constant.is_empty() {
+            return constant;
+        }
+        for func in self.funcs.values() {
+            let callees = func.callees();
+            // An output's buffer may hold the caller's own values, where it is `undef`.
+            if self.output(func.name).is_some() || callees.iter().any(|callee| varying.contains(callee)) {
+                varying.insert(func.name);
+            } else if callees.iter().any(|callee| constant.contains(callee)) {
+                constant.insert(func.name);
+            }
+        }
+        constant.retain(|name| self.funcs.contains_key(name));
+        constant
+    }
+
     /// Whether the parameter `name` bears on the size of a buffer, or on the length of a reduction.
     pub fn is_size(&self, name: Name) -> bool {
         let domains = self.funcs.values().flat_map(|func| &func.stages).flat_map(|stage| &stage.domain);

@@ -56,6 +56,8 @@ pub struct Input {
     /// Labels for the dimensions, innermost first.
     pub dims: Vec<Name>,
     pub estimate: Option<Vec<Range>>,
+    /// Whether it is meant to be bound once, for many runs.
+    pub is_constant: bool,
 }
 
 /// A scalar that the caller supplies.

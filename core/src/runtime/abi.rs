@@ -10,11 +10,14 @@ use std::time::Instant;
 
 use itertools::Itertools;
 
+use super::kept::Keeping;
 use super::parallel::Team;
 use super::{sampler, scratch};
 
 pub const PARALLEL_FOR: &str = "loopwright_parallel_for";
 pub const ALLOCATE: &str = "loopwright_allocate";
+pub const KEEP: &str = "loopwright_keep";
+pub const IS_KEPT: &str = "loopwright_is_kept";
 pub const FREE: &str = "loopwright_free";
 pub const ERROR: &str = "loopwright_error";
 pub const LAP: &str = "loopwright_lap";
@@ -34,6 +37,8 @@ pub struct Run<'a> {
     pub(super) error: OnceLock<String>,
     /// Where the end of each outermost loop nest is noted, if anyone asks.
     pub(super) laps: Option<&'a Mutex<Vec<(u32, Instant)>>>,
+    /// None unless the constant inputs are known to be those of other runs.
+    pub(super) keeping: Option<Keeping<'a>>,
 }
 
 impl Run<'_> {
@@ -72,6 +77,29 @@ unsafe extern "C" fn parallel_for(
 
 /// Null on failure. `name` is the number of a message that holds the name of the buffer.
 extern "C" fn allocate(run: &Run, name: u32, elements: u64, element_bytes: u32) -> *mut u8 {
+    take(run, name, elements, element_bytes, scratch::allocate)
+}
+
+/// Likewise, for a result that later runs may use.
+extern "C" fn keep(run: &Run, name: u32, elements: u64, element_bytes: u32) -> *mut u8 {
+    match run.keeping {
+        Some(keeping) => take(run, name, elements, element_bytes, |bytes| keeping.block(name, bytes)),
+        None => allocate(run, name, elements, element_bytes),
+    }
+}
+
+/// Whether an earlier run has filled the memory that `keep` gives.
+extern "C" fn is_kept(run: &Run) -> bool {
+    run.keeping.is_some_and(|keeping| keeping.is_computed)
+}
+
+fn take(
+    run: &Run,
+    name: u32,
+    elements: u64,
+    element_bytes: u32,
+    source: impl FnOnce(usize) -> Option<*mut u8>,
+) -> *mut u8 {
     let name = || &run.messages[name as usize][0];
     if elements > i32::MAX as u64 {
         run.fail(format!(
@@ -82,7 +110,7 @@ extern "C" fn allocate(run: &Run, name: u32, elements: u64, element_bytes: u32) 
         return null_mut();
     }
     let bytes = elements as usize * element_bytes as usize;
-    scratch::allocate(bytes).unwrap_or_else(|| {
+    source(bytes).unwrap_or_else(|| {
         run.fail(format!("out of memory: `{}` needs {bytes} bytes; compute it in smaller pieces", name()));
         null_mut()
     })
@@ -124,6 +152,8 @@ pub fn symbols() -> impl Iterator<Item = (&'static str, *const ())> {
     let services = [
         (PARALLEL_FOR, parallel_for as *const ()),
         (ALLOCATE, allocate as *const ()),
+        (KEEP, keep as *const ()),
+        (IS_KEPT, is_kept as *const ()),
         (FREE, free as *const ()),
         (ERROR, error as *const ()),
         (LAP, lap as *const ()),

@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::abi::{Entry, Run};
+use super::kept::Store;
 use super::{Arguments, RunError, sampler, scratch};
 use crate::ir::{Buffer, BufferArgument, Field, Name, Scalar, Type};
 
@@ -29,6 +30,8 @@ pub(crate) struct Interface {
     pub stages: IndexMap<Name, (Name, usize)>,
     /// The sum of all stack allocations.
     pub stack_bytes: usize,
+    /// Whether any result may be kept between runs.
+    pub keeps: bool,
 }
 
 /// The meaning of one 64-bit word of a pipeline's arguments.
@@ -115,10 +118,12 @@ fn check_buffers(role: &str, declared: &[BufferArgument], given: &[Buffer]) -> R
 
 /// Machine code for one pipeline under one schedule. Several threads may run it at once.
 pub struct Kernel {
-    interface: Interface,
+    interface: Arc<Interface>,
     entry: Entry,
     /// Owns the memory that `entry` points into.
-    _code: Box<dyn Any + Send + Sync>,
+    code: Arc<dyn Any + Send + Sync>,
+    /// With the positions of the words that decide what it holds.
+    store: Option<(Store, Vec<usize>)>,
     threads: usize,
     pub(crate) timings: Vec<(&'static str, Duration)>,
 }
@@ -132,7 +137,29 @@ impl Kernel {
         code: Box<dyn Any + Send + Sync>,
         threads: usize,
     ) -> Kernel {
-        Kernel { interface, entry, _code: code, threads, timings: Vec::new() }
+        Kernel {
+            interface: interface.into(),
+            entry,
+            code: code.into(),
+            store: None,
+            threads,
+            timings: Vec::new(),
+        }
+    }
+
+    /// The same code, for a caller whose constant inputs always have the same content. What depends on them alone
+    /// is computed in the first run, and again only if sizes or parameters change.
+    pub fn with_constants_bound(&self) -> Kernel {
+        let key =
+            || self.interface.words().iter().positions(|word| !matches!(word, Word::Address(_))).collect();
+        let store = self.interface.keeps.then(|| (Store::default(), key()));
+        Kernel {
+            interface: self.interface.clone(),
+            code: self.code.clone(),
+            store,
+            timings: Vec::new(),
+            ..*self
+        }
     }
 
     /// Fills `outputs`: one buffer per tuple element of each output, in order.
@@ -199,14 +226,20 @@ impl Kernel {
         words: &[u64],
         laps: Option<&Mutex<Vec<(u32, Instant)>>>,
     ) -> Result<(), RunError> {
-        let messages = &self.interface.messages;
-        let run = Run { messages, threads: self.threads, error: OnceLock::new(), laps };
-        let stack_bytes = self.interface.stack_bytes + SPARE_STACK_BYTES;
-        stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
-            // SAFETY: the caller vouches for the words, and the code checks their sizes.
-            scratch::scope(|| unsafe { (self.entry)(&run, words.as_ptr()) })
-        });
-        run.error.into_inner().map_or(Ok(()), |message| Err(RunError(message)))
+        let (messages, stack_bytes) =
+            (&self.interface.messages, self.interface.stack_bytes + SPARE_STACK_BYTES);
+        let run = |keeping: Option<super::kept::Keeping>| {
+            let run = Run { messages, threads: self.threads, error: OnceLock::new(), laps, keeping };
+            stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
+                // SAFETY: the caller vouches for the words, and the code checks their sizes.
+                scratch::scope(|| unsafe { (self.entry)(&run, words.as_ptr()) })
+            });
+            run.error.into_inner().map_or(Ok(()), |message| Err(RunError(message)))
+        };
+        match &self.store {
+            Some((store, key)) => store.with(key.iter().map(|&at| words[at]).collect(), |it| run(Some(it))),
+            None => run(None),
+        }
     }
 
     /// How long each step of compiling this took, in order.
@@ -217,7 +250,7 @@ impl Kernel {
 
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Interface { inputs, outputs, .. } = &self.interface;
+        let Interface { inputs, outputs, .. } = &*self.interface;
         f.debug_struct("Kernel").field("inputs", inputs).field("outputs", outputs).finish_non_exhaustive()
     }
 }

@@ -1,6 +1,7 @@
 //! What a running pipeline needs: its arguments, parallel loops, scratch memory and errors.
 
 pub(crate) mod abi;
+mod kept;
 mod kernel;
 mod parallel;
 mod sampler;

@@ -166,7 +166,7 @@ fn teams() -> &'static Mutex<Vec<&'static Team>> {
     unsafe { &*TEAMS.load(SeqCst) }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

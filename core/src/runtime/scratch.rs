@@ -13,14 +13,22 @@ pub const ALIGNMENT: usize = 64;
 const IDLE_BYTES: usize = 1 << 30;
 const IDLE_BLOCKS: usize = 256;
 
-struct Block {
+pub struct Block {
     start: NonNull<u8>,
     layout: Layout,
 }
 
+// SAFETY: it owns its memory, which is tied to no thread.
+unsafe impl Send for Block {}
+
 impl Block {
-    fn new(bytes: usize) -> Option<Block> {
-        let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?;
+    pub fn start(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+
+    /// In whole cache lines.
+    pub fn new(bytes: usize) -> Option<Block> {
+        let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?.pad_to_align();
         // SAFETY: the size is not zero.
         Some(Block { start: NonNull::new(unsafe { alloc::alloc(layout) })?, layout })
     }
@@ -78,6 +86,7 @@ pub fn allocate(bytes: usize) -> Option<*mut u8> {
     })
 }
 
+/// It passes over memory that is kept between runs.
 pub fn free(start: *mut u8) {
     POOL.with_borrow_mut(|pool| {
         if let Some(position) = pool.live.iter().rposition(|block| block.start.as_ptr() == start) {

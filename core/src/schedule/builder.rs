@@ -224,6 +224,8 @@ directives! {
     reorder_storage(vars: &[&str]) = ReorderStorage(names(vars));
     /// Stores a dimension modulo `factor`.
     fold_storage(var: &str, factor: impl Into<Amount>) = FoldStorage { var: var.into(), factor: factor.into() };
+    /// Stores a dimension in panels of `width`, one after another.
+    split_storage(var: &str, width: impl Into<Amount>) = SplitStorage { var: var.into(), width: width.into() };
     /// Pads the stored extent of a dimension to a multiple of `alignment`.
     align_storage(var: &str, alignment: impl Into<Amount>) =
         AlignStorage { var: var.into(), alignment: alignment.into() };
@@ -274,6 +276,7 @@ fn with_exprs<Fault>(
         }
         FoldStorage { var, factor } => FoldStorage { var, factor: expr(&factor)? },
         AlignStorage { var, alignment } => AlignStorage { var, alignment: expr(&alignment)? },
+        SplitStorage { var, width } => SplitStorage { var, width: expr(&width)? },
         BoundStorage { var, extent } => BoundStorage { var, extent: expr(&extent)? },
         Bound { var, min, extent } => Bound { var, min: expr(&min)?, extent: expr(&extent)? },
         BoundExtent { var, extent } => BoundExtent { var, extent: expr(&extent)? },

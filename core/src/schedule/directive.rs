@@ -115,6 +115,11 @@ pub enum Directive<E = Expr> {
         var: Name,
         factor: E,
     },
+    /// Stores `var` in panels of `width`, one after another.
+    SplitStorage {
+        var: Name,
+        width: E,
+    },
     AlignStorage {
         var: Name,
         alignment: E,
@@ -277,6 +282,7 @@ impl<E> Directive<E> {
             Directive::ReorderStorage(_) => "reorder_storage",
             Directive::FoldStorage { .. } => "fold_storage",
             Directive::AlignStorage { .. } => "align_storage",
+            Directive::SplitStorage { .. } => "split_storage",
             Directive::BoundStorage { .. } => "bound_storage",
             Directive::Bound { .. } => "bound",
             Directive::BoundExtent { .. } => "bound_extent",
@@ -291,7 +297,10 @@ impl<E> Directive<E> {
         self.level().is_some()
             || matches!(self, Update(_) | In { .. } | CloneIn { .. } | StoreIn(_) | ReorderStorage(_))
             || matches!(self, Stages(_) | Filter(_) | SpecializeLayout(_) | StreamStores)
-            || matches!(self, FoldStorage { .. } | AlignStorage { .. } | BoundStorage { .. })
+            || matches!(
+                self,
+                FoldStorage { .. } | AlignStorage { .. } | SplitStorage { .. } | BoundStorage { .. }
+            )
             || matches!(self, Bound { .. } | BoundExtent { .. } | AlignBounds { .. } | AlignExtent { .. })
     }
 

@@ -41,6 +41,8 @@ pub struct StorageDim {
     pub alignment: Option<Expr>,
     pub extent: Option<Expr>,
     pub fold: Option<Expr>,
+    /// The width of its panels, whose number is the outermost dimension in memory.
+    pub panel: Option<Expr>,
 }
 
 /// What directives say of the region that is computed, in one dimension.
@@ -126,6 +128,18 @@ pub enum Role {
 const OTHER_SIZES: &str = "this code was compiled for other sizes";
 
 impl Plan {
+    /// The [constant](Pipeline::constant_funcs) Funcs that have a loop nest at root to themselves.
+    pub fn kept_funcs(&self) -> rustc_hash::FxHashSet<Name> {
+        let mut kept = self.pipeline.constant_funcs();
+        kept.retain(|name| self.funcs[name].compute == Level::Root);
+        for (name, func) in &self.funcs {
+            for other in func.stages.iter().filter_map(|stage| stage.compute_with.as_ref()) {
+                kept.retain(|kept| kept != name && *kept != other.func);
+            }
+        }
+        kept
+    }
+
     pub fn layout_condition(&self) -> Expr {
         Expr::all(self.layout.iter().map(|(field, &value)| field.equals(value)))
     }
@@ -171,7 +185,7 @@ impl FuncPlan {
     }
 
     pub(super) fn without_stages(func: &Func) -> FuncPlan {
-        let dense = |&var| StorageDim { var, alignment: None, extent: None, fold: None };
+        let dense = |&var| StorageDim { var, alignment: None, extent: None, fold: None, panel: None };
         FuncPlan {
             compute: Level::Inline,
             store: Level::Inline,

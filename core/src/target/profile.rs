@@ -19,6 +19,8 @@ pub struct Profile {
     pub streams_stores: bool,
     /// Whether the search may use `compute_with`.
     pub shares_loops: bool,
+    /// Whether it does the work on constant inputs once.
+    pub keeps_constants: bool,
     /// Whether it pads long rows of scratch memory to an odd number of cache lines.
     pub pads_rows: bool,
     /// The largest allocation that goes on the stack unasked.
@@ -65,6 +67,7 @@ impl Profile {
         specializes_layouts: true,
         streams_stores: true,
         shares_loops: true,
+        keeps_constants: true,
         pads_rows: true,
         stack_bytes: 64 << 10,
         mapped_bytes: None,
@@ -89,6 +92,7 @@ impl Profile {
         specializes_layouts: false,
         streams_stores: false,
         shares_loops: false,
+        keeps_constants: false,
         pads_rows: false,
         stack_bytes: 16 << 10,
         mapped_bytes: Some(128 << 10),

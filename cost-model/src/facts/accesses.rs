@@ -313,17 +313,10 @@ impl View<'_> {
         }
         let bytes =
             self.results() * (self.lanes() * self.stage.store.bytes as f64).min(self.machine.vector_bytes);
-        match policy::sums(
-            self.profile,
-            bytes as usize,
-            !is_guarded && (is_one_row || self.has_constant_size()),
-        ) {
-            Sums::InRegisters => true,
-            Sums::InRegistersIfApart => {
-                matches!(self.stride(&self.stage.store), Stride::Constant(0 | 1)) || self.is_woven()
-            }
-            Sums::InMemory => false,
-        }
+        // Lanes that lie apart are stored one by one in each step.
+        let is_dense = matches!(self.stride(&self.stage.store), Stride::Constant(0 | 1)) || self.is_woven();
+        let is_plain = !is_guarded && (is_one_row || self.has_constant_size());
+        is_dense && policy::sums(self.profile, bytes as usize, is_plain) != Sums::InMemory
     }
 
     /// How often an access runs, of which whole blocks leave the share `distinct`.

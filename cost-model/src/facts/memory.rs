@@ -175,7 +175,9 @@ impl View<'_> {
         let Some((span, full)) = region.get(innermost).zip(buffer.region.get(innermost)) else {
             return Footprint { bytes: LINE, room: LINE, segments: 0.0 };
         };
-        let [row, pitch] = [span, full].map(|span| f64::from(span.extent()) * element);
+        let panel = self.graph.func_of(access.buffer).and_then(|func| self.nest.panel_width(func));
+        let [row, pitch] =
+            [span.extent(), panel.unwrap_or(full.extent())].map(|extent| f64::from(extent) * element);
         let rows = (points(&region) * element / row).min(points(&frame.region) * access.count);
         // A run that starts anywhere takes part of one more line.
         let lines = if row >= pitch || !is_whole { row } else { (row + LINE / 2.0).max(LINE).min(pitch) };

@@ -28,6 +28,8 @@ pub struct StageFacts {
     pub is_update: bool,
     pub is_output: bool,
     pub is_root: bool,
+    /// Whether its loop nest runs once, when the constant inputs are bound.
+    pub is_kept: bool,
     pub slides: bool,
     /// Whether the stage is compiled twice, in and outside a branch for the estimated sizes.
     pub is_specialized: bool,
@@ -392,6 +394,7 @@ impl View<'_> {
             is_update: self.id.index > 0,
             is_output: self.is_output(),
             is_root: self.placement.compute == Site::Root,
+            is_kept: self.graph[self.nest.root_of(self.id.func)].is_constant,
             slides: self.realization.slides.is_some(),
             is_specialized: self.is_specialized(),
             directives: splits as f64 + f64::from(self.placement.hoist.is_some()),

@@ -30,7 +30,7 @@ def on_hosts(problem: Problem, client: Any) -> tuple[Problem, "_native.Remote"]:
             f"the workers are not of one kind, so their times cannot be compared: {', '.join(sorted(kinds))}"
         )
     host, target = next(iter(targets.values()))
-    parts = str(pipeline), pipeline.name, options, problem._arguments
+    parts = str(pipeline), pipeline.name, options, pipeline._signature.attached | problem._arguments
     shared = client.scatter(pickle.dumps(parts), broadcast=True, hash=False)
 
     def measure(shards: list[list[str]]) -> str:

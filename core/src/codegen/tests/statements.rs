@@ -13,6 +13,7 @@ fn load(buffer: &str, index: Expr) -> Expr {
 
 fn allocate(buffer: &str, extents: &[Expr], memory: Memory) -> Stmt {
     Stmt::Allocate(Allocation {
+        is_kept: false,
         alias: None,
         buffer: buffer.into(),
         element: Type::I32,

@@ -88,6 +88,7 @@ fn register_tiles_leave_no_memory() {
     let tile = |row: &Expr| Expr::load("tile".into(), Type::F32, row.clone());
     let extents = vec![Expr::index(32)];
     let mut body = vec![Stmt::Allocate(Allocation {
+        is_kept: false,
         alias: None,
         buffer: "tile".into(),
         element: Type::F32,

@@ -174,8 +174,8 @@ impl<'a> Steps<'a> {
     fn follow(&mut self, subject: &mut Subject, directive: &Directive) -> Result<(), EmitError> {
         match directive {
             Directive::Update(index) => subject.stage = index + 1,
-            // Halide 21 has neither, and the rest of the schedule is right without them.
-            Directive::SpecializeLayout(_) | Directive::StreamStores => {}
+            // Halide 21 has none of these, and the rest of the schedule is right without them.
+            Directive::SpecializeLayout(_) | Directive::SplitStorage { .. } | Directive::StreamStores => {}
             Directive::Specialize(condition) => {
                 let is_new = !self.loops(subject).has_branch(condition);
                 subject.conditions.push(condition.clone());

@@ -84,7 +84,7 @@ impl Reader {
         }
         // Halide's own names, which its wrappers of the input have as their variables.
         let dims = (0..count).map(|dim| format!("_{dim}").into()).collect();
-        self.parts.inputs.push(Input { name, element: ty, dims, estimate: None });
+        self.parts.inputs.push(Input { name, element: ty, dims, estimate: None, is_constant: false });
         self.buffers.insert(name, name);
         Ok(())
     }

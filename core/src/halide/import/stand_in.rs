@@ -62,7 +62,13 @@ impl Reader {
         let site = args.iter().copied().map(Expr::var).collect_vec();
         // Since this input may end anywhere, no schedule asks the stage for surplus points.
         let data: Name = format!("{name}.data").into();
-        self.parts.inputs.push(Input { name: data, element: Type::U8, dims: args.clone(), estimate: None });
+        self.parts.inputs.push(Input {
+            name: data,
+            element: Type::U8,
+            dims: args.clone(),
+            estimate: None,
+            is_constant: false,
+        });
         let mut reads = vec![Expr::call(data, 0, Type::U8, site.clone())];
         for argument in table.tables(11)? {
             if argument.number::<u8>(0)? == FUNC_ARGUMENT {

@@ -38,6 +38,7 @@ fn serial(var: &str, body: Block) -> Stmt {
 
 fn allocate(buffer: &str, extent: Expr) -> Stmt {
     Stmt::Allocate(Allocation {
+        is_kept: false,
         alias: None,
         buffer: buffer.into(),
         element: Type::U8,

@@ -33,8 +33,8 @@ impl<'a> Elaborator<'a> {
     fn run(&mut self, statement: &'a StatementKind, in_block: bool) -> Checked<()> {
         self.spend(1)?;
         match statement {
-            StatementKind::Input { name, ty, dims, estimate } => {
-                self.input(name, ty, dims, estimate.as_ref())
+            StatementKind::Input { name, ty, dims, is_constant, estimate } => {
+                self.input(name, ty, dims, estimate.as_ref(), *is_constant)
             }
             StatementKind::Param { name: path, ty, default } => {
                 let (name, default) =
@@ -79,6 +79,7 @@ impl<'a> Elaborator<'a> {
         ty: &Identifier,
         dims: &'a [(Identifier, Option<Term>)],
         estimate: Option<&'a Term>,
+        is_constant: bool,
     ) -> Checked<()> {
         let (name, element) = (self.full_name(path)?, named_type(ty)?);
         let estimate = estimate.map(|term| self.shape(term)).transpose()?;
@@ -87,6 +88,7 @@ impl<'a> Elaborator<'a> {
             element,
             dims: dims.iter().map(|(label, _)| label.name).collect(),
             estimate,
+            is_constant,
         })?;
         self.declare(&path.stem, name, Value::Source(name))?;
         for (dim, (_, extent)) in dims.iter().enumerate() {

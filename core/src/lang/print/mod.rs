@@ -85,7 +85,8 @@ fn estimate(estimate: Option<&[Range]>) -> String {
 fn input(input: &Input) -> String {
     let labels = input.dims.iter().map(|label| quote(label)).join(", ");
     format!(
-        "input {}: {}[{labels}]{}",
+        "{}input {}: {}[{labels}]{}",
+        if input.is_constant { "constant " } else { "" },
         callee_name(input.name),
         input.element,
         estimate(input.estimate.as_deref())

@@ -115,6 +115,7 @@ fn fields(directive: &Directive) -> Value {
         Directive::StoreIn(memory) => json!({ "memory": memory }),
         Directive::FoldStorage { var, factor } => json!({ "var": var, "factor": expr(factor) }),
         Directive::AlignStorage { var, alignment } => json!({ "var": var, "alignment": expr(alignment) }),
+        Directive::SplitStorage { var, width } => json!({ "var": var, "width": expr(width) }),
         Directive::BoundStorage { var, extent } | Directive::BoundExtent { var, extent } => {
             json!({ "var": var, "extent": expr(extent) })
         }

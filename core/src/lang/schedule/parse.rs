@@ -82,6 +82,7 @@ const DIRECTIVES: &[(&str, &str, Reader)] = &[
     ("align_storage", "VAR, ALIGNMENT", |a| {
         Ok(Directive::AlignStorage { var: a.var()?, alignment: a.expr()? })
     }),
+    ("split_storage", "VAR, WIDTH", |a| Ok(Directive::SplitStorage { var: a.var()?, width: a.expr()? })),
     ("bound_storage", "VAR, EXTENT", |a| Ok(Directive::BoundStorage { var: a.var()?, extent: a.expr()? })),
     ("bound", "VAR, MIN, EXTENT", |a| {
         Ok(Directive::Bound { var: a.var()?, min: a.expr()?, extent: a.expr()? })

@@ -134,6 +134,7 @@ fn arguments(directive: &Directive<impl Argument>, (func, stage): (Name, usize))
         | Directive::AlignExtent { var: v, modulus: amount }
         | Directive::FoldStorage { var: v, factor: amount }
         | Directive::AlignStorage { var: v, alignment: amount }
+        | Directive::SplitStorage { var: v, width: amount }
         | Directive::BoundStorage { var: v, extent: amount }
         | Directive::BoundExtent { var: v, extent: amount } => vec![var(v), amount.text()],
     };

@@ -64,9 +64,31 @@ impl Builder {
 
     /// Declares a buffer that the caller supplies. `estimate` has its usual extents, or is empty.
     pub fn input(&mut self, name: &str, element: Type, dims: &[Var], estimate: &[i32]) -> Func {
+        self.buffer(name, element, dims, estimate, false)
+    }
+
+    /// Declares one that is bound once for many runs, so that the work on it alone is done once too.
+    pub fn constant_input(&mut self, name: &str, element: Type, dims: &[Var], estimate: &[i32]) -> Func {
+        self.buffer(name, element, dims, estimate, true)
+    }
+
+    fn buffer(
+        &mut self,
+        name: &str,
+        element: Type,
+        dims: &[Var],
+        estimate: &[i32],
+        is_constant: bool,
+    ) -> Func {
         self.declare(name, |step| {
             let (dims, estimate) = (names(dims), estimated(estimate));
-            Ok(step.draft.input(Input { name: step.owner, element: element.to_ir(), dims, estimate })?)
+            Ok(step.draft.input(Input {
+                name: step.owner,
+                element: element.to_ir(),
+                dims,
+                estimate,
+                is_constant,
+            })?)
         })
     }
 

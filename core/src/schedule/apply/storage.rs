@@ -39,6 +39,9 @@ pub(super) fn apply(parts: &Parts, func: &Func, plan: &mut FuncPlan, directive: 
         Directive::AlignStorage { var, alignment } => {
             plan.storage[stored(var)?].alignment = Some(positive(parts, "alignment", alignment)?);
         }
+        Directive::SplitStorage { var, width } => {
+            plan.storage[stored(var)?].panel = Some(positive(parts, "width", width)?);
+        }
         Directive::BoundStorage { var, extent } => {
             plan.storage[stored(var)?].extent = Some(positive(parts, "extent", extent)?);
         }

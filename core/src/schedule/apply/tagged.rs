@@ -48,6 +48,7 @@ pub(super) fn for_stage(directive: &Directive, loops: &[(Name, Name)]) -> Checke
         | Partition { var, .. }
         | FoldStorage { var, .. }
         | AlignStorage { var, .. }
+        | SplitStorage { var, .. }
         | BoundStorage { var, .. }
         | Bound { var, .. }
         | BoundExtent { var, .. }

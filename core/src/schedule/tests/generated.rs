@@ -47,7 +47,7 @@ fn random_schedules_are_legal_round_trip_and_use_the_whole_language() {
     let directives = "align_bounds align_extent align_storage always_partition atomic bound bound_extent \
         bound_storage clone_in compute_at compute_root compute_with fold_storage fuse hoist_storage \
         hoist_storage_root in never_partition parallel prefetch rename reorder reorder_storage rfactor \
-        specialize specialize_fail specialize_layout split store_at store_in store_root stream_stores tile unroll update vectorize";
+        specialize specialize_fail specialize_layout split split_storage store_at store_in store_root stream_stores tile unroll update vectorize";
     let wanted = directives.split(' ').chain(Tail::ALL[1..].iter().map(|tail| tail.name()));
     assert_eq!(wanted.filter(|name| !seen.contains(name)).collect_vec(), [""; 0]);
     assert!(!seen.contains("auto"));

@@ -35,7 +35,11 @@ impl Space {
                 Choice::Stored(placement) => {
                     let mut branches = self.state(nest, stage).branches();
                     if let Some(pure) = branches.last_mut().filter(|_| stage.index == 0) {
-                        pure.splice(..0, place(info, placement, level));
+                        let panels = nest.panel_width(stage.func).map(|width| Directive::SplitStorage {
+                            var: info.func.args[placement.innermost],
+                            width: Expr::index(width.into()),
+                        });
+                        pure.splice(..0, place(info, placement, level).into_iter().chain(panels));
                         pure.extend(
                             nest.sibling(stage.func)
                                 .filter(|_| placement.joins)

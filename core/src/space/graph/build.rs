@@ -3,7 +3,7 @@
 use std::sync::{Arc, RwLock};
 
 use itertools::{Itertools, izip};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{SHORT, Work};
 use super::in_place::may_be_in_place;
@@ -57,6 +57,11 @@ impl Graph {
             known: constant_fields(&confined.pipeline),
             ids: buffers.iter().enumerate().map(|(id, buffer)| (buffer.0, BufferId::new(id))).collect(),
             values: FuncValues::default(),
+            constant: if config.profile.keeps_constants {
+                pipeline.constant_funcs()
+            } else {
+                FxHashSet::default()
+            },
             regions: vec![None; buffers.len()],
         };
         let (paddable, consumers) = (paddable(pipeline), pipeline.consumers());
@@ -141,6 +146,7 @@ fn constant_fields(pipeline: &Pipeline) -> FxHashMap<Expr, i64> {
 }
 
 struct Builder<'a> {
+    constant: FxHashSet<Name>,
     pipeline: &'a Pipeline,
     sizes: &'a Sizes,
     target: &'a Target,
@@ -182,6 +188,7 @@ impl Builder<'_> {
         let info = FuncInfo {
             func: func.clone(),
             is_output,
+            is_constant: self.constant.contains(&func.name),
             may_be_in_place: false,
             stages,
             consumers,

@@ -82,6 +82,8 @@ pub struct BufferInfo {
 pub struct FuncInfo {
     pub func: Arc<Func>,
     pub is_output: bool,
+    /// Whether, at root, it is computed once for many runs.
+    pub is_constant: bool,
     /// Whether its buffer could be an input's too, so that no point of it may be computed twice.
     pub may_be_in_place: bool,
     pub stages: Vec<StageInfo>,

@@ -51,6 +51,7 @@ moves! {
     rfactor,
     cache_write,
     pack,
+    split_storage,
 }
 
 /// Independent vectors that keep a core busy while each waits for its last step: the latency of a multiply-add.

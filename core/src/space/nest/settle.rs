@@ -58,8 +58,12 @@ impl LoopNest {
         let (graph, other) =
             (&*self.graph, FuncId::new(0).until(func).rfind(|&it| self[it].placement().is_some())?);
         let is_free = |it: FuncId| {
-            let FuncInfo { func, pin, stages, .. } = &graph[it];
-            !func.has_updates() && !func.args.is_empty() && !stages[0].is_empty && !pin.is_scheduled()
+            let FuncInfo { func, pin, stages, is_constant, .. } = &graph[it];
+            !func.has_updates()
+                && !func.args.is_empty()
+                && !stages[0].is_empty
+                && !pin.is_scheduled()
+                && !is_constant
         };
         let shape = |it: FuncId| {
             (

@@ -128,6 +128,7 @@ impl LoopNest {
         let along = self.loops(reader).vector().map(|vector| vector.var);
         let mut vars = self.graph()[reader].variables();
         !self.graph()[func].func.has_updates()
+            && self.graph()[func].is_constant == self.graph()[reader.func].is_constant
             && site.indices.first().and_then(|first| first.shifted_variable()) == along
             && site.varies() & HIDDEN == 0
             && vars.all(|(var, _)| site.indices.iter().any(|index| index.shifted_variable() == Some(var)))
@@ -146,7 +147,8 @@ impl LoopNest {
     /// Pairs of frames at which to compute and to store. The root is always one.
     pub(super) fn sites(&self, func: FuncId, demand: &[Frame], depths: Range<usize>) -> Vec<[usize; 2]> {
         let config = &self.graph().config;
-        let deepest = if self.is_crowded(func, demand) { 0 } else { config.limits.depth as usize };
+        let stays_out = self.is_crowded(func, demand) || self.is_free_at_root(func, demand);
+        let deepest = if stays_out { 0 } else { config.limits.depth as usize };
         let root = depths.contains(&0).then_some([0, 0]);
         let loops = depths
             .filter(|&depth| (1..=deepest).contains(&depth) && self.can_hold(demand, depth))
@@ -158,6 +160,12 @@ impl LoopNest {
             .map(|sites| self.allowed_sites(func, demand, sites))
             .unique()
             .collect()
+    }
+
+    /// Whether `func` would be computed once at root, and in every run in the loops of `demand`.
+    fn is_free_at_root(&self, func: FuncId, demand: &[Frame]) -> bool {
+        let root = demand.get(1).and_then(|frame| frame.site.func());
+        self.graph()[func].is_constant && root.is_some_and(|root| !self.graph()[root].is_constant)
     }
 
     fn is_crowded(&self, func: FuncId, demand: &[Frame]) -> bool {

@@ -222,6 +222,7 @@ impl<'a> Placer<'a> {
             let alignment = Expr::index(dice.one_of([2, 3, 8, 16]));
             choices.push((15, Directive::ReorderStorage(dice.some(&func.args, func.args.len()))));
             choices.push((10, Directive::AlignStorage { var, alignment }));
+            choices.push((8, Directive::SplitStorage { var, width: Expr::index(dice.one_of([3, 4, 16])) }));
             choices.push((1, Directive::BoundStorage { var, extent: Expr::index(300) }));
         }
         if let Level::At { var, .. } = own.compute

@@ -103,6 +103,12 @@ pub const TERMS: &[Term] = &[
     term("stalls", "Cycles in which each step of a reduction waits for the last", 0.33, |stage| {
         stage.instructions.stalls
     }),
+    term(
+        "idle_multipliers",
+        "Further cycles that a register tile of too few sums leaves unused",
+        0.55,
+        |stage| stage.instructions.idle_multipliers,
+    ),
     term("spills", "Operations on values that have no register", 1.0, spills),
     term("address_reloads", "Loads whose address has no register", 0.12, address_reloads),
     term("guards", "Tests of unrolled copies", 0.15, |stage| {

@@ -20,6 +20,10 @@ from .models import MODELS
 TOLERANCE = 1e-3
 
 
+def row(name: str, *cells: str) -> None:
+    print(f"{name:14}", *(f"{cell:>11}" for cell in cells), flush=True)
+
+
 def race(name: str, path: Path, args: argparse.Namespace) -> float:
     inputs, start = MODELS[name][1](), time.perf_counter()
     network = loopwright.onnx.load(path, {name: array.shape for name, array in inputs.items()})
@@ -39,10 +43,7 @@ def race(name: str, path: Path, args: argparse.Namespace) -> float:
         time.sleep(SETTLE_SECONDS)
         times.append(fastest(call))
     ours, theirs = min(times[::2]), min(times[1::2])
-    print(
-        f"{name:14}{ours * 1e3:9.2f}{theirs * 1e3:12.2f}{theirs / ours:10.2f}{first:10.1f}{peak:10.2f}{error:9.0e}",
-        flush=True,
-    )
+    row(name, *(f"{it:.2f}" for it in (ours * 1e3, theirs * 1e3, theirs / ours, first, peak)), f"{error:.0e}")
     return theirs / ours
 
 
@@ -52,10 +53,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, metavar="N")
     parser.add_argument("--tune", type=float, metavar="SECONDS", help="autotune each for so long")
     args = parser.parse_args()
-    print(
-        f"{'':14}{'ours, ms':>9}{'theirs, ms':>12}{'speed-up':>10}{'first, s':>10}{'peak, GB':>10}{'error':>9}",
-        flush=True,
-    )
+    row("", "ours, ms", "theirs, ms", "speed-up", "first, s", "peak, GB", "error")
     speedups = []
     for name in args.names or MODELS:
         # A process and a cache of its own make the first result a cold one, and the peak of memory its own.

@@ -119,17 +119,8 @@ def test_a_saved_network_runs_on_the_command_line():
     onnx.save(U_NET, "u.onnx")
     network, x = lw.onnx.load("u.onnx"), CASES["u-net"][1]["x"]
     network.save("saved"), np.save("x.npy", x)
-    words = [
-        "run",
-        "saved/model.lw",
-        "--constants",
-        "saved/constants",
-        "--input",
-        "x=x.npy",
-        "--output",
-        "y.npy",
-    ]
-    subprocess.run([sys.executable, "-m", "loopwright", *words], check=True)
+    words = "run saved/model.lw --constants saved/constants --input x=x.npy --output y.npy"
+    subprocess.run([sys.executable, "-m", "loopwright", *words.split()], check=True)
     assert_allclose(np.load("y.npy"), network(x=x), 1e-5, 1e-5)
 
 

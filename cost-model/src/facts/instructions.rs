@@ -41,6 +41,8 @@ pub struct Instructions {
     pub horizontal_reductions: f64,
     /// Cycles in which nothing can start, because each step of a reduction waits for the last.
     pub stalls: f64,
+    /// Further cycles in which a register tile has too few sums to keep the multipliers busy.
+    pub idle_multipliers: f64,
     /// Vectors that are wanted in registers at once.
     pub live_vectors: f64,
     /// The rows of buffers that one block touches, each of which wants a register for its address.
@@ -96,6 +98,7 @@ impl View<'_> {
         counts.live_vectors = self.live_vectors();
         counts.streams = self.streams(copies);
         counts.stalls = self.stalls(&operations);
+        counts.idle_multipliers = self.idle_multipliers(&operations, counts.stalls);
         (operations, counts)
     }
 
@@ -170,6 +173,24 @@ impl View<'_> {
             .filter(|read| read.buffer != self.id.func && read.varies() & HIDDEN == 0)
             .map(rows)
             .sum()
+    }
+
+    /// Two units that take four cycles each need eight sums in flight. Loads fill no gap in those units, though they
+    /// hide it from `stalls`. One sum that has no register holds up each step while it goes through the stack.
+    fn idle_multipliers(&self, operations: &Operations, stalls: f64) -> f64 {
+        let spills = self.live_vectors() > self.machine.registers;
+        let is_tile =
+            self.is_float() && self.lanes() > 1.0 && (spills || self.accumulates_in_registers(false));
+        let Some((position, _)) =
+            self.innermost_loop().filter(|(_, each)| is_tile && !self.stage.is_pure(each.var))
+        else {
+            return 0.0;
+        };
+        let steps = self.entries(self.block_end);
+        let latency = if spills { 13.0 } else { 4.0 };
+        let idle = latency * steps - operations.vector.iter().sum::<f64>() / 2.0;
+        (idle * (self.census.trips[position] * operations.total() / steps / WINDOW).min(1.0) - stalls)
+            .max(0.0)
     }
 
     fn stalls(&self, operations: &Operations) -> f64 {

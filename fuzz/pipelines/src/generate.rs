@@ -76,7 +76,8 @@ impl Writer {
         let inputs =
             [("a", Type::F32), ("b", self.pick(&TYPES)), ("n", self.pick(&TYPES[5..])), ("map", Type::I32)];
         for (name, ty) in inputs {
-            self.lines.push(format!("input {name}: {ty}[{dims}]"));
+            let kind = self.pick(&["", "", "constant "]);
+            self.lines.push(format!("{kind}input {name}: {ty}[{dims}]"));
             let edge = self.pick(&[
                 "repeat_edge",
                 "repeat_edge",

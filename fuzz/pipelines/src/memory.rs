@@ -129,6 +129,8 @@ pub fn run_guarded(
     arguments: &Arguments,
     blank: &[Buffer],
 ) -> Result<[Vec<Buffer>; 2], RunError> {
+    // The second run has what the first kept.
+    let kernel = &kernel.with_constants_bound();
     let against = |at_end: bool| {
         AT_END.set(at_end);
         let (mut spreads, mut words) = (Vec::new(), Vec::new());

@@ -76,7 +76,8 @@ pub fn blocks(tiler: &Tiler, tiling: &Tiling) -> Vec<Tiling> {
             .min(tiler.graph.config.limits.rows);
         for &var in &across {
             let divisor = (1..=most).rfind(|&rows| tiler.extent(var).is_multiple_of(rows)).unwrap_or(1);
-            for rows in [most, divisor, VECTORS_IN_FLIGHT]
+            let even = tiler.extent(var).div_ceil(tiler.extent(var).div_ceil(most));
+            for rows in [most, divisor, even, VECTORS_IN_FLIGHT]
                 .map(|rows| rows.min(most).min(tiler.extent(var)))
                 .into_iter()
                 .unique()

@@ -177,12 +177,15 @@ impl<'ctx> Emitter<'_, 'ctx> {
         use Type as T;
         let kinds = [[T::U8, T::I8], [T::I8, T::U8], [T::U8, T::U8], [T::I8, T::I8], [T::I16, T::I16]];
         let (b, ty) = (self.b, sum.ty());
-        let (types, (start, [x, y])) = kinds.into_iter().find_map(|types| {
+        let (types, (start, sides)) = kinds.into_iter().find_map(|types| {
             let count = products_at_once(self.target(), types) as usize;
             let fills_lane = count * types[0].bytes() == ty.bytes();
             Some((types, fills_lane.then(|| last_products(sum, count, types))??))
         })?;
         let first = start.cloned().unwrap_or_else(|| Expr::int(ty, 0));
+        // A mask is for every load of its width, and would turn off terms where it means to turn off lanes.
+        let may_load = self.masks.iter().all(|mask| usize::from(mask.lanes()) != sides[0].len());
+        let [x, y] = sides.map(|side| side_by_side(&side, may_load));
         Some(match types {
             [T::I16, _] => b.add(self.apply(PMADDWD, ty, &[x, y]), self.value(&first)),
             [T::U8, T::I8] => self.apply(VPDPBUSD, ty, &[first, x, y]),
@@ -227,8 +230,8 @@ impl<'ctx> Emitter<'_, 'ctx> {
     }
 }
 
-/// If the last `count` terms of `sum` are products of such `types`: the rest of it, and each factor's terms side by side.
-fn last_products(sum: &Expr, count: usize, types: [Type; 2]) -> Option<(Option<&Expr>, [Expr; 2])> {
+/// If the last `count` terms of `sum` are products of such `types`: the rest of it, and each factor's terms.
+fn last_products(sum: &Expr, count: usize, types: [Type; 2]) -> Option<(Option<&Expr>, [Vec<Expr>; 2])> {
     let (mut rest, mut sides) = (Some(sum), [Vec::new(), Vec::new()]);
     for _ in 0..count {
         let term;
@@ -241,11 +244,11 @@ fn last_products(sum: &Expr, count: usize, types: [Type; 2]) -> Option<(Option<&
             side.insert(0, narrow(&factor, ty)?);
         }
     }
-    Some((rest, sides.map(|side| side_by_side(&side))))
+    Some((rest, sides))
 }
 
-/// The interleaving of `vectors`, done before they are widened, and by one load where that can be.
-fn side_by_side(vectors: &[Expr]) -> Expr {
+/// The interleaving of `vectors`, done before they are widened. If it `may_load`, adjacent scalars come in one load.
+fn side_by_side(vectors: &[Expr], may_load: bool) -> Expr {
     let (first, count) = (&vectors[0], vectors.len() as u16);
     let ty = first.ty().with_lanes(count * first.lanes());
     let operands = |op: Op, all: &[Expr]| {
@@ -253,14 +256,16 @@ fn side_by_side(vectors: &[Expr]) -> Expr {
         each.collect::<Option<Vec<_>>>().filter(|all| all.iter().map(Expr::ty).all_equal())
     };
     if let Some(narrow) = operands(Op::Cast, vectors) {
-        return side_by_side(&narrow).cast(ty);
+        return side_by_side(&narrow, may_load).cast(ty);
     }
     let scalars = operands(Op::Broadcast, vectors).unwrap_or_default();
     if let Some(narrow) = operands(Op::Cast, &scalars).filter(|all| !all.is_empty()) {
-        return side_by_side(&narrow.iter().map(|it| it.broadcast(first.lanes())).collect_vec()).cast(ty);
+        return side_by_side(&narrow.iter().map(|it| it.broadcast(first.lanes())).collect_vec(), may_load)
+            .cast(ty);
     }
     if let Some(load @ Op::Load(buffer)) = scalars.first().map(Expr::op)
         && let Some(places) = operands(load, &scalars)
+        && may_load
         && !ty.is_bool()
         && ty.bytes() * vectors.len() <= 4
         && places

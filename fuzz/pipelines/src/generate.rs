@@ -101,7 +101,8 @@ impl Writer {
     }
 
     fn step(&mut self) {
-        match self.rng.random_range(0..10) {
+        match self.rng.random_range(0..11) {
+            10 => self.dot_product(),
             0 | 1 => self.histogram(),
             2 => self.scan(),
             3 => self.table(),
@@ -117,6 +118,20 @@ impl Writer {
         self.lines.push(format!("{name}({}) = {value}", self.args()));
         self.pictures.push(Picture { name, ty, is_total: self.is_total });
         self.pictures[self.pictures.len() - 1].clone()
+    }
+
+    /// Narrow values times adjacent taps, which one instruction multiplies and adds.
+    fn dot_product(&mut self) {
+        self.is_total = true;
+        let (name, taps) = (self.name("dot"), self.name("taps"));
+        let (ty, tap) = self.pick(&[(Type::I16, Type::I16), (Type::U8, Type::I8), (Type::U8, Type::I16)]);
+        self.lines.push(format!("table {taps}: {tap}[5] = [3, -7, 11, 2, -5]"));
+        let count = self.rng.random_range(2..=4);
+        let terms = (0..count)
+            .map(|k| format!("i32({}) * i32({taps}(limit % 2 + {k}))", self.value(ty, 1)))
+            .join(" + ");
+        self.lines.push(format!("{name}({}) = {terms}", self.args()));
+        self.pictures.push(Picture { name, ty: Type::I32, is_total: true });
     }
 
     fn outputs(&mut self) {

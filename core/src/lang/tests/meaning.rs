@@ -130,5 +130,5 @@ fn literal_extents_are_pinned() {
 #[test]
 fn the_examples_in_the_reference_parse() {
     let reference = include_str!("../../../../docs/language.md");
-    assert_eq!(reference.split("```").skip(1).step_by(2).map(pipeline).count(), 6);
+    assert_eq!(reference.split("```").skip(1).step_by(2).map(pipeline).count(), 7);
 }

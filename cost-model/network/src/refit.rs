@@ -13,7 +13,8 @@ use crate::loss::{NEGLIGIBLE, NESTS, OFFSET, ORDER, SAMPLES_PER_GROUP, SHARPNESS
 use crate::{Example, MOST_CORRECTION, Parameter, apply, correction, last_inputs};
 
 const STEPS: usize = 200;
-const LEARNING_RATE: f32 = 1e-2;
+/// A higher rate fits the trials better, and predicts the next ones worse.
+const LEARNING_RATE: f32 = 1e-3;
 
 /// Returns the steps that it took, which are fewer than usual once `time_limit` has passed.
 pub fn refit(parameters: &mut [Parameter], examples: &[Example], seed: u64, time_limit: Duration) -> usize {
@@ -124,8 +125,8 @@ struct Adam {
 
 impl Adam {
     const DECAYS: [f32; 2] = [0.9, 0.999];
-    /// Far above the usual, so that a term that takes almost no time keeps its price.
-    const EPSILON: f32 = 1e-3;
+    /// A term that takes almost no time has gradients below this, and so keeps its price.
+    const EPSILON: f32 = 1e-5;
 
     fn new(values: usize) -> Adam {
         Adam { moments: vec![[0.0; 2]; values], steps: 0 }

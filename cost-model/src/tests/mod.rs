@@ -249,7 +249,8 @@ fn samples(heights: &[u32], width: i32) -> Vec<Sample> {
 
 fn refitted(samples: &[Sample]) -> Model {
     let mut model = Model::untrained();
-    model.learn(samples, 0, std::time::Duration::MAX).unwrap();
+    // As over some rounds of tuning.
+    (0..5).for_each(|seed| model.learn(samples, seed, std::time::Duration::MAX).unwrap());
     model
 }
 

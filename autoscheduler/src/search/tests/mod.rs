@@ -9,6 +9,8 @@ use loopwright_core::target::{Isa, Profile, Target};
 use loopwright_core::{compile, lang};
 use loopwright_cost_model::{Analytic, Model, StageFacts};
 
+use rand::seq::IndexedRandom;
+
 use super::*;
 use crate::data::{output_buffers, random_arguments};
 use crate::random;

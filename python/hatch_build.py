@@ -1,4 +1,4 @@
-"""Builds the native parts of the wheel, and puts them in the package as `scripts/install` would in a prefix."""
+"""Builds the native parts of the wheel, and lays them out as `scripts/install` would in a prefix."""
 
 import os
 import platform

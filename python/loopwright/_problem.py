@@ -97,7 +97,7 @@ class Problem:
         return State(self, (), self._native.start())
 
     def explain(self, schedule: Schedule | str | None = None) -> Explanation:
-        """Runs `schedule`, or the one that a plain call uses, for about a second, to see where its time goes."""
+        """Runs `schedule`, or that of a plain call, for about a second, to see where its time goes."""
         with _timing():
             text, fields = self._native.explain(self.schedule if schedule is None else schedule)
         return Explanation(text, **json.loads(fields))

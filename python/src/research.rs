@@ -15,12 +15,16 @@ use crate::running::{Autoscheduler, Bindings, Pipeline};
 use crate::{from_json, raise, to_json};
 
 type Bytes<'py> = Bound<'py, PyByteArray>;
+/// Features, terms and trials.
+type Columns<'py> = [Bytes<'py>; 3];
+/// Groups and schedules.
+type Labels = [Vec<String>; 2];
 
 pub fn array<'py, T: bytemuck::Pod>(py: Python<'py>, values: &[T]) -> Bytes<'py> {
     PyByteArray::new(py, bytemuck::cast_slice(values))
 }
 
-pub fn columns<'py>(py: Python<'py>, arrays: &Arrays) -> [Bytes<'py>; 3] {
+pub fn columns<'py>(py: Python<'py>, arrays: &Arrays) -> Columns<'py> {
     [array(py, &arrays.features), array(py, &arrays.terms), array(py, &arrays.trial)]
 }
 
@@ -82,7 +86,7 @@ impl Problem {
         wait_for(py, |_| Ok(texts(self.0.neighbours(&self.parse(schedule)?))))
     }
 
-    fn features<'py>(&self, py: Python<'py>, schedules: Vec<String>) -> PyResult<[Bytes<'py>; 3]> {
+    fn features<'py>(&self, py: Python<'py>, schedules: Vec<String>) -> PyResult<Columns<'py>> {
         let stages = wait_for(py, |_| self.0.stages(&self.parse_all(&schedules)?))?;
         Ok(columns(py, &Arrays::of(stages.iter().map(Vec::as_slice))))
     }
@@ -125,7 +129,7 @@ impl State {
         py.detach(|| self.0.predicted_seconds())
     }
 
-    fn features<'py>(&self, py: Python<'py>) -> [Bytes<'py>; 3] {
+    fn features<'py>(&self, py: Python<'py>) -> Columns<'py> {
         columns(py, &Arrays::of([&self.0.stages()[..]]))
     }
 
@@ -227,7 +231,7 @@ pub fn read_log(py: Python, logs: Vec<PathBuf>) -> PyResult<(String, Vec<String>
 }
 
 #[pyfunction]
-pub fn read_dataset(py: Python, logs: Vec<PathBuf>) -> PyResult<([Bytes; 3], [Bytes; 4], [Vec<String>; 2])> {
+pub fn read_dataset(py: Python, logs: Vec<PathBuf>) -> PyResult<(Columns, [Bytes; 4], Labels)> {
     let data = wait_for(py, |_| Dataset::read(&logs))?;
     let times = [
         array(py, &data.nest),

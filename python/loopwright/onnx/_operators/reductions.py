@@ -161,13 +161,18 @@ def softmax(node: Node, given: Tensor) -> Tensor:
             given.shape,
         )
     peak = folded(node, x, [axis], "maximum")
-    powers = node.map(lambda top, a: call("exp", a - top), peak, x, role="powers")
     if node.kind == "Softmax":
-        inverse = node.map(lambda it: 1 / it, folded(node, powers, [axis], "sum"), role="inverse")
+        # Halves are rounded at each step, as ONNX defines it.
+        shifted = node.map(lambda a, top: a - top, x, peak, role="shifted")
+        powers = node.map(lambda it: call("exp", it), shifted, role="powers")
+        whole = finished(node, folded(node, powers, [axis], "sum"), [], x.dtype)
+        inverse = node.map(lambda it: 1 / it, whole, dtype=widened(x.dtype), role="inverse")
         return reshaped(node, node.like(x, lambda i: powers[i] * inverse[i]), given.shape)
     # The peaks are counted apart, or a probability near 1 would have a logarithm of 0.
     peaks = folded(node, x, [axis], "sum", lambda i: select(x[i] < peak[i], 0, literal(1, x.dtype)), "peaks")
-    rest = folded(node, x, [axis], "sum", lambda i: select(x[i] >= peak[i], 0, powers[i]), "rest")
+    rest = folded(
+        node, x, [axis], "sum", lambda i: select(x[i] >= peak[i], 0, call("exp", x[i] - peak[i])), "rest"
+    )
     excess = node.map(lambda a, b: call("strict_float", a - 1 + b), peaks, rest, role="excess")
     logarithm = node.map(log1p, excess, role="logarithm")
     return reshaped(

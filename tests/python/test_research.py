@@ -111,7 +111,8 @@ def test_tuning_with_a_model_and_a_strategy(blur):
 
 
 def test_ctrl_c_stops_tuning():
-    code = """import loopwright as lw, itertools
+    code = """import loopwright as lw, itertools, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts by ignoring it.
 seeds = itertools.count()
 def strategy(problem, _):
     print(flush=True)

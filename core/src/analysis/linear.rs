@@ -176,6 +176,12 @@ impl Linear {
         }
     }
 
+    /// Whether its constant is [`VAST`]. A loop must not take its limits from such a sum: they would stand in for its
+    /// variable, and overflow there.
+    pub fn is_far(&self) -> bool {
+        self.constant.unsigned_abs() >= VAST
+    }
+
     /// Whether every number in here is an `i32`.
     pub fn fits(&self) -> bool {
         let numbers = self.terms().map(|(_, coefficient)| coefficient).chain([self.constant]);
@@ -207,7 +213,7 @@ impl Linear {
         // Data may come to stand for a variable, and its sum with a far limit would overflow.
         let has_variable = |side: &Linear| side.terms().any(|(atom, _)| !atom.var_filter().is_empty());
         let has_param = |side: &Linear| side.terms().any(|(atom, _)| matches!(atom.op(), Op::Param(_)));
-        let is_far = sum.constant.unsigned_abs() >= VAST;
+        let is_far = sum.is_far();
         if (has_variable(&left) && (is_far || has_param(&left)))
             || (has_variable(&right) && has_param(&right))
         {

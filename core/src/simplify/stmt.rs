@@ -99,7 +99,7 @@ impl Simplifier {
 fn limit_on(var: Name, condition: &Expr) -> Option<Limit> {
     match condition.view() {
         (Op::Intrinsic(Intrinsic::Likely), [condition]) => limit_on(var, condition),
-        _ => Linear::of_comparison(condition)?.solve(var),
+        _ => Linear::of_comparison(condition).filter(|sum| !sum.is_far())?.solve(var),
     }
 }
 

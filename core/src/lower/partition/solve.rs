@@ -17,6 +17,7 @@ impl Solution {
     /// Adds what makes `assumption <= 0`, if that can be found.
     pub fn add(&mut self, assumption: &Linear, var: Name) -> Option<()> {
         match assumption.solve(var) {
+            Some(_) if assumption.is_far() => return None,
             Some(Limit::AtLeast(limit)) => self.lower.push(limit),
             Some(Limit::AtMost(limit)) => self.upper.push(limit),
             None if !assumption.mentions(var) => self.conditions.push(assumption.at_most_zero()),

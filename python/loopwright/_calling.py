@@ -90,6 +90,7 @@ class Caller:
     ) -> None:
         self.pipeline, self.signature, self.choose = pipeline, signature, choose
         self.calls: dict[tuple[Any, ...], tuple[_native.Call, list[list[int]]]] = {}
+        self.tunings_seen = Caller.tunings
 
     def __call__(self, arguments: Mapping[str, Any]) -> Any:
         signature = self.signature
@@ -140,8 +141,10 @@ class Caller:
         values = [(slot.name, value) for slot, value in zip(self.signature.params, params, strict=True)]
         bindings = _native.Bindings(self.pipeline, shapes + sizes, values, [*self.signature.attached.items()])
         call = self.choose(bindings).at(bindings)
-        if len(self.calls) >= MOST_CALLS:
+        # Stale calls are never looked up again, yet each holds a copy of the constant inputs.
+        if len(self.calls) >= MOST_CALLS or self.tunings_seen != Caller.tunings:
             self.calls.clear()
+            self.tunings_seen = Caller.tunings
         return self.calls.setdefault(key, (call, call.output_shapes()))
 
     def run_in_place(

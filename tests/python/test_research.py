@@ -178,3 +178,13 @@ def test_a_cluster_measures_tunes_and_collects(blur):
 def test_an_example_times_what_it_finds(words):
     printed = subprocess.check_output([sys.executable, ROOT / "examples" / words[0], *words[1:]], text=True)
     assert re.search(r": [\d.e-]+ s$", printed), printed
+
+
+def test_calls_from_before_a_kept_schedule_are_freed():
+    pipeline = lw.parse("input a: f32[x]  output b(x) like a = a(x) + 1.0")
+    a = np.arange(64, dtype=np.float32)
+    problem = pipeline.bind(a=a)
+    for _ in range(3):
+        problem.keep("")
+        assert (pipeline(a=a) == a + 1).all()
+    assert len(pipeline._caller.calls) == 1

@@ -239,6 +239,8 @@ impl Guard<'_, '_> {
         };
         let value = self.enforced(value);
         if callee != func && calls_in([given]).iter().all(|call| call.0 != func) {
+            // An undefined value must not stretch the window beyond the bounds of the defined ones.
+            let coordinate = saturating(&self.enforced(given));
             let (limits, windows) = (limits(), &mut self.guards.windows);
             if !windows.iter().any(|window| window.limits == limits) {
                 let (region, coordinates, limits) = (Region::new(), Vec::new(), limits.clone());
@@ -253,7 +255,7 @@ impl Guard<'_, '_> {
                 });
             }
             let window = windows.iter_mut().find(|window| window.limits == limits);
-            window.into_iter().for_each(|window| window.coordinates.push(saturating(given)));
+            window.into_iter().for_each(|window| window.coordinates.push(coordinate.clone()));
             return value.confine(limits.min, limits.max);
         }
         // What depends on the stage's own results cannot be found beforehand.

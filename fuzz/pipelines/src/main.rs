@@ -98,6 +98,9 @@ fn report(flags: &Flags, seed: u64, case: Case, failure: &Failure, worker: &mut 
         other.kind == failure.kind
             && (has_values || other.message.chars().take(20).eq(failure.message.chars().take(20)))
     };
+    // Shrinking may end at another failure of the same kind.
+    fs::create_dir_all(&flags.folder)?;
+    fs::write(flags.folder.join(format!("{seed}-whole.lw")), case.to_string())?;
     let start = Instant::now();
     let case = shrink(case, |smaller| {
         // Each try of a case that hangs would take a minute.
@@ -106,7 +109,6 @@ fn report(flags: &Flags, seed: u64, case: Case, failure: &Failure, worker: &mut 
             && worker.check(&mut smaller.clone()).is_ok_and(|verdict| verdict.is_err_and(is_alike))
     });
     let path = flags.folder.join(format!("{seed}.lw"));
-    fs::create_dir_all(&flags.folder)?;
     fs::write(&path, case.to_string())?;
     println!("{}:\n{case}", path.display());
     Ok(())

@@ -96,7 +96,15 @@ QUANTIZED = model(
     w=np.arange(288).astype("u1").reshape(8, 4, 3, 3), scales=(8,), zeros=np.full(8, 128, "u1"),
     coarse=np.array(16, "f4"), b=np.arange(112).astype("u1").reshape(7, 16),
 )  # fmt: skip
+WIDE = model(
+    """(float[N, 32, H, W] x) => (float[N, 33, A, B] y) {
+        c = Conv<pads = [1, 0, 2, 1]>(x, w1, v)
+        y = Conv(c, w2)
+    }""",
+    w1=(40, 32, 3, 3), v=(40,), w2=(33, 40, 3, 3),
+)  # fmt: skip
 CASES = {
+    "wide": (WIDE, {"x": picture(2, 32, 10, 11) / 8}),
     "residual": (RESIDUAL, {"x": picture(2, 3, 18, 21)}),
     "u-net": (U_NET, {"x": picture(1, 2, 12, 16)}),
     "encoder": (ENCODER, {"ids": np.arange(-5, 17).reshape(2, 11), "mask": picture(2, 11) < 1}),
@@ -113,6 +121,16 @@ def test_a_network_agrees_with_onnxruntime(name):
         results = run(**inputs)
         for got, wanted in zip(results.values() if len(expected) > 1 else [results], expected, strict=True):
             assert_allclose(got, wanted, 1e-4, 1e-4, strict=True)
+
+
+@pytest.mark.parametrize("strict_float", [False, True])
+def test_a_wild_sample_spoils_only_the_points_whose_windows_have_it(strict_float):
+    x = picture(1, 32, 16, 16)
+    x[0, 3, 5, 6], x[0, 0, 12, 13] = np.nan, np.inf
+    network = lw.onnx.load(WIDE, {"x": x.shape}, strict_float=strict_float)
+    assert ("tiles" in str(network)) != strict_float
+    (expected,) = onnxruntime.InferenceSession(WIDE.SerializeToString()).run(None, {"x": x})
+    assert_allclose(*(np.where(np.isfinite(it), it, np.nan) for it in (network(x=x), expected)), 1e-3, 1e-3)
 
 
 def test_a_saved_network_runs_on_the_command_line():

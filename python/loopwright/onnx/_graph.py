@@ -30,7 +30,10 @@ def free_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 
 
 def convert(
-    model: onnx.ModelProto, shapes: Mapping[str, Sequence[int]], known: Mapping[str, Array]
+    model: onnx.ModelProto,
+    shapes: Mapping[str, Sequence[int]],
+    known: Mapping[str, Array],
+    strict_float: bool = False,
 ) -> Writer:
     """`known` has values for some of the inputs, which then are constants."""
     opset, graph = opset_of(model), expanded(model).graph
@@ -42,7 +45,7 @@ def convert(
         raise Error(f"the model has no input `{name}`; it has {', '.join(f'`{it.name}`' for it in inputs)}")
     check_operators(nodes, {it.name for it in inputs}, opset)
 
-    writer = Writer(it.name for it in [*inputs, *graph.output])
+    writer = Writer((it.name for it in [*inputs, *graph.output]), strict_float)
     values = {it.name: onnx.numpy_helper.to_array(it) for it in graph.initializer} | dict(known)
     tensors = {name: writer.constant(name, value) for name, value in values.items()}
     tensors |= {it.name: writer.input(it.name, *declared(it, shapes.get(it.name))) for it in inputs}

@@ -51,12 +51,17 @@ def load(
 
     `shapes` has those of the inputs whose extents the model leaves open.
     """
-    if isinstance(model, onnx.ModelProto):
-        return Network(convert(model, shapes or {}, {}), model.graph.name, options)
+    proto, name = (
+        (model, model.graph.name) if isinstance(model, onnx.ModelProto) else (read(model), Path(model).stem)
+    )
+    return Network(convert(proto, shapes or {}, {}, options.get("strict_float", False)), name, options)
+
+
+def read(path: StrPath) -> onnx.ModelProto:
     try:
-        proto = onnx.load(os.fspath(model))
+        proto = onnx.load(os.fspath(path))
     except (DecodeError, OSError, ValueError, onnx.checker.ValidationError) as error:
-        raise Error(f"cannot read the model `{model}`: {error}") from error
+        raise Error(f"cannot read the model `{path}`: {error}") from error
     if not proto.graph.output:
-        raise Error(f"`{model}` is no ONNX model, or it has no outputs")
-    return Network(convert(proto, shapes or {}, {}), Path(model).stem, options)
+        raise Error(f"`{path}` is no ONNX model, or it has no outputs")
+    return proto

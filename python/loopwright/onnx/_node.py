@@ -40,7 +40,7 @@ class Node:
         self, proto: onnx.NodeProto, opset: int, inputs: list[Tensor | None], writer: Writer
     ) -> None:
         self.kind, self.opset, self.outputs = proto.op_type, opset, len(proto.output)
-        self.reduce = writer.reduce
+        self.reduce, self.strict_float = writer.reduce, writer.strict_float
         self._writer, self._hint = writer, proto.name or proto.op_type
         self._names = {id(tensor): name for tensor, name in zip(inputs, proto.input, strict=True)}
         self._attributes = {it.name: onnx.helper.get_attribute_value(it) for it in proto.attribute}

@@ -43,7 +43,8 @@ def row_major(rank: int) -> Shape:
 
 
 class Writer:
-    def __init__(self, public_names: Iterable[str]) -> None:
+    def __init__(self, public_names: Iterable[str], strict_float: bool) -> None:
+        self.strict_float = strict_float
         self.declarations: list[str] = []
         self.definitions: list[str] = []
         self.constants: dict[str, Array] = {}

@@ -5,7 +5,7 @@ Their Funcs have the channels innermost, which is where the longest dense runs a
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..._native import Error
 from .._expr import Value, call, literal
 from .._node import Node, along, operator, unsupported
 from .._writer import Index, Shape, Tensor
+from . import winograd
 from .products import Widen
 from .shapes import padded, reshaped
 
@@ -93,6 +94,12 @@ def convolved(
     if depth * groups != x.shape[1] or filters % groups:
         raise Error(f"weights of {weights.shape} in {groups} groups do not fit an input of {x.shape}")
     axes = windows(node, x, sizes)
+    shape = [x.shape[0], filters, *(it.positions for it in axes)]
+    is_dense = groups == 1 and all(it.stride == it.dilation == 1 for it in axes)
+    if is_dense and not node.strict_float and winograd.pays(weights, shape):
+        even = [replace(it, positions=2 * winograd.tiles_over(it.positions)) for it in axes]
+        return winograd.convolved(node, margined(node, x, even, 0), weights, shape)
+
     source = margined(node, x, axes, 0)
     packed = node.define(
         weights.shape, weights.dtype, lambda i: weights[i], (0, 1, *range(x.rank - 1, 1, -1)), "weights"
@@ -108,9 +115,7 @@ def convolved(
     def value(i: Index) -> Value:
         return node.reduce("sum", [*sizes, depth], lambda k: term(i, k))
 
-    return node.define(
-        [x.shape[0], filters, *(it.positions for it in axes)], dtype or x.dtype, value, channels_last(x.rank)
-    )
+    return node.define(shape, dtype or x.dtype, value, channels_last(x.rank))
 
 
 def biased(node: Node, x: Tensor, bias: Tensor | None) -> Tensor:

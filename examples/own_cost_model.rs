@@ -8,7 +8,7 @@ use std::time::Duration;
 use loopwright::experiment::{CostModel, Example, Stage, Tuner};
 use loopwright::{Bindings, Pipeline, Target};
 
-/// A factor on the hand-set price of each term.
+/// A factor on the price of each term.
 #[derive(Default)]
 struct Prices(HashMap<&'static str, f64>);
 

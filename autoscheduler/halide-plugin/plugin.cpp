@@ -37,11 +37,12 @@ std::string executable() {
 
 Words user_flags(const AutoschedulerParams &params) {
     const std::map<std::string, std::string> known = {
-        {"parallelism", "--threads"}, {"budget", "--budget"}, {"weights", "--weights"}, {"log", "--log"}};
+        {"parallelism", "--threads"}, {"budget", "--budget"}, {"weights", "--weights"}, {"log", "--log"},
+        {"machine", "--target"}};
     Words flags;
     for (const auto &[key, value] : params.extra) {
         _halide_user_assert(known.count(key))
-            << "Loopwright has no parameter '" << key << "'. It takes parallelism, budget, weights and log.\n";
+            << "Loopwright has no parameter '" << key << "'. It takes parallelism, budget, weights, log and machine.\n";
         flags.push_back(known.at(key) + "=" + value);
     }
     return flags;
@@ -52,7 +53,7 @@ void autoschedule(const Pipeline &pipeline, const Target &target, const Autosche
     const Internal::TemporaryFile file("loopwright", ".hlpipe"), errors("loopwright", ".err");
     Names names(pipeline);
     serialize_pipeline(with_constraints(pipeline, names), file.pathname());
-    const Words command = Words{executable(), "plug-in", file.pathname()} + user_flags(params) + target_flags(target) +
+    const Words command = Words{executable(), "plug-in", file.pathname()} + target_flags(target) + user_flags(params) +
                           estimate_flags(names);
     Process search(command, errors.pathname());
     _halide_user_assert(search.failure == 0) << "cannot start '" << command[0] << "': " << std::strerror(search.failure)

@@ -20,7 +20,9 @@ use crate::worker::Unusable;
 /// The interpreter's time for each pipeline.
 const INTERPRET_WITHIN: Duration = Duration::from_millis(50);
 /// The noise of successive greedy searches: from slips among good choices to nearly random ones.
-const NOISES: [f64; 4] = [0.2, 0.4, 0.8, 1.6];
+const NOISES: [f64; 4] = [0.1, 0.2, 0.4, 0.8];
+/// Wide enough to find the schedules that the model flatters, as a user's search will.
+const BEAM: usize = 12;
 /// A schedule that is expected to be this much slower than the best would only waste time.
 const HOPELESS: f64 = 16.0;
 
@@ -31,7 +33,7 @@ pub struct Collector<'a> {
     /// The trials that each pipeline should have, with those that the log holds already.
     pub trials_each: usize,
     pub deadline: Deadline,
-    /// After this long on one pipeline, no more of its trials are started.
+    /// After this long on the trials of one pipeline, no more of them are started. Its searches hurry after as long.
     pub budget_each: Duration,
     pub counts: Counts,
 }
@@ -40,7 +42,7 @@ impl Collector<'_> {
     /// Brings one pipeline up to its number of trials, or as near as its schedules and the time allow.
     pub fn collect(&mut self, problem: &Problem) -> Result<()> {
         let (job, to_finish) = (problem.job(None, self.seed), self.deadline);
-        let to_start = to_finish.or_sooner(Deadline::after(self.budget_each));
+        let own_deadline = || to_finish.or_sooner(Deadline::after(self.budget_each));
         self.lab.log.catch_up()?;
         self.lab.log.drop_unusable(&job.workload);
         let (plain, done) = (problem.plain(self.model), self.lab.trials(&job));
@@ -52,12 +54,13 @@ impl Collector<'_> {
             return Ok(());
         }
         let mut proposals =
-            self.lab.untried(&job, self.propose(problem, &plain, wanted, done.len(), to_start)?);
+            self.lab.untried(&job, self.propose(problem, &plain, wanted, done.len(), own_deadline())?);
         proposals.truncate(wanted);
         if proposals.is_empty() {
             return Ok(());
         }
         let loaded = self.lab.runner.load(job.clone(), INTERPRET_WITHIN);
+        let to_start = own_deadline();
         let trials = match loaded
             .and_then(|_| self.lab.try_out(&job, &proposals, Deadlines { to_start, to_finish }))
         {
@@ -89,10 +92,10 @@ impl Collector<'_> {
             count,
             time_limit: deadline.left(),
         };
-        let best = problem.search(model, &options(4, 0.0, 0, 1))?;
+        let best = problem.search(model, &options(BEAM, 0.0, 0, 1))?;
         let near = problem
             .nest(&best[0].text)
-            .map(|nest| neighbours(&nest, model, &options(1, 0.5, 0, wanted.div_ceil(8))));
+            .map(|nest| neighbours(&nest, model, &options(1, 0.2, 0, (2 * wanted).div_ceil(5))));
         let near = problem.proposals("mutation", model, near.unwrap_or_default());
         let noisy = (0..wanted.div_ceil(2))
             .into_par_iter()
@@ -104,7 +107,7 @@ impl Collector<'_> {
         let limit = best[0].predicted_seconds.map(|seconds| HOPELESS * seconds);
         let is_hopeful = |proposal: &Proposal| limit.is_none() || proposal.predicted_seconds <= limit;
         // Mixed, so that a pipeline which runs out of time has had some of each.
-        let others = near.into_iter().interleave(random.filter(is_hopeful));
+        let others = near.into_iter().chain(random.filter(is_hopeful));
         let guesses = best.into_iter().chain(noisy.into_iter().filter(is_hopeful).interleave(others));
         let proposals = std::iter::once(plain.clone()).chain(guesses);
         Ok(proposals.unique_by(|proposal| proposal.text.clone()).take(wanted + done).collect())

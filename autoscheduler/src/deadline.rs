@@ -45,7 +45,7 @@ pub fn is_interrupted() -> bool {
 }
 
 /// A time by which to be done, unless the user interrupts first.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Deadline(Option<Instant>);
 
 impl Deadline {

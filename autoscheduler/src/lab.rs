@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use crate::deadline::Deadlines;
 use crate::log::{Log, Measurement, Outcome, Trial};
-use crate::measure::Effort;
+use crate::measure::{Effort, Timings};
 use crate::problem::Proposal;
 use crate::worker::{Bench, Job, Runner};
 
@@ -20,6 +20,13 @@ const TURNS: RangeInclusive<usize> = 1..=6;
 /// each of which takes this long, unless one run takes longer.
 const TURN: Duration = Duration::from_millis(4);
 const RUNS_PER_TURN: (usize, usize) = (1, 12);
+/// A schedule that is long to compile is worth timing well. Its runs may take this share of that time,
+const TIMING_PER_COMPILING: f64 = 0.15;
+/// in turns of up to so many, of which the first finds the caches full of another kernel's data.
+const WARM_TURN: usize = 3;
+
+/// The text of a schedule, and its new times.
+pub type Retimed = (String, Timings);
 
 /// A worker and a log.
 pub struct Lab {
@@ -66,26 +73,28 @@ impl Lab {
 
     /// Tries as many `proposals` as there is time for, on the job that the runner has loaded.
     pub fn try_out(&mut self, job: &Job, proposals: &[Proposal], deadlines: Deadlines) -> Result<Vec<Trial>> {
-        Ok(self.try_beside(job, None, proposals, deadlines)?.0)
+        Ok(self.try_beside(job, &[], proposals, deadlines)?.0)
     }
 
-    /// As [`Lab::try_out`], in turns with a schedule that has had its trial. Its new time is not logged.
+    /// As [`Lab::try_out`], in turns with schedules that have had their trials. Their new times are not logged.
     pub fn try_beside(
         &mut self,
         job: &Job,
-        yardstick: Option<&str>,
+        yardsticks: &[String],
         proposals: &[Proposal],
         deadlines: Deadlines,
-    ) -> Result<(Vec<Trial>, Option<f64>)> {
-        let (min_runs, max_runs) = RUNS_PER_TURN;
-        let to_beat = Some(self.best_seconds(job).unwrap_or(f64::MAX));
-        let effort = Effort { budget: TURN, min_runs, max_runs, to_beat };
-        let schedules = yardstick.into_iter().chain(proposals.iter().map(|proposal| proposal.text.as_str()));
-        let schedules = schedules.map(String::from).collect_vec();
-        let mut measurements = self.runner.measure(&schedules, effort, TURNS, deadlines)?.into_iter();
-        let seconds = yardstick.and_then(|_| measurements.next()??.best_seconds());
+    ) -> Result<(Vec<Trial>, Vec<Retimed>)> {
+        let (effort, turns) = effort(self.leaders(job).first().map(|leader| &leader.measurement));
+        let schedules =
+            yardsticks.iter().chain(proposals.iter().map(|proposal| &proposal.text)).cloned().collect_vec();
+        let mut measurements = self.runner.measure(&schedules, effort, turns, deadlines)?;
+        let again = yardsticks.iter().zip(measurements.drain(..yardsticks.len()));
+        let again = again.filter_map(|(text, it)| {
+            Some((text.clone(), it.filter(|it| it.best_seconds().is_some())?.timings))
+        });
+        let again = again.collect();
         let results = proposals.iter().zip(measurements).filter_map(|(proposal, it)| Some((proposal, it?)));
-        Ok((self.record(job, results)?, seconds))
+        Ok((self.record(job, results)?, again))
     }
 
     pub fn record<'a>(
@@ -111,6 +120,16 @@ impl Lab {
     }
 }
 
+/// That of a turn, and how many turns, for schedules that are about like the `best` so far.
+fn effort(best: Option<&Measurement>) -> (Effort, RangeInclusive<usize>) {
+    let run = best.and_then(Measurement::best_seconds).unwrap_or(f64::MAX);
+    let spare = TIMING_PER_COMPILING * best.and_then(|best| best.compile_seconds).unwrap_or(0.0);
+    let min_runs = ((spare / run / 2.0) as usize).clamp(RUNS_PER_TURN.0, WARM_TURN);
+    let turns = (spare / TURN.as_secs_f64().max(run * min_runs as f64)) as usize;
+    let effort = Effort { budget: TURN, min_runs, max_runs: RUNS_PER_TURN.1, to_beat: Some(run) };
+    (effort, turns.clamp(*TURNS.start(), *TURNS.end())..=*TURNS.end())
+}
+
 /// How some trials went.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Counts {
@@ -128,5 +147,30 @@ impl Counts {
             self.timeouts += usize::from(outcome == Outcome::Timeout);
             self.failures += usize::from(outcome.is_failure());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_schedule_gets_more_runs_the_longer_it_is_to_compile() {
+        let least = |compiling: f64, run: f64| {
+            let timings = Timings { seconds: vec![run], ..Timings::default() };
+            let best = Measurement {
+                outcome: Outcome::Ok,
+                compile_seconds: Some(compiling),
+                timings,
+                message: None,
+            };
+            let (effort, turns) = effort(Some(&best));
+            (effort.min_runs, *turns.start())
+        };
+        assert_eq!(
+            [least(0.05, 0.005), least(1.0, 0.02), least(1.0, 0.005), least(1.0, 2.0)],
+            [(1, 1), (3, 2), (3, 6), (1, 1)]
+        );
+        assert_eq!(effort(None).1, TURNS);
     }
 }

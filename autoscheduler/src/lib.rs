@@ -8,6 +8,7 @@ pub mod deadline;
 pub mod explain;
 pub mod lab;
 pub mod log;
+pub mod machine;
 pub mod measure;
 pub mod problem;
 pub mod random;

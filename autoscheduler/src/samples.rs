@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use loopwright_core::pipeline::Pipeline;
+use loopwright_core::target::Target;
 use loopwright_cost_model::Sample;
 use rayon::prelude::*;
 
@@ -36,10 +37,15 @@ pub(crate) fn sample(
     Ok(Some(Sample {
         pipeline: pipeline.clone(),
         sizes: workload.sizes.clone(),
-        target: machine.target.clone(),
+        target: Target {
+            probes: machine.target.probes.filter(|it| it.implausible().is_none()),
+            ..machine.target.clone()
+        },
+        machine: machine.id.clone(),
         schedule: parse_schedule(&trial.schedule, pipeline)?,
         seconds,
         nest_seconds: trial.measurement.timings.nest_seconds.clone(),
         group: format!("{} ({} on {}, revision {})", workload.name, workload.id, machine.id, trial.revision),
+        example: Default::default(),
     }))
 }

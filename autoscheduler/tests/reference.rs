@@ -3,6 +3,7 @@
 use expect_test::expect_file;
 use itertools::Itertools;
 use loopwright_core::space::{LIMITS, MOVES};
+use loopwright_core::target::{Isa, Probe, Probes};
 use loopwright_cost_model::{FEATURES, TERMS};
 
 fn section<const N: usize>(
@@ -18,6 +19,10 @@ fn section<const N: usize>(
 
 fn code(name: &str) -> String {
     format!("`{name}`")
+}
+
+fn name(probe: Probe) -> String {
+    code(serde_json::json!(probe).as_str().unwrap())
 }
 
 #[test]
@@ -44,9 +49,18 @@ fn the_reference_lists_what_the_code_has() {
         ),
         section(
             "Terms",
-            "The time of a stage is the sum of these counts, each times its price. The network corrects the prices.",
-            ["Term", "What it counts", "Price in ns"],
-            TERMS.iter().map(|it| [code(it.name), it.meaning.into(), it.nanoseconds.to_string()]),
+            "The time of a stage is the sum of these counts, each times its price. A price is a multiple of a probe, and the network corrects it.",
+            ["Term", "What it counts", "Price"],
+            TERMS.iter().map(|it| [code(it.name), it.meaning.into(), format!("{} {}", it.price.0, name(it.price.1))]),
+        ),
+        section(
+            "Probes",
+            "These [describe a machine](machines.md). The typical nanoseconds stand in where it has not been measured.",
+            ["Probe", "What it times", "Typical", "With AVX-512"],
+            Probe::all().map(|it| {
+                let [narrow, wide] = [Isa::Avx2, Isa::Avx512].map(|isa| Probes::typical(isa).nanoseconds[it].to_string());
+                [name(it), it.meaning().into(), narrow, wide]
+            }),
         ),
     ];
     expect_file!["../../docs/reference.md"].assert_eq(&page.concat());

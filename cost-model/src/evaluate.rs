@@ -5,6 +5,7 @@ use loopwright_network::Example;
 use serde::Serialize;
 
 use crate::model::Model;
+use crate::probes::with_probes;
 use crate::sample::{Sample, groups};
 
 /// Each is a mean over groups.
@@ -26,20 +27,22 @@ pub struct Evaluation {
     pub samples: usize,
     pub groups: usize,
     pub model: Scores,
-    /// Of the hand-set prices alone.
+    /// Of the prices alone.
     pub baseline: Scores,
 }
 
+/// Where a log has no probes, the model and the baseline each get those that suit them.
 pub fn evaluate(model: &Model, samples: &[Sample]) -> Result<Evaluation> {
-    Ok(Evaluation::of(model, &groups(samples)?))
+    let by =
+        |model: &Model| groups(&with_probes(model, samples)?).map(|groups| Evaluation::of(model, &groups));
+    let own = by(model)?;
+    let is_probed = samples.iter().all(|sample| sample.target.probes.is_some());
+    Ok(if is_probed { own } else { Evaluation { baseline: by(&Model::untrained())?.baseline, ..own } })
 }
 
 impl Evaluation {
     pub(crate) fn of(model: &Model, groups: &[Vec<Example>]) -> Evaluation {
-        let scores = |model: &Model| {
-            let pair = |example: &Example| (model.row_seconds(example.rows()).iter().sum(), example.seconds);
-            Scores::of(&groups.iter().map(|group| group.iter().map(pair).collect()).collect::<Vec<_>>())
-        };
+        let scores = |model: &Model| Scores::by(|_| model, groups);
         Evaluation {
             samples: groups.iter().map(Vec::len).sum(),
             groups: groups.len(),
@@ -53,6 +56,17 @@ impl Evaluation {
 type Pair = (f64, f64);
 
 impl Scores {
+    /// With a model for each position in `groups`.
+    pub(crate) fn by<'a>(model: impl Fn(usize) -> &'a Model, groups: &[Vec<Example>]) -> Scores {
+        let pairs = |(at, group): (usize, &Vec<Example>)| {
+            group
+                .iter()
+                .map(|example| (model(at).row_seconds(example.rows()).iter().sum(), example.seconds))
+                .collect()
+        };
+        Scores::of(&groups.iter().enumerate().map(pairs).collect::<Vec<_>>())
+    }
+
     fn of(groups: &[Vec<Pair>]) -> Scores {
         let ranked = || groups.iter().filter(|group| group.len() > 1);
         let log_error = |group: &Vec<Pair>| {

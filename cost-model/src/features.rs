@@ -145,11 +145,6 @@ pub const FEATURES: &[Feature] = &[
     feature("has_inline_loops", "Whether an inline reduction has a loop in it", |stage| {
         (stage.operations.scalar[OpKind::Trip as usize] > 0.0).into()
     }),
-    feature(
-        "is_zen",
-        "Whether the core is AMD's, whose caches differ most in speed from the rest",
-        |stage| stage.machine.is_zen.into(),
-    ),
 ];
 
 pub const INPUTS: usize = FEATURES.len() + TERMS.len();

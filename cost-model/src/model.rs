@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use loopwright_core::space::LoopNest;
+use loopwright_core::space::{LoopNest, key_of};
 use loopwright_network::{self as network, Parameter, Row};
+use rayon::prelude::*;
 use serde_json::json;
 
 use crate::facts::StageFacts;
 use crate::features::{INPUTS, row};
-use crate::sample::{Sample, groups};
+use crate::sample::Sample;
 use crate::terms::TERMS;
 
 const SHIPPED: &[u8] = include_bytes!("../../weights/model.safetensors");
@@ -34,7 +35,8 @@ pub trait Learned: Cost {
 
 impl Learned for Model {
     fn learn(&mut self, samples: &[Sample], seed: u64, time_limit: Duration) -> Result<()> {
-        let steps = network::refit(&mut self.parameters, &groups(samples)?.concat(), seed, time_limit);
+        let examples: Vec<_> = samples.par_iter().map(Sample::example).collect::<Result<_>>()?;
+        let steps = network::refit(&mut self.parameters, &[&examples], seed, time_limit);
         self.record([
             ("samples", json!(samples.len())),
             ("last_layer_steps", json!(steps)),
@@ -44,7 +46,7 @@ impl Learned for Model {
     }
 }
 
-/// The hand-set prices of [`TERMS`], with no learning.
+/// The prices of [`TERMS`], with no learning.
 #[derive(Clone, Copy, Debug)]
 pub struct Analytic;
 
@@ -76,6 +78,11 @@ impl Model {
         Model::from_bytes(SHIPPED).expect("a test loads the shipped weights")
     }
 
+    /// Tells the built-in weights of one release from those of another.
+    pub fn shipped_id() -> u64 {
+        key_of(SHIPPED)
+    }
+
     /// One that predicts what [`Analytic`] does.
     pub fn untrained() -> Model {
         Model {
@@ -87,12 +94,16 @@ impl Model {
 
     /// The seconds of each of [`TERMS`], at its corrected price.
     pub fn term_seconds(&self, stage: &StageFacts) -> Vec<f64> {
-        let mut rows = vec![row(stage); TERMS.len()];
-        for (term, row) in rows.iter_mut().enumerate() {
-            row.seconds[..term].fill(0.0);
-            row.seconds[term + 1..].fill(0.0);
-        }
-        self.row_seconds(&rows)
+        self.row_terms(&[row(stage)]).remove(0)
+    }
+
+    /// How often it has been trained or refitted.
+    pub fn rounds(&self) -> usize {
+        self.training.len()
+    }
+
+    pub(crate) fn row_terms(&self, rows: &[Row]) -> Vec<Vec<f64>> {
+        network::predict_terms(&self.parameters, rows)
     }
 
     pub(crate) fn row_seconds<'a>(&self, rows: impl IntoIterator<Item = &'a Row>) -> Vec<f64> {

@@ -1,6 +1,7 @@
 //! Timed schedules, and their features.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use loopwright_core::options::Options;
@@ -19,15 +20,24 @@ pub struct Sample {
     pub pipeline: Pipeline,
     pub sizes: Sizes,
     pub target: Target,
+    /// Samples with one key were timed on one machine.
+    pub machine: String,
     pub schedule: Schedule,
     pub seconds: f64,
     /// Of each outermost loop nest, by the Func at its root. It may be empty.
     pub nest_seconds: BTreeMap<String, f64>,
     /// Samples with one key are ranked against each other, and are held out together.
     pub group: String,
+    /// It starts empty. Tuning learns from a sample many times, and works out its features once.
+    pub example: Arc<OnceLock<Example>>,
 }
 
 impl Sample {
+    pub(crate) fn example(&self) -> Result<Example> {
+        let example = self.example.get().cloned().map_or_else(|| example(self), Ok)?;
+        Ok(self.example.get_or_init(|| example).clone())
+    }
+
     pub fn nest(&self) -> Result<LoopNest> {
         let options = Options { target: self.target.clone(), strict_float: false };
         LoopNest::of(&self.pipeline, &self.sizes, &options, Profile::LOOPWRIGHT, &self.schedule)

@@ -15,6 +15,7 @@ use serde_json::json;
 use crate::evaluate::Evaluation;
 use crate::features::INPUTS;
 use crate::model::Model;
+use crate::probes::with_probes;
 use crate::sample::{Sample, groups};
 
 const LEARNING_RATE: f64 = 3e-3;
@@ -32,13 +33,17 @@ pub struct Training {
 
 /// `start`, trained further by `trainer` for at most `steps`. The result depends on the arguments alone.
 pub fn train(trainer: &Path, start: &Model, samples: &[Sample], steps: usize, seed: u64) -> Result<Training> {
-    let mut groups = groups(samples)?;
-    groups.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
-    let (count, means) = (groups.len(), means(groups.iter().flatten().flat_map(Example::rows)));
-    let held_out = groups.drain(..(count as f64 * HELD_OUT) as usize).collect();
+    let mut weighted: Vec<_> =
+        groups(&with_probes(start, samples)?)?.into_iter().zip(weights(samples)).collect();
+    weighted.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
+    let (count, means) =
+        (weighted.len(), means(weighted.iter().flat_map(|it| &it.0).flat_map(Example::rows)));
+    let held_out = weighted.drain(..(count as f64 * HELD_OUT) as usize).map(|it| it.0).collect();
+    let (groups, weights) = weighted.into_iter().unzip();
     let lesson = Lesson {
         start: start.parameters.clone(),
         groups,
+        weights,
         held_out,
         steps,
         learning_rate: LEARNING_RATE,
@@ -58,6 +63,16 @@ pub fn train(trainer: &Path, start: &Model, samples: &[Sample], steps: usize, se
     ]);
     let scores = || [start, &model].map(|model| Evaluation::of(model, &lesson.held_out));
     Ok(Training { held_out: (!lesson.held_out.is_empty()).then(scores), model, steps })
+}
+
+/// For each group, in the order of their keys. A machine counts for the root of its number of groups, so that the one
+/// with the largest log does not decide for all.
+fn weights(samples: &[Sample]) -> Vec<f64> {
+    let machines: BTreeMap<&str, &str> =
+        samples.iter().map(|it| (it.group.as_str(), it.machine.as_str())).collect();
+    let mut groups: BTreeMap<&str, f64> = BTreeMap::new();
+    machines.values().for_each(|machine| *groups.entry(machine).or_default() += 1.0);
+    machines.values().map(|machine| groups[machine].sqrt().recip()).collect()
 }
 
 fn fit(trainer: &Path, lesson: &Lesson) -> Result<Fit> {

@@ -25,7 +25,7 @@ MOST_KERNELS = 64
 class Options(TypedDict, total=False):
     """Each is the command line's flag of that name."""
 
-    target: Literal["host", "sse2", "avx2", "avx512", "aarch64"]
+    target: Literal["host", "sse2", "avx2", "avx512", "aarch64"] | StrPath
     threads: int
     strict_float: bool
     weights: StrPath

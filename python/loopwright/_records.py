@@ -78,7 +78,7 @@ class Batch:
 
     features: NDArray[np.float32]
     terms: NDArray[np.float32]
-    """The seconds of each part of the stage's time, at hand-set prices."""
+    """The seconds of each part of the stage's time, at the probes' prices."""
     trial: NDArray[np.int64]
     """The position of the schedule that the stage belongs to."""
 

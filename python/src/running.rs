@@ -43,20 +43,8 @@ impl Pipeline {
 
 /// The JSON of a target.
 #[pyfunction]
-pub fn target(name: &str, threads: Option<usize>) -> PyResult<String> {
-    let target = match name {
-        "host" => Target::host(),
-        "sse2" => Target::sse2(),
-        "avx2" => Target::avx2(),
-        "avx512" => Target::avx512(),
-        "aarch64" => Target::aarch64(),
-        _ => {
-            return Err(raise(format!(
-                "there is no target `{name}`; choose from host, sse2, avx2, avx512 and aarch64"
-            )));
-        }
-    };
-    Ok(to_json(&threads.into_iter().fold(target, Target::with_threads)))
+pub fn target(name: PathBuf, threads: Option<usize>) -> PyResult<String> {
+    Ok(to_json(&threads.into_iter().fold(Target::named(name).map_err(raise)?, Target::with_threads)))
 }
 
 /// With the cache that it uses.

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import halide as hl
-
 ROOT = Path(__file__).resolve().parents[2]
 PIPELINES = ROOT / "datasets/pipelines"
 MANUAL = ROOT / "datasets/schedules"
@@ -26,6 +24,8 @@ def manual_in_halide(name: str) -> Path:
 
 def manual_schedule(name: str) -> Path:
     """Those with register tiles come in two sizes, since AVX2 has a quarter of AVX-512's room."""
+    import halide as hl
+
     smaller = MANUAL / "avx2" / f"{name}.schedule"
     has_avx512 = hl.get_host_target().has_feature(hl.TargetFeature.AVX512_Skylake)
     return smaller if smaller.is_file() and not has_avx512 else MANUAL / smaller.name

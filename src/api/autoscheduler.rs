@@ -6,14 +6,14 @@ use std::thread::available_parallelism;
 use std::time::Duration;
 
 use anyhow::Context;
-use loopwright_autoscheduler::deadline;
 use loopwright_autoscheduler::search::{Candidate, Explorer, SearchOptions};
+use loopwright_autoscheduler::{deadline, machine};
 use loopwright_cost_model::Model;
 
 use super::kept::Kept;
 use crate::{Bindings, Compiler, Error, Pipeline, Result, Schedule, SpaceConfig, Target};
 
-/// A beam search guided by a learned cost model. It runs no code, so it serves any target.
+/// A beam search guided by a learned cost model. It runs none of the pipeline's code, so it serves any target.
 #[derive(Clone)]
 pub struct Autoscheduler {
     pub(crate) target: Target,
@@ -24,11 +24,11 @@ pub struct Autoscheduler {
 }
 
 impl Autoscheduler {
-    /// With the built-in model.
+    /// With the built-in model or, if `target` is this machine, the one that `loopwright calibrate` kept for it.
     pub fn new(target: Target) -> Autoscheduler {
         Autoscheduler {
+            model: machine::model(&target.0),
             target,
-            model: Model::shipped(),
             options: SearchOptions::default(),
             strict_float: false,
             space: SpaceConfig::new(),
@@ -97,7 +97,7 @@ impl Autoscheduler {
     }
 
     pub(crate) fn best(&self, bindings: &Bindings, kept: &Kept) -> anyhow::Result<Candidate> {
-        let (sizes, options) = (bindings.sizes()?, self.compiler().options());
+        let (sizes, options) = (bindings.sizes()?, self.compiler().search_options());
         let pool = deadline::pool(options.target.threads.min(available_parallelism()?.get()), None)?;
         let (pipeline, model) = (&bindings.pipeline, &self.model);
         let search = || {

@@ -54,7 +54,8 @@ impl Cache {
         if let Some(schedule) = stored(&kept).map_or_else(|| pipeline.schedule(), |it| Ok(Some(it)))? {
             return Ok(schedule);
         }
-        let search = format!("{FINGERPRINT} {:?} {:?}", autoscheduler.space, autoscheduler.options);
+        let Autoscheduler { space, options, target, .. } = autoscheduler;
+        let search = format!("{FINGERPRINT} {space:?} {options:?} {:?}", target.0.probes);
         let found =
             name([kept.into_bytes(), search.into_bytes(), autoscheduler.model.to_bytes().map_err(Error)?]);
         if let Some(schedule) = stored(&found) {
@@ -159,7 +160,7 @@ fn situation(autoscheduler: &Autoscheduler, pipeline: &Pipeline, bindings: &Bind
     };
     let classes = extents.chain(params.map(Scalar::to_f64)).map(class).collect_vec();
     Ok(name([
-        serde_json::json!([options.target, options.strict_float, classes]).to_string(),
+        serde_json::json!([options.target.unprobed(), options.strict_float, classes]).to_string(),
         pipeline.to_string(),
     ]))
 }

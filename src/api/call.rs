@@ -110,7 +110,7 @@ impl Call {
             words.push(stored(param, value.0)?.to_bits(param.ty));
         }
         // SAFETY: the views are live, of the declared types, in layouts that the code takes, and borrowed apart.
-        unsafe { self.kernel.inner.enter(&words, None) }.map_err(Error::new)
+        unsafe { self.kernel.inner.enter(&words) }.map_err(Error::new)
     }
 }
 

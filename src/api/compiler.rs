@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use loopwright_autoscheduler::machine;
 use loopwright_core::halide::{self, Language};
 use loopwright_core::ir::Module;
 use loopwright_core::lower::Passes;
@@ -107,6 +108,11 @@ impl Compiler {
 
     pub(crate) fn options(&self) -> Options {
         Options { target: self.target.0.clone(), strict_float: self.strict_float }
+    }
+
+    /// With this machine's probes, which compiling has no need of.
+    pub(crate) fn search_options(&self) -> Options {
+        Options { target: machine::described(&self.target.0), ..self.options() }
     }
 
     fn text(&self, pipeline: &Pipeline, schedule: &Schedule, kind: Emit<'_>) -> anyhow::Result<String> {

@@ -1,5 +1,9 @@
 //! Machines that code is made for.
 
+use std::path::Path;
+
+use anyhow::anyhow;
+use loopwright_autoscheduler::machine;
 use loopwright_core::codegen;
 use loopwright_core::target::{self, Isa};
 
@@ -11,7 +15,7 @@ use crate::{Error, Result};
 pub struct Target(pub(crate) target::Target);
 
 impl Target {
-    /// This machine.
+    /// This machine. The first search for it measures it, which takes about a second.
     pub fn host() -> Target {
         Target(target::Target::host())
     }
@@ -34,6 +38,31 @@ impl Target {
     /// Any 64-bit Arm processor.
     pub fn aarch64() -> Target {
         Target(target::Target::generic(Isa::Aarch64))
+    }
+
+    /// What `--target` takes: the name of one of the functions above, or the path of a file that `loopwright probe` wrote.
+    pub fn named(name: impl AsRef<Path>) -> Result<Target> {
+        let path = name.as_ref();
+        match Target::built_in(path) {
+            Some(target) => Ok(target),
+            None if path.exists() => machine::file::read(path).map(Target).map_err(Error),
+            None => Err(Error(anyhow!(
+                "there is no target or file `{}`; choose from host, sse2, avx2, avx512 and aarch64, \
+                 or name a file that `loopwright probe` wrote",
+                path.display()
+            ))),
+        }
+    }
+
+    pub(crate) fn built_in(name: &Path) -> Option<Target> {
+        match name.to_str()? {
+            "host" => Some(Target::host()),
+            "sse2" => Some(Target::sse2()),
+            "avx2" => Some(Target::avx2()),
+            "avx512" => Some(Target::avx512()),
+            "aarch64" => Some(Target::aarch64()),
+            _ => None,
+        }
     }
 
     /// Sets the threads to schedule for and to run on. Zero counts as one.

@@ -15,7 +15,7 @@ use serde::Serialize;
 use super::bindings::PipelineFlags;
 use super::flags::{CompileFlags, KeepFlags, ModelFlags, ReportFlags, duration, show_seconds};
 use super::trials::{
-    load_model, open_lab, pipeline_name, progress_bar, warn_if_interrupted, warn_of_failures, warn_of_skipped,
+    open_lab, pipeline_name, progress_bar, warn_if_interrupted, warn_of_failures, warn_of_skipped,
 };
 use crate::Schedule;
 use crate::files::{self, Content};
@@ -95,7 +95,7 @@ struct Report<'a> {
 
 impl Autotune {
     pub fn execute(self) -> Result<()> {
-        let (pipeline, bindings, mut sources) = self.pipeline.load(self.model.ledger())?;
+        let (pipeline, bindings, mut sources) = self.pipeline.load(self.model.ledger(&self.compile))?;
         let (sizes, kept) = (bindings.sizes()?, self.keep.load(&pipeline, &mut sources.ledger)?);
         if let Some(log) = &self.log {
             sources.ledger.claim("the log", log)?;
@@ -105,7 +105,7 @@ impl Autotune {
         let weights_file = sources.ledger.optional(Content::Weights, self.save_weights.as_deref())?;
         let compiler = self.compile.compiler();
         compiler.target.check_runnable()?;
-        let starting = load_model(self.model.weights.as_deref())?;
+        let starting = self.model.model(&self.compile)?;
         let arguments = bindings.arguments(&sizes, self.model.seed)?;
         let mut lab = open_lab(self.log.as_deref())?;
 
@@ -114,7 +114,7 @@ impl Autotune {
             &name,
             &pipeline.inner,
             &sizes,
-            compiler.options(),
+            compiler.search_options(),
             &self.model.space()?.0,
             kept.schedule(),
         );

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use itertools::Itertools;
 use loopwright_autoscheduler::data::output_buffers;
-use loopwright_autoscheduler::measure::{Effort, Turn, fastest, time_kernel};
+use loopwright_autoscheduler::measure::{Effort, Turn, fastest, time_kernel, trace_kernel};
 use serde::Serialize;
 
 use super::bindings::PipelineFlags;
@@ -32,6 +32,10 @@ pub struct Bench {
     #[arg(long)]
     timings: bool,
 
+    /// Time each task on one core, and work out the run on as many cores as `--threads` says
+    #[arg(long)]
+    simulate: bool,
+
     #[command(flatten)]
     compile: CompileFlags,
 
@@ -43,6 +47,8 @@ pub struct Bench {
 struct Report {
     seconds: f64,
     compile_seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    one_core_seconds: Option<f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     timings: Vec<Timing>,
 }
@@ -56,7 +62,7 @@ struct Timing {
 
 impl Bench {
     pub fn execute(self) -> Result<()> {
-        let (pipeline, bindings, mut sources) = self.pipeline.load(self.schedule.ledger())?;
+        let (pipeline, bindings, mut sources) = self.pipeline.load(self.schedule.ledger(&self.compile))?;
         let sizes = bindings.sizes()?;
         let files = self.pipeline.output_files(&pipeline, &sizes, &mut sources)?;
         let compiler = self.compile.compiler();
@@ -71,16 +77,19 @@ impl Bench {
 
         let arguments = bindings.arguments(&sizes, self.schedule.model.seed)?;
         let mut outputs = output_buffers(&pipeline.inner, &sizes)?;
-        let runs = time_kernel(
-            &kernel.inner.with_constants_bound(),
-            &arguments,
-            &mut outputs,
-            Effort::within(TIMING),
-        )?;
+        let bound = kernel.inner.with_constants_bound();
+        let (seconds, one_core_seconds, method) = if self.simulate {
+            let trace = trace_kernel(&bound, &arguments, &mut outputs, Effort::within(TIMING))?;
+            let (cores, one) = (compiler.target.0.threads, trace.total().as_secs_f64());
+            let all = trace.on(cores).as_secs_f64();
+            (all, Some(one), format!("simulated: {:.1} times as fast on {cores} cores as on one", one / all))
+        } else {
+            let runs = time_kernel(&bound, &arguments, &mut outputs, Effort::within(TIMING))?;
+            (fastest(&runs).context("no run was timed")?, None, format!("the fastest of {}", runs.len()))
+        };
         drop(turn);
         files.write(&outputs)?;
 
-        let seconds = fastest(&runs).context("no run was timed")?;
         let timings = if self.timings { timings(&kernel) } else { Vec::new() };
         let mut lines = timings
             .iter()
@@ -94,8 +103,8 @@ impl Bench {
         );
         lines.push(format!("sizes    {shapes}\n"));
         lines.push(format!("compile  {}\n", show_seconds(compile_seconds)));
-        lines.push(format!("run      {}, the fastest of {}\n", show_seconds(seconds), runs.len()));
-        self.report.print(&Report { seconds, compile_seconds, timings }, &lines.concat())
+        lines.push(format!("run      {}, {method}\n", show_seconds(seconds)));
+        self.report.print(&Report { seconds, compile_seconds, one_core_seconds, timings }, &lines.concat())
     }
 }
 

@@ -10,13 +10,13 @@ use loopwright_autoscheduler::collect::Collector;
 use loopwright_autoscheduler::deadline::Deadline;
 use loopwright_autoscheduler::lab::Counts;
 use loopwright_autoscheduler::problem::Problem;
-use loopwright_autoscheduler::random;
+use loopwright_autoscheduler::random::Draw;
 use loopwright_core::options::Options;
 use loopwright_core::schedule::Schedule;
 use loopwright_core::space::SpaceConfig;
 
 use super::flags::{CompileFlags, ModelFlags, ReportFlags, duration};
-use super::trials::{load_model, open_lab, pipeline_name, progress_bar, warn_if_interrupted};
+use super::trials::{open_lab, pipeline_name, progress_bar, warn_if_interrupted};
 use crate::{Bindings, Pipeline};
 
 /// Time many schedules of many pipelines, for `train`
@@ -24,12 +24,16 @@ use crate::{Bindings, Pipeline};
 #[command(after_help = "Example:\n  loopwright collect --seeds 0..1000 --budget 8h --log timings.jsonl")]
 pub struct Collect {
     /// Pipelines to time at their estimates, before any random ones
-    #[arg(value_name = "FILE", required_unless_present = "seeds")]
+    #[arg(value_name = "FILE", required_unless_present_any = ["seeds", "networks"])]
     files: Vec<PathBuf>,
 
     /// The random pipelines from A up to B, which is left out
     #[arg(long, value_name = "A..B", value_parser = seeds)]
     seeds: Option<Range<u64>>,
+
+    /// Likewise for random layers of networks, which take turns with those
+    #[arg(long, value_name = "A..B", value_parser = seeds)]
+    networks: Option<Range<u64>>,
 
     /// Append every trial to this log, and skip what it holds
     #[arg(long, value_name = "FILE")]
@@ -59,7 +63,7 @@ pub struct Collect {
 
 impl Collect {
     pub fn execute(self) -> Result<()> {
-        let mut ledger = self.model.ledger();
+        let mut ledger = self.model.ledger(&self.compile);
         ledger.reads("the pipeline", &self.files);
         let pipelines: Vec<Pipeline> = self.files.iter().map(Pipeline::load).collect::<Result<_, _>>()?;
         ledger.reads("a file that the pipeline imports", pipelines.iter().flat_map(|it| it.imports.iter()));
@@ -67,10 +71,10 @@ impl Collect {
         let deadline = Deadline::after(self.budget.unwrap_or(Duration::MAX));
         let compiler = self.compile.compiler();
         compiler.target.check_runnable()?;
-        let (model, options) = (load_model(self.model.weights.as_deref())?, compiler.options());
+        let (model, options) = (self.model.model(&self.compile)?, compiler.search_options());
         let space = self.model.space()?.0;
         let named = self.named_problems(&pipelines, &options, &space)?;
-        let seeds = self.seeds.clone().unwrap_or_default();
+        let [seeds, networks] = [&self.seeds, &self.networks].map(|range| range.clone().unwrap_or_default());
         let mut collector = Collector {
             lab: open_lab(Some(&self.log))?,
             model: &model,
@@ -81,8 +85,9 @@ impl Collect {
             counts: Counts::default(),
         };
 
-        let progress = progress_bar((seeds.end - seeds.start).saturating_add(named.len() as u64));
-        let random = seeds.map(|seed| random_problem(seed, &options, &space));
+        let counts = [seeds.end - seeds.start, networks.end - networks.start, named.len() as u64];
+        let progress = progress_bar(counts.into_iter().fold(0, u64::saturating_add));
+        let random = Draw::all(seeds, networks).map(|draw| draw.problem(&options, &space));
         for problem in named.into_iter().map(Ok).chain(random).take_while(|_| !deadline.has_passed()) {
             let problem = problem?;
             let name = &problem.name;
@@ -115,12 +120,6 @@ impl Collect {
         };
         self.files.iter().zip(pipelines).map(load).collect()
     }
-}
-
-fn random_problem(seed: u64, options: &Options, space: &SpaceConfig) -> Result<Problem> {
-    let pipeline = random::pipeline(seed)?;
-    let sizes = random::sizes(&pipeline, i32::MAX)?;
-    Problem::new(&random::name(seed), &pipeline, &sizes, options.clone(), space, &Schedule::default())
 }
 
 fn describe(Counts { trials, timeouts, failures }: Counts) -> String {

@@ -45,7 +45,7 @@ pub struct Compile {
 
 impl Compile {
     pub fn execute(self) -> Result<()> {
-        let (pipeline, bindings, mut sources) = self.pipeline.load(self.schedule.ledger())?;
+        let (pipeline, bindings, mut sources) = self.pipeline.load(self.schedule.ledger(&self.compile))?;
         let name =
             self.name.unwrap_or_else(|| pipeline_name(&self.pipeline.file).replace(|c| !is_allowed(c), "_"));
         let file_name = format!("lib{name}.{}", if self.shared { "so" } else { "a" });

@@ -73,7 +73,7 @@ impl Emission {
         if matches!(self.kind, Kind::HalideCpp | Kind::HalidePy) {
             self.schedule.model.profile.get_or_insert(ProfileName::Halide);
         }
-        let (pipeline, bindings, mut sources) = self.pipeline.load(self.schedule.ledger())?;
+        let (pipeline, bindings, mut sources) = self.pipeline.load(self.schedule.ledger(&self.compile))?;
         let content = if self.kind == Kind::Schedule { Content::Schedule } else { "the text".into() };
         let destination = sources.ledger.optional(content, self.destination.as_deref())?;
         let text = self.text(&pipeline, &bindings)?;

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use loopwright_cost_model::{Evaluation, Scores, evaluate};
+use loopwright_cost_model::{Evaluation, Model, Scores, evaluate};
 use serde::Serialize;
 
 use super::flags::ReportFlags;
-use super::trials::{TrialFlags, load_model, read_samples};
+use super::trials::{TrialFlags, read_samples};
 
 /// Score a cost model on logs of trials
 #[derive(Args, Debug)]
@@ -44,7 +44,7 @@ pub struct Report {
 
 impl Evaluate {
     pub fn execute(self) -> Result<()> {
-        let model = load_model(self.weights.as_deref())?;
+        let model = self.weights.as_deref().map_or_else(|| Ok(Model::shipped()), Model::load)?;
         let report = Report::new(evaluate(&model, &read_samples(&self.logs, &self.trials)?)?, None);
         self.report.print(&report, &report.table("in the logs"))
     }
@@ -59,15 +59,21 @@ impl Report {
     /// `which` says where the pipelines are from.
     pub fn table(&self, which: &str) -> String {
         let Report { model, starting, baseline, trials, pipelines } = *self;
-        let row = |label: &str, Scores { rank_correlation, top1, top5, log_error }| {
-            format!("{label:<12}{rank_correlation:>16.3}{top1:>7.3}{top5:>7.3}{log_error:>11.3}\n")
-        };
+        let rows = [("model", model)].into_iter().chain(starting.map(|scores| ("at the start", scores)));
         format!(
-            "{trials} trials of the {pipelines} pipelines {which}\n{:12}rank correlation  top-1  top-5  log error\n{}{}{}",
-            "",
-            row("model", model),
-            starting.map(|scores| row("at the start", scores)).unwrap_or_default(),
-            row("no learning", baseline)
+            "{trials} trials of the {pipelines} pipelines {which}\n{}",
+            table(rows.chain([("no learning", baseline)]))
         )
     }
+}
+
+pub fn table(rows: impl IntoIterator<Item = (&'static str, Scores)>) -> String {
+    let row = |(label, Scores { rank_correlation, top1, top5, log_error })| {
+        format!("{label:<12}{rank_correlation:>16.3}{top1:>7.3}{top5:>7.3}{log_error:>11.3}\n")
+    };
+    format!(
+        "{:12}rank correlation  top-1  top-5  log error\n{}",
+        "",
+        rows.into_iter().map(row).collect::<String>()
+    )
 }

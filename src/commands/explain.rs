@@ -30,7 +30,7 @@ pub struct Explain {
 
 impl Explain {
     pub fn execute(self) -> Result<()> {
-        let (pipeline, bindings, _) = self.pipeline.load(self.schedule.ledger())?;
+        let (pipeline, bindings, _) = self.pipeline.load(self.schedule.ledger(&self.compile))?;
         let schedule = self.schedule.schedule(&pipeline, &bindings, &self.compile)?;
         let autoscheduler = self.schedule.model.autoscheduler(&self.compile)?;
         let explanation = Explanation::new(&autoscheduler, &bindings, &schedule, self.counts)?;

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::builder::PossibleValuesParser;
+use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum, value_parser};
 use loopwright_core::space::MOVES;
+use loopwright_cost_model::Model;
 use serde::Serialize;
 
 use crate::api::kept::Kept;
@@ -16,37 +17,34 @@ use crate::{Autoscheduler, Bindings, Compiler, Pipeline, Schedule, SpaceConfig, 
 /// The machine that code is for.
 #[derive(Args, Debug)]
 pub struct TargetFlags {
-    /// The instruction set
-    #[arg(long, value_enum, default_value = "host", help_heading = "Target")]
-    target: TargetName,
+    /// One of host, sse2, avx2, avx512 and aarch64, or a file that `probe` wrote
+    #[arg(long, default_value = "host", help_heading = "Target")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(NamedTarget::new))]
+    target: NamedTarget,
 
     /// Threads to schedule for and to run on [default: the cores that this process may use]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024), help_heading = "Target")]
     threads: Option<u16>,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum TargetName {
-    Host,
-    Sse2,
-    Avx2,
-    Avx512,
-    Aarch64,
+#[derive(Clone, Debug)]
+struct NamedTarget {
+    target: Target,
+    file: Option<PathBuf>,
+}
+
+impl NamedTarget {
+    fn new(name: PathBuf) -> crate::Result<NamedTarget> {
+        Ok(NamedTarget {
+            target: Target::named(&name)?,
+            file: Target::built_in(&name).is_none().then_some(name),
+        })
+    }
 }
 
 impl TargetFlags {
     pub fn target(&self) -> Target {
-        let target = match self.target {
-            TargetName::Host => Target::host(),
-            TargetName::Sse2 => Target::sse2(),
-            TargetName::Avx2 => Target::avx2(),
-            TargetName::Avx512 => Target::avx512(),
-            TargetName::Aarch64 => Target::aarch64(),
-        };
-        match self.threads {
-            Some(threads) => target.with_threads(threads.into()),
-            None => target,
-        }
+        self.threads.map(usize::from).into_iter().fold(self.target.target.clone(), Target::with_threads)
     }
 }
 
@@ -70,7 +68,7 @@ impl CompileFlags {
 /// The cost model and the source of randomness.
 #[derive(Args, Debug)]
 pub struct ModelFlags {
-    /// The cost model's weights [default: those built in]
+    /// The cost model's weights [default: those that `calibrate` kept, or else those built in]
     #[arg(long, value_name = "FILE", help_heading = "Search")]
     pub weights: Option<PathBuf>,
 
@@ -111,10 +109,11 @@ fn limit(text: &str) -> Result<(String, u32)> {
 }
 
 impl ModelFlags {
-    /// A ledger that knows of the weights.
-    pub fn ledger(&self) -> Ledger {
+    /// A ledger that knows of the weights and of the machine's file.
+    pub fn ledger(&self, compile: &CompileFlags) -> Ledger {
         let mut ledger = Ledger::default();
         ledger.reads(Content::Weights, &self.weights);
+        ledger.reads("the machine's description", &compile.target.target.file);
         ledger
     }
 
@@ -126,6 +125,10 @@ impl ModelFlags {
         };
         let space = self.without.iter().try_fold(space, |space, name| space.without(name))?;
         Ok(self.limit.iter().try_fold(space, |space, (name, value)| space.with_limit(name, *value))?)
+    }
+
+    pub fn model(&self, compile: &CompileFlags) -> Result<Model> {
+        Ok(self.autoscheduler(compile)?.model)
     }
 
     pub fn autoscheduler(&self, compile: &CompileFlags) -> Result<Autoscheduler> {
@@ -168,9 +171,9 @@ pub struct ScheduleFlags {
 }
 
 impl ScheduleFlags {
-    /// A ledger that knows of the schedule and the weights.
-    pub fn ledger(&self) -> Ledger {
-        let mut ledger = self.model.ledger();
+    /// A ledger that knows of the schedule too.
+    pub fn ledger(&self, compile: &CompileFlags) -> Ledger {
+        let mut ledger = self.model.ledger(compile);
         ledger.reads(Content::Schedule, &self.schedule);
         ledger
     }

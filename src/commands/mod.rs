@@ -4,6 +4,7 @@ mod autotune;
 mod bench;
 mod bindings;
 mod buffers;
+mod calibrate;
 mod collect;
 mod compile;
 mod emit;
@@ -12,6 +13,7 @@ mod explain;
 mod export;
 mod flags;
 mod plug_in;
+mod probe;
 mod report;
 mod run;
 mod schedule;
@@ -40,6 +42,8 @@ enum Command {
     Explain(explain::Explain),
     Emit(emit::Emission),
     Compile(compile::Compile),
+    Probe(probe::Probe),
+    Calibrate(calibrate::Calibrate),
     Collect(collect::Collect),
     Train(train::Train),
     Evaluate(evaluate::Evaluate),
@@ -69,6 +73,8 @@ pub fn command_line() -> ExitCode {
         Command::Autotune(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Emit(command) => command.execute(),
+        Command::Probe(command) => command.execute(),
+        Command::Calibrate(command) => command.execute(),
         Command::Collect(command) => command.execute(),
         Command::Train(command) => command.execute(),
         Command::Evaluate(command) => command.execute(),

@@ -22,13 +22,15 @@ use serde_json::json;
 
 use super::bindings::PipelineFlags;
 use super::flags::{CompileFlags, ModelFlags, duration};
-use super::trials::{load_model, open_lab, pipeline_name};
+use super::trials::{open_lab, pipeline_name};
 use crate::Pipeline;
 
 /// The share of a budget that goes to trials in our own compiler, which are far quicker than Halide's.
 const OWN_SHARE: f64 = 0.25;
 
+// A user's `machine` comes after the target that the plug-in works out.
 #[derive(Args, Debug)]
+#[command(args_override_self = true)]
 pub struct PlugIn {
     #[command(flatten)]
     pipeline: PipelineFlags,
@@ -55,15 +57,15 @@ impl PlugIn {
         let deadline = self.budget.map(Deadline::after);
         let outline = halide::outline(&std::fs::read(&self.pipeline.file)?)?;
         let pipeline = Pipeline::bare(outline.pipeline.clone());
-        let (bindings, mut sources) = self.pipeline.bind(&pipeline, self.model.ledger())?;
+        let (bindings, mut sources) = self.pipeline.bind(&pipeline, self.model.ledger(&self.compile))?;
         if let Some(log) = &self.log {
             sources.ledger.claim("the log", log)?;
         }
-        let (name, options) = (pipeline_name(&self.pipeline.file), self.compile.compiler().options());
+        let (name, options) = (pipeline_name(&self.pipeline.file), self.compile.compiler().search_options());
         let space = self.model.space()?.for_halide().0;
         let problem =
             Problem::new(&name, &outline.pipeline, &bindings.sizes()?, options, &space, &outline.kept)?;
-        let model = load_model(self.model.weights.as_deref())?;
+        let model = self.model.model(&self.compile)?;
         let favourite = problem.explorer.search(&model, &SearchOptions::default())?.remove(0).schedule;
         // A refusal comes before the budget is spent.
         let mut answer = halide::remaining_calls(&outline, &favourite)?;

@@ -33,7 +33,7 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Result<()> {
-        let (pipeline, bindings, mut sources) = self.pipeline.load(self.schedule.ledger())?;
+        let (pipeline, bindings, mut sources) = self.pipeline.load(self.schedule.ledger(&self.compile))?;
         bindings.require_inputs()?;
         let files = self.pipeline.output_files(&pipeline, &bindings.sizes()?, &mut sources)?;
         ensure!(

@@ -36,7 +36,7 @@ pub struct Search {
     #[arg(long, value_name = "TIME", value_parser = duration, help_heading = "Search")]
     time_limit: Option<Duration>,
 
-    /// Use the hand-set prices alone, for the ablation in `scripts/compare`
+    /// Use the probes' prices alone, for the ablation in `scripts/compare`
     #[arg(long, hide = true, conflicts_with = "weights")]
     untrained: bool,
 
@@ -49,7 +49,7 @@ pub struct Search {
 
 impl Search {
     pub fn execute(self) -> Result<()> {
-        let (pipeline, bindings, mut sources) = self.pipeline.load(self.model.ledger())?;
+        let (pipeline, bindings, mut sources) = self.pipeline.load(self.model.ledger(&self.compile))?;
         let kept = self.keep.load(&pipeline, &mut sources.ledger)?;
         let destination = sources.ledger.optional(Content::Schedule, self.destination.as_deref())?;
 

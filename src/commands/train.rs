@@ -25,7 +25,7 @@ pub struct Train {
     #[arg(short = 'o', value_name = "FILE")]
     destination: PathBuf,
 
-    /// Fine-tune these weights [default: start from the hand-set prices]
+    /// Fine-tune these weights [default: start from the probes' prices]
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
 

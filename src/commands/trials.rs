@@ -9,7 +9,7 @@ use loopwright_autoscheduler::lab::{Counts, Lab};
 use loopwright_autoscheduler::log::{History, Log, Trial};
 use loopwright_autoscheduler::measure::Turn;
 use loopwright_autoscheduler::samples::samples;
-use loopwright_cost_model::{Model, Sample};
+use loopwright_cost_model::Sample;
 
 use crate::files::Ledger;
 
@@ -28,11 +28,6 @@ pub fn warn_if_interrupted() {
     if deadline::is_interrupted() {
         super::warn("interrupted; this is the result so far");
     }
-}
-
-/// The model in `weights`, or else the built-in one.
-pub fn load_model(weights: Option<&Path>) -> Result<Model> {
-    weights.map_or_else(|| Ok(Model::shipped()), Model::load)
 }
 
 /// A ledger that knows of the logs that a command reads.

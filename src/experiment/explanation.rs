@@ -41,7 +41,7 @@ impl Explanation {
         with_counts: bool,
     ) -> Result<Explanation> {
         let (pipeline, sizes, options) =
-            (&bindings.pipeline, bindings.sizes()?, autoscheduler.compiler().options());
+            (&bindings.pipeline, bindings.sizes()?, autoscheduler.compiler().search_options());
         let nest = LoopNest::of(pipeline, &sizes, &options, autoscheduler.space.0.profile, schedule)?;
         let (mut stages, mut seconds) = (Stages::new(&nest, &autoscheduler.model), None);
         let plan = schedule.apply_under(pipeline, options.strict_float)?;

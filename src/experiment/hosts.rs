@@ -7,7 +7,7 @@ use itertools::Itertools;
 use loopwright_autoscheduler::deadline::Deadlines;
 use loopwright_autoscheduler::log::Measurement;
 use loopwright_autoscheduler::measure::Effort;
-use loopwright_autoscheduler::worker::{Bench, Job};
+use loopwright_autoscheduler::worker::{Baseline, Bench, Job};
 
 use super::Trial;
 use crate::{Result, Target};
@@ -27,8 +27,8 @@ pub(super) struct Cluster<H>(pub H);
 
 impl<H: Hosts> Bench for Cluster<H> {
     /// Each host has the job already, and consults the interpreter itself.
-    fn load(&mut self, _: Job, _: Duration) -> anyhow::Result<bool> {
-        Ok(true)
+    fn load(&mut self, _: Job, _: Duration) -> anyhow::Result<Baseline> {
+        Ok(Baseline { is_confirmed: true, ..Baseline::default() })
     }
 
     /// Every host times the first schedule, which is the leader. Hosts differ in their load and their clocks, so the

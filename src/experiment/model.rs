@@ -27,7 +27,7 @@ impl Stage {
         FEATURES.iter().map(|feature| (feature.name, (feature.value)(&self.0)))
     }
 
-    /// The named parts of its time, in seconds at hand-set prices. Their sum is the prediction with no learning.
+    /// The named parts of its time, in seconds at the probes' prices. Their sum is the prediction with no learning.
     pub fn terms(&self) -> impl Iterator<Item = (&'static str, f64)> {
         TERMS.iter().map(|term| term.name).zip(self.0.term_seconds())
     }

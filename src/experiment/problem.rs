@@ -58,7 +58,7 @@ impl Problem {
         bindings: &Bindings,
     ) -> Result<Problem> {
         bindings.check_pipeline(&pipeline.inner)?;
-        let (sizes, options) = (bindings.sizes().map_err(Error)?, autoscheduler.compiler().options());
+        let (sizes, options) = (bindings.sizes().map_err(Error)?, autoscheduler.compiler().search_options());
         let inner = problem::Problem::new(
             name,
             &pipeline.inner,

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use loopwright_autoscheduler::tune::Method;
-use loopwright_autoscheduler::worker;
-use loopwright_cost_model::{Learned, Model};
+use loopwright_autoscheduler::{machine, worker};
+use loopwright_cost_model::Learned;
 
 use super::{CostModel, Lab, Problem, Strategy, Tuned, model};
 use crate::{Autoscheduler, Bindings, Error, Pipeline, Result, SpaceConfig, Target};
@@ -43,7 +43,8 @@ impl<'a> Tuner<'a> {
         if std::env::args_os().skip(1).eq([worker::SUBCOMMAND]) {
             std::process::exit(worker::serve().is_err().into());
         }
-        let (name, budget, model) = ("pipeline".into(), Duration::from_secs(30), Box::new(Model::shipped()));
+        let (name, budget, model) =
+            ("pipeline".into(), Duration::from_secs(30), Box::new(machine::model(&target.0)));
         Tuner {
             target,
             name,

@@ -68,6 +68,7 @@ impl Folder {
         let mut command = Command::new(env!("CARGO_BIN_EXE_loopwright"));
         // Timing takes turns through a file there, and tests need not wait for each other.
         command.current_dir(&self.0).env("TMPDIR", self.0.path()).args(line.split_whitespace());
+        command.env("LOOPWRIGHT_MACHINES", "/dev/null");
         command
     }
 

@@ -11,6 +11,7 @@ mod insight;
 mod library;
 mod limits;
 mod locks;
+mod machines;
 mod overwriting;
 mod promises;
 mod sound;

@@ -33,7 +33,7 @@ fn measure(executable: &Path, schedules: &[&str]) -> Vec<Measurement> {
     let job = Job { machine: Machine::new(&Target::host(), false), workload, inputs: None, seed: 0 };
     let mut runner = Runner::new(executable);
     assert!(
-        runner.load(job, Duration::from_secs(60)).unwrap(),
+        runner.load(job, Duration::from_secs(60)).unwrap().is_confirmed,
         "the interpreter confirms the plain schedule"
     );
     let schedules: Vec<_> = schedules.iter().map(|rest| format!("total.compute_root()\n{rest}")).collect();

@@ -22,6 +22,7 @@ output soft(x, y) like photo = gain * (rows(x, y - 1) + rows(x, y + 1))
 def isolated(tmp_path, monkeypatch):
     """Each test has a folder, a cache and a timing lock of its own."""
     monkeypatch.setenv("LOOPWRIGHT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("LOOPWRIGHT_MACHINES", "/dev/null")
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.delenv("LOOPWRIGHT", raising=False)
     monkeypatch.chdir(tmp_path)

@@ -18,8 +18,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use record::VERSION;
-pub(crate) use record::parse_schedule;
 pub use record::{Machine, Measurement, Outcome, Record, Trial, Workload};
+pub(crate) use record::{content_id, parse_schedule};
 pub use shared::Log;
 
 /// No record comes near this many bytes, so a file with such a line is something else.
@@ -135,13 +135,22 @@ impl History {
 
     fn add(&mut self, record: Record) {
         match record {
-            Record::Machine(machine) => _ = self.machines.insert(machine.id.clone(), machine),
+            Record::Machine(machine) if self.lacks(&machine) => {
+                _ = self.machines.insert(machine.id.clone(), machine)
+            }
             Record::Pipeline(workload) => _ = self.workloads.insert(workload.id.clone(), workload),
             Record::Trial(trial) => {
                 self.trials.entry((trial.machine.clone(), trial.pipeline.clone())).or_default().push(trial)
             }
-            Record::Unknown => {}
+            Record::Machine(_) | Record::Unknown => {}
         }
+    }
+
+    /// Whether the record of `machine` would add anything: the machine itself, or its first probes.
+    fn lacks(&self, machine: &Machine) -> bool {
+        let has_probes =
+            |machine: &Machine| machine.target.probes.is_some_and(|it| it.implausible().is_none());
+        self.machines.get(&machine.id).is_none_or(|known| has_probes(machine) && !has_probes(known))
     }
 }
 

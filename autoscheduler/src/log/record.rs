@@ -43,7 +43,7 @@ impl Machine {
 
     pub fn with_processor(host: String, target: &Target, strict_float: bool) -> Machine {
         let compiler = env!("CARGO_PKG_VERSION").to_owned();
-        let id = content_id(&(&host, &compiler, strict_float, target));
+        let id = content_id(&(&host, &compiler, strict_float, target.unprobed()));
         Machine { id, host, compiler, strict_float, target: target.clone() }
     }
 }
@@ -163,7 +163,7 @@ pub(crate) fn parse_schedule(text: &str, pipeline: &Pipeline) -> Result<Schedule
 }
 
 /// The 64-bit FNV-1a hash of the JSON. Unlike the standard hashers, it is the same in every release.
-fn content_id(content: &impl Serialize) -> String {
+pub(crate) fn content_id(content: &impl Serialize) -> String {
     let json = serde_json::to_vec(content).expect("records have only strings for keys");
     let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     format!("{:016x}", json.iter().fold(0xcbf2_9ce4_8422_2325, step))

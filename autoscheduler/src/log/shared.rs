@@ -59,8 +59,7 @@ impl Log {
     pub fn append(&mut self, machine: &Machine, workload: &Workload, trials: &[Trial]) -> Result<()> {
         let known = self.history.trials_of(machine, workload).len();
         self.extend(|history| {
-            let new_machine =
-                (!history.machines.contains_key(&machine.id)).then(|| Record::Machine(machine.clone()));
+            let new_machine = history.lacks(machine).then(|| Record::Machine(machine.clone()));
             let new_workload =
                 (!history.workloads.contains_key(&workload.id)).then(|| Record::Pipeline(workload.clone()));
             let is_new = |trial: &&Trial| {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use loopwright_core::ir::Buffer;
-use loopwright_core::runtime::{Arguments, Kernel, RunError};
+use loopwright_core::runtime::{Arguments, Kernel, RunError, Trace};
 use serde::{Deserialize, Serialize};
 
 pub use turn::Turn;
@@ -95,6 +95,23 @@ pub fn time_kernel(
 ) -> Result<Vec<f64>, RunError> {
     kernel.run(arguments, outputs)?;
     repeat(effort, || time_once(kernel, arguments, outputs))
+}
+
+/// Likewise on one thread, with the least time that each task took.
+pub fn trace_kernel(
+    kernel: &Kernel,
+    arguments: &Arguments,
+    outputs: &mut [Buffer],
+    effort: Effort,
+) -> Result<Trace, RunError> {
+    // The first run may have more loops, for the work on constant inputs.
+    kernel.trace(arguments, outputs)?;
+    let mut least = kernel.trace(arguments, outputs)?;
+    repeat(effort, || {
+        least = kernel.trace(arguments, outputs)?.least(&least);
+        Ok(least.total().as_secs_f64())
+    })?;
+    Ok(least)
 }
 
 pub fn time_once(kernel: &Kernel, arguments: &Arguments, outputs: &mut [Buffer]) -> Result<f64, RunError> {

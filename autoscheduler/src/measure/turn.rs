@@ -3,7 +3,7 @@
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -39,18 +39,34 @@ impl Turn {
         Turn::take(|file| file.try_lock_shared().is_ok(), File::lock_shared)
     }
 
-    /// Other programs know the lock as a file. Its folder is locked too, since the file may be private to another user.
+    /// None where [`Turn::to_time`] would wait.
+    pub fn if_free_to_time() -> Result<Option<Turn>> {
+        let turn = Turn { locked: lock_files()? };
+        Ok(turn.locked.iter().all(|file| file.try_lock().is_ok()).then_some(turn))
+    }
+
     fn take(try_lock: fn(&File) -> bool, lock: fn(&File) -> io::Result<()>) -> Result<Turn> {
-        let (folder, failure) = (env::temp_dir(), |path: &Path| format!("cannot lock {}", path.display()));
-        let path = folder.join("loopwright-timing.lock");
-        let files = match (open_for_all(&path), File::open(folder)) {
-            (Err(error), Err(_)) => return Err(error).context(failure(&path)),
-            (file, folder) => Vec::from_iter(file.into_iter().chain(folder)),
-        };
+        let files = lock_files()?;
         for file in files.iter().filter(|file| !try_lock(file)) {
-            reporting_delay(&path, || lock(file)).with_context(|| failure(&path))?;
+            reporting_delay(&lock_path(), || lock(file)).with_context(failure)?;
         }
         Ok(Turn { locked: files })
+    }
+}
+
+fn lock_path() -> PathBuf {
+    env::temp_dir().join("loopwright-timing.lock")
+}
+
+fn failure() -> String {
+    format!("cannot lock {}", lock_path().display())
+}
+
+/// Other programs know the lock as a file. Its folder is locked too, since the file may be private to another user.
+fn lock_files() -> Result<Vec<File>> {
+    match (open_for_all(&lock_path()), File::open(env::temp_dir())) {
+        (Err(error), Err(_)) => Err(error).context(failure()),
+        (file, folder) => Ok(file.into_iter().chain(folder).collect()),
     }
 }
 

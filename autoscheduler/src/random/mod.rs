@@ -4,6 +4,7 @@
 //! undefined arithmetic. Its floats stay near `[0, 1]` and feed only continuous functions, so that
 //! rounding cannot be mistaken for a wrong result.
 
+mod networks;
 mod reductions;
 mod stencils;
 mod tensor;
@@ -11,15 +12,22 @@ mod tensor;
 mod tests;
 mod writer;
 
+use std::ops;
+
 use anyhow::{Context, Result, anyhow};
+use itertools::Itertools;
 use loopwright_core::ir::{Range, Scalar, Type};
+use loopwright_core::options::Options;
 use loopwright_core::pipeline::{Pipeline, Sizes};
+use loopwright_core::space::SpaceConfig;
 use loopwright_core::{bounds, lang};
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
 use tensor::{Extent, Tensor};
 use writer::Writer;
+
+use crate::problem::Problem;
 
 const MOST_STAGES: usize = 60;
 /// The operations in one run of a pipeline, which takes from a tenth of a millisecond to some tens.
@@ -51,12 +59,49 @@ pub fn source(seed: u64) -> String {
 }
 
 pub fn pipeline(seed: u64) -> Result<Pipeline> {
-    let source = source(seed);
-    Ok(lang::parse(&source).map_err(|error| anyhow!(error.render(&name(seed), &source)))?.pipeline)
+    Draw::Pipeline(seed).pipeline()
 }
 
-pub fn name(seed: u64) -> String {
-    format!("random_{seed}")
+/// A seed, and the generator that it is for.
+#[derive(Clone, Copy, Debug)]
+pub enum Draw {
+    Pipeline(u64),
+    Network(u64),
+}
+
+impl Draw {
+    /// Those of both ranges, in turns.
+    pub fn all(pipelines: ops::Range<u64>, networks: ops::Range<u64>) -> impl Iterator<Item = Draw> {
+        pipelines.map(Draw::Pipeline).interleave(networks.map(Draw::Network))
+    }
+
+    pub fn name(self) -> String {
+        match self {
+            Draw::Pipeline(seed) => format!("random_{seed}"),
+            Draw::Network(seed) => format!("network_{seed}"),
+        }
+    }
+
+    pub fn pipeline(self) -> Result<Pipeline> {
+        let source = match self {
+            Draw::Pipeline(seed) => source(seed),
+            Draw::Network(seed) => networks::source(seed),
+        };
+        Ok(lang::parse(&source).map_err(|error| anyhow!(error.render(&self.name(), &source)))?.pipeline)
+    }
+
+    /// At the sizes that it was made for.
+    pub fn problem(self, options: &Options, space: &SpaceConfig) -> Result<Problem> {
+        let pipeline = self.pipeline()?;
+        Problem::new(
+            &self.name(),
+            &pipeline,
+            &sizes(&pipeline, i32::MAX)?,
+            options.clone(),
+            space,
+            &Default::default(),
+        )
+    }
 }
 
 /// The sizes that a random pipeline was made for, with its width, height and other variable lengths cut to `most`.

@@ -34,6 +34,19 @@ fn every_seed_gives_a_pipeline_of_a_reasonable_size() {
 }
 
 #[test]
+fn every_seed_gives_a_network_of_a_reasonable_size() {
+    for seed in 0..200 {
+        let pipeline = Draw::Network(seed).pipeline().unwrap_or_else(|error| panic!("{error}"));
+        let sizes = sizes(&pipeline, i32::MAX).unwrap();
+        assert_eq!(sizes.buffers.len(), pipeline.inputs.len() + 1);
+        assert!(
+            sizes.buffers.values().all(|shape| (16..50_000_000).contains(&elements(shape))),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
 fn random_schedules_of_random_pipelines_match_the_interpreter() {
     // Many channels or many stages take the interpreter too long.
     let is_small = |pipeline: &Pipeline| {

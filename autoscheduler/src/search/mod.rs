@@ -32,8 +32,12 @@ use crate::deadline::Deadline;
 /// A space is searched in full if a greedy pass through it comes this close to the best such pass.
 const PROMISING: f64 = 1.5;
 
-/// How many Funcs one request for neighbours looks at, unless there are more outermost loop nests.
-const FUNCS_TO_MUTATE: usize = 24;
+/// How many Funcs one request for neighbours looks at: so many, or so many for each outermost loop nest.
+const FUNCS_TO_MUTATE: [usize; 2] = [24, 2];
+
+/// The share of a Func's time that the model may be wrong by, once the Func has changed. A neighbour is given the
+/// benefit of that doubt, so that trials go where there is something to gain.
+const OPTIMISM: f64 = 0.1;
 
 /// Beyond this many stages, the beam narrows in proportion.
 const FULL_BEAM_STAGES: usize = 128;
@@ -246,10 +250,14 @@ pub fn neighbours(nest: &LoopNest, cost: &dyn Cost, options: &SearchOptions) -> 
     // Each waits at random, the less the more time its nest takes, and the first to come are chosen.
     let waits = funcs.iter().map(|&func| -rng.random::<f64>().ln() / by_root[&host(func)]).collect_vec();
     funcs.sort_by(|a, b| waits[a.position()].total_cmp(&waits[b.position()]));
-    funcs.truncate(FUNCS_TO_MUTATE.max(nest.roots().count()));
+    funcs.truncate(FUNCS_TO_MUTATE[0].max(FUNCS_TO_MUTATE[1] * nest.roots().count()));
     let mut found = scorer.score(funcs.par_iter().flat_map_iter(|&func| changes(nest, func, true)).collect());
     found.retain(|scored| scored.seconds != own);
     found.sort_by(Scored::order);
     found.dedup_by(|a, b| a.seconds == b.seconds);
-    found.into_iter().take(options.count).map(|scored| scored.nest).collect()
+    for Scored { nest: other, seconds } in &mut found {
+        let changed = nest.funcs().filter(|&func| other[func].key != nest[func].key);
+        *seconds -= OPTIMISM * changed.map(|func| scorer.seconds_of(nest, func)).sum::<f64>();
+    }
+    found.into_iter().sorted_by(Scored::order).take(options.count).map(|scored| scored.nest).collect()
 }

@@ -5,6 +5,7 @@ mod finals;
 mod learner;
 mod proposer;
 mod strategy;
+mod versions;
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +21,8 @@ pub use strategy::{Round, Strategy};
 
 use crate::deadline::Deadline;
 use crate::lab::{Counts, Lab};
-use crate::measure::Turn;
+use crate::log::Trial;
+use crate::measure::{Timings, Turn};
 use crate::problem::Problem;
 use crate::worker::Job;
 
@@ -30,6 +32,8 @@ const INTERPRETING: f64 = 0.02;
 const INTERPRETING_AT_MOST: Duration = Duration::from_secs(5);
 /// Searching and retraining may each take this share of the time that the last batch took.
 const THINKING: f64 = 0.3;
+/// A plain schedule whose first run takes longer than this, and than this share of the budget, is not run again.
+const SLOW_PLAIN: (f64, f64) = (0.1, 0.005);
 /// After this many rounds without a new schedule, there are taken to be none.
 const FRUITLESS_ROUNDS: usize = 12;
 
@@ -88,8 +92,7 @@ pub fn tune(
     mut progress: impl FnMut(Counts, Option<f64>),
 ) -> Result<Tuned> {
     let end = Deadline::after(budget);
-    let is_confirmed =
-        lab.runner.load(job.clone(), budget.mul_f64(INTERPRETING).min(INTERPRETING_AT_MOST))?;
+    let baseline = lab.runner.load(job.clone(), budget.mul_f64(INTERPRETING).min(INTERPRETING_AT_MOST))?;
     lab.log.drop_unusable(&job.workload);
     let earlier_trials = lab.trials(job).len();
     let plain = problem.plain(model);
@@ -98,23 +101,26 @@ pub fn tune(
         strategy.open(Round { problem, job, model, lab, time_limit: budget.mul_f64(FIRST_SEARCH) })?
     };
     let first = favourites.first().context("the search found no schedule")?.clone();
-    let mut finals = Finals { problem, job, plain: &plain, first: &first, favourite: None, budget };
+    let mut finals = Finals { problem, job, plain: &plain, first: &first, favourites: Vec::new(), budget };
     let mut learner = Learner::new(problem, job, starting, model);
     learner.observe(lab.trials(job))?;
-    strategy.observe(problem, lab.trials(job), None);
+    strategy.observe(problem, &timed(lab.trials(job), &[]));
 
-    // However short the budget, these two are tried, so that there is a checked answer.
+    // However short the budget, there is a checked answer.
     let mut counts = Counts::default();
     let mut started = Instant::now();
-    let mut trials =
-        lab.try_out(job, &lab.untried(job, [first.clone(), plain.clone()]), Deadline::NEVER.into())?;
+    let mut trials = lab.try_out(job, &lab.untried(job, [first.clone()]), Deadline::NEVER.into())?;
+    let is_slow = baseline.seconds > SLOW_PLAIN.0.max(SLOW_PLAIN.1 * budget.as_secs_f64());
+    if !(is_slow && lab.best_seconds(job).is_some_and(|best| 2.0 * best < baseline.seconds)) {
+        trials.extend(lab.try_out(job, &lab.untried(job, [plain.clone()]), Deadline::NEVER.into())?);
+    }
     trials.extend(lab.try_out(job, &lab.untried(job, favourites), finals.start(lab, end).into())?);
-    let (mut fruitless, mut leader_seconds) = (0, None);
+    let (mut fruitless, mut again) = (0, Vec::new());
     loop {
         counts.add(&trials);
         learner.observe(&trials)?;
-        strategy.observe(problem, &trials, leader_seconds);
-        finals.favourite = strategy.leader().map(String::from);
+        strategy.observe(problem, &timed(&trials, &again));
+        finals.favourites = strategy.leaders();
         progress(counts, lab.best_seconds(job));
         fruitless = if trials.is_empty() { fruitless + 1 } else { 0 };
         let stop = finals.start(lab, end);
@@ -137,7 +143,7 @@ pub fn tune(
             lab.untried(job, proposals)
         };
         started = Instant::now();
-        (trials, leader_seconds) = lab.try_beside(job, strategy.leader(), &proposals, stop.into())?;
+        (trials, again) = lab.try_beside(job, &finals.favourites, &proposals, stop.into())?;
     }
 
     let result = finals.run(lab)?;
@@ -146,10 +152,17 @@ pub fn tune(
         schedule: problem.parse(&result.winner)?,
         seconds: result.seconds,
         first_seconds: result.first_seconds,
-        plain_seconds: result.plain_seconds,
+        plain_seconds: result.plain_seconds.or(is_slow.then_some(baseline.seconds)),
         counts,
         earlier_trials,
-        is_confirmed,
+        is_confirmed: baseline.is_confirmed,
         error: learner.error(),
     })
+}
+
+/// Those of `trials` that passed, and the schedules that were timed `again`.
+fn timed<'a>(trials: &'a [Trial], again: &'a [(String, Timings)]) -> Vec<(&'a str, &'a Timings)> {
+    let passed = trials.iter().filter(|trial| trial.measurement.best_seconds().is_some());
+    let again = again.iter().map(|(text, timings)| (text.as_str(), timings));
+    passed.map(|trial| (trial.schedule.as_str(), &trial.measurement.timings)).chain(again).collect()
 }

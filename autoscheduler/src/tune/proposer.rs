@@ -5,20 +5,17 @@ use anyhow::Result;
 use itertools::Itertools;
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
 
-use super::breeder::{Breeder, Measured};
+use super::breeder::{Breeder, Parent};
 use super::strategy::{NOISES, Round, Strategy};
 use crate::deadline::Deadline;
-use crate::log::Trial;
+use crate::measure::Timings;
 use crate::problem::{Problem, Proposal};
 use crate::search::{SearchOptions, neighbours};
 
-/// The leaders that are mutated. The first gets the most tries.
-const PARENTS: usize = 3;
-/// How many of a leader's neighbours are asked for, so that some are left once the best were tried.
-const NEIGHBOURS: usize = 192;
-/// A leader whose time has moved by more than this factor was more likely disturbed on its own.
-const MOST_DRIFT: f64 = 1.2;
+/// The leaders that are timed again beside each batch, and mutated.
+const LEADERS: usize = 3;
 
 pub(super) struct Proposer {
     rng: ChaCha8Rng,
@@ -37,7 +34,7 @@ impl Strategy for Proposer {
                 break;
             }
         }
-        searched.truncate(round.batch().saturating_sub(children.len()));
+        searched.truncate(round.batch().saturating_sub(children.len()).max(2));
         Ok(children.into_iter().interleave(searched).collect())
     }
 
@@ -49,24 +46,15 @@ impl Strategy for Proposer {
             .search(round.model, &SearchOptions { seed, time_limit, count, ..SearchOptions::default() })
     }
 
-    /// The fastest schedule so far, once the drift of the machine is allowed for.
-    fn leader(&self) -> Option<&str> {
-        self.breeder.leaders().first().map(|leader| leader.text.as_str())
+    /// The fastest schedules so far, once luck and the drift of the machine are allowed for.
+    fn leaders(&self) -> Vec<String> {
+        self.breeder.leaders().iter().take(LEADERS).map(|leader| leader.text.clone()).collect()
     }
 
-    fn observe(&mut self, problem: &Problem, trials: &[Trial], leader_seconds: Option<f64>) {
-        let usual = self.breeder.leaders().first().map(|leader| leader.seconds);
-        let speed = usual
-            .zip(leader_seconds)
-            .map_or(1.0, |(usual, now)| (usual / now).clamp(1.0 / MOST_DRIFT, MOST_DRIFT));
-        for Trial { schedule, measurement, .. } in trials {
-            let nest = problem.nest(schedule);
-            if let Some(measured) =
-                nest.and_then(|nest| Measured::new(schedule, nest, &measurement.timings, speed))
-            {
-                self.breeder.add(measured);
-            }
-        }
+    fn observe(&mut self, problem: &Problem, timed: &[(&str, &Timings)]) {
+        let nests =
+            timed.par_iter().filter_map(|&(text, timings)| Some((text, problem.nest(text)?, timings)));
+        self.breeder.add(nests.collect());
     }
 }
 
@@ -88,24 +76,27 @@ impl Proposer {
     }
 
     fn children(&mut self, round: Round, deadline: Deadline) -> Vec<Proposal> {
-        let mut found = round.problem.proposals("recombination", round.model, self.breeder.recombined());
-        let parents = self.breeder.leaders().iter().take(PARENTS).cloned().collect_vec();
-        for (rank, parent) in parents.iter().enumerate() {
-            // The model is unsure of small differences, which is why they are measured.
-            let options = SearchOptions {
-                noise: 0.1,
-                seed: self.rng.random(),
-                count: NEIGHBOURS.max(round.batch() * parent.nest.roots().count()),
-                ..SearchOptions::default()
-            };
-            let count = if rank == 0 { round.batch() / 2 } else { round.batch() / 12 };
-            let mutants =
-                self.breeder.mutants(parent, neighbours(&parent.nest, round.model, &options), count);
-            found.extend(round.problem.proposals("mutation", round.model, mutants));
-            if deadline.has_passed() {
-                break;
-            }
+        let Some(best) = self.breeder.recombined() else { return Vec::new() };
+        let joined = [best.nest.clone()].into_iter().chain(self.breeder.with_twins_alike(&best));
+        let mut found = round.problem.proposals("recombination", round.model, joined);
+        found.extend(self.mutants(round, &best, round.batch() * 7 / 12));
+        let others =
+            self.breeder.leaders().iter().take(LEADERS).skip(1).map(|it| it.parent.clone()).collect_vec();
+        for parent in others.iter().take_while(|_| !deadline.has_passed()) {
+            found.extend(self.mutants(round, parent, round.batch() / 12));
         }
         found
+    }
+
+    fn mutants(&mut self, round: Round, parent: &Parent, count: usize) -> Vec<Proposal> {
+        // The model is unsure of small differences, which is why they are measured.
+        let options = SearchOptions {
+            noise: 0.1,
+            seed: self.rng.random(),
+            count: usize::MAX,
+            ..SearchOptions::default()
+        };
+        let mutants = self.breeder.mutants(parent, neighbours(&parent.nest, round.model, &options), count);
+        round.problem.proposals("mutation", round.model, mutants)
     }
 }

@@ -9,7 +9,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::deadline::Deadline;
 use crate::lab::Lab;
-use crate::log::Trial;
+use crate::measure::Timings;
 use crate::problem::{Problem, Proposal};
 use crate::search::SearchOptions;
 use crate::worker::Job;
@@ -49,13 +49,13 @@ pub trait Strategy {
         self.propose(round)
     }
 
-    /// A schedule to time again beside each batch.
-    fn leader(&self) -> Option<&str> {
-        None
+    /// Schedules to time again beside each batch, the best first.
+    fn leaders(&self) -> Vec<String> {
+        Vec::new()
     }
 
-    /// Takes in one batch, beside which the [leader](Strategy::leader) may have taken `leader_seconds`.
-    fn observe(&mut self, _problem: &Problem, _trials: &[Trial], _leader_seconds: Option<f64>) {}
+    /// Takes in the schedules of one batch that passed, and the [leaders](Strategy::leaders) that ran beside them.
+    fn observe(&mut self, _problem: &Problem, _timed: &[(&str, &Timings)]) {}
 }
 
 /// A run that goes on from earlier trials draws other numbers than the one before.

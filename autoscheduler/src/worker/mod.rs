@@ -7,6 +7,7 @@ mod reference;
 mod runner;
 mod serve;
 
+pub use protocol::Baseline;
 pub use runner::{Bench, Job, Runner, Unusable};
 pub use serve::serve;
 

@@ -47,7 +47,7 @@ pub(super) enum Reply {
 
 /// What is known of the plain schedule.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Baseline {
+pub struct Baseline {
     pub compile_seconds: f64,
     /// Of the first run.
     pub seconds: f64,

@@ -10,7 +10,7 @@ use loopwright_core::ir::Buffer;
 
 use super::process::Process;
 use super::protocol::{Baseline, Fault, Load, Reply, Request};
-use crate::deadline::Deadlines;
+use crate::deadline::{Deadline, Deadlines};
 use crate::log::{Machine, Measurement, Outcome, Workload};
 use crate::measure::{Effort, Timings, Turn};
 
@@ -45,9 +45,9 @@ pub struct Unusable {
 
 /// Where trials take place: in a [`Runner`], or in those of other hosts.
 pub trait Bench: Send {
-    /// Turns to another job, and says whether the interpreter could confirm the plain schedule's
-    /// output in the time given. The error is an [`Unusable`] where the job is at fault.
-    fn load(&mut self, job: Job, interpret_within: Duration) -> Result<bool>;
+    /// Turns to another job, and gives the interpreter some time to confirm the plain schedule's output.
+    /// The error is an [`Unusable`] where the job is at fault.
+    fn load(&mut self, job: Job, interpret_within: Duration) -> Result<Baseline>;
 
     /// Compiles distinct `schedules` on all cores, then checks and times them with the machine to
     /// themselves. They take turns of `effort` each, so that a slow spell of the machine hits all
@@ -75,11 +75,11 @@ pub struct Runner {
 }
 
 impl Bench for Runner {
-    fn load(&mut self, job: Job, interpret_within: Duration) -> Result<bool> {
+    fn load(&mut self, job: Job, interpret_within: Duration) -> Result<Baseline> {
         let _turn = Turn::to_compute()?;
         self.job = Some(job);
         self.baseline = self.send_job(Some(interpret_within))?;
-        Ok(self.baseline.is_confirmed)
+        Ok(self.baseline)
     }
 
     fn measure(
@@ -236,9 +236,12 @@ impl Batch<'_> {
         let _turn = Turn::to_time()?;
         // Checks leave cores idle, and those may be slow to wake. So they all come before the first turn.
         let checks_end = self.deadlines.to_finish.halfway();
+        // Under a deadline, a schedule that is far behind the best one is not worth waiting for.
+        let rival = self.effort.to_beat.filter(|_| self.deadlines.to_finish != Deadline::NEVER);
+        let usual_seconds = rival.map_or(baseline.seconds, |rival| rival.min(baseline.seconds));
         for (position, entry) in self.entries.iter_mut().filter(|entry| entry.is_ready).enumerate() {
             entry.is_ready = position == 0 || !checks_end.has_passed();
-            if entry.is_ready && !entry.attempt(|entry| entry.check(process, baseline)) {
+            if entry.is_ready && !entry.attempt(|entry| entry.check(process, usual_seconds)) {
                 return Ok(false);
             }
         }
@@ -281,9 +284,9 @@ impl Entry<'_> {
     }
 
     /// The run that is checked is also the warm-up.
-    fn check(&mut self, process: &mut Process, baseline: Baseline) -> Result<(), Fault> {
+    fn check(&mut self, process: &mut Process, usual_seconds: f64) -> Result<(), Fault> {
         let request = Request::Check { schedule: self.schedule.to_owned() };
-        self.turns = run(process, &request, limit(RUN_SLACK, baseline.seconds))?.seconds;
+        self.turns = run(process, &request, limit(RUN_SLACK, usual_seconds))?.seconds;
         Ok(())
     }
 

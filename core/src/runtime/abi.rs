@@ -6,7 +6,7 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
@@ -35,10 +35,19 @@ pub struct Run<'a> {
     pub(super) threads: usize,
     /// The first error that any thread met.
     pub(super) error: OnceLock<String>,
-    /// Where the end of each outermost loop nest is noted, if anyone asks.
-    pub(super) laps: Option<&'a Mutex<Vec<(u32, Instant)>>>,
+    pub(super) watch: Watch<'a>,
     /// None unless the constant inputs are known to be those of other runs.
     pub(super) keeping: Option<Keeping<'a>>,
+}
+
+/// What a run notes of its own time.
+#[derive(Clone, Copy)]
+pub(super) enum Watch<'a> {
+    Nothing,
+    /// The end of each outermost loop nest.
+    Laps(&'a Mutex<Vec<(u32, Instant)>>),
+    /// Each iteration of each outermost parallel loop. They run one by one, on this thread.
+    Tasks(&'a Mutex<Vec<Vec<Duration>>>),
 }
 
 impl Run<'_> {
@@ -63,6 +72,17 @@ unsafe extern "C" fn parallel_for(
     let closure = &Closure(closure);
     // SAFETY: the generated caller built this closure for this task, and waits here until it is done.
     let body = |begin, end| scratch::scope(|| unsafe { task(run, closure.0, begin, end) });
+    if let Watch::Tasks(loops) = run.watch {
+        // An outer loop holds the lock while its tasks run.
+        let Ok(mut loops) = loops.try_lock() else { return body(begin, end) };
+        // Each task starts as the last ends, or the clock's own time would seem to be serial.
+        let mut start = Instant::now();
+        let timed = |iteration: i64| {
+            let now = body(iteration, iteration + 1).then(Instant::now)?;
+            Some(now - std::mem::replace(&mut start, now))
+        };
+        return (begin..end).map(timed).collect::<Option<_>>().map(|tasks| loops.push(tasks)).is_some();
+    }
     if run.threads <= 1 || end - begin <= 1 {
         return body(begin, end);
     }
@@ -129,7 +149,7 @@ unsafe extern "C" fn error(run: &Run, message: u32, values: *const i64) {
 
 /// `nest` is a position in [`Interface::nests`](super::Interface::nests).
 extern "C" fn lap(run: &Run, nest: u32) {
-    if let Some(laps) = run.laps {
+    if let Watch::Laps(laps) = run.watch {
         laps.lock().unwrap_or_else(PoisonError::into_inner).push((nest, Instant::now()));
     }
 }

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::abi::{Entry, Run};
+use super::abi::{Entry, Run, Watch};
 use super::kept::Store;
-use super::{Arguments, RunError, sampler, scratch};
+use super::{Arguments, RunError, Trace, sampler, scratch};
 use crate::ir::{Buffer, BufferArgument, Field, Name, Scalar, Type};
 
 /// Stack for spilled registers and for the runtime, beyond what a kernel's allocations take.
@@ -164,7 +164,7 @@ impl Kernel {
 
     /// Fills `outputs`: one buffer per tuple element of each output, in order.
     pub fn run(&self, arguments: &Arguments, outputs: &mut [Buffer]) -> Result<(), RunError> {
-        self.call(arguments, outputs, None)
+        self.call(arguments, outputs, Watch::Nothing)
     }
 
     /// As [`Kernel::run`], and gives the time of each outermost loop nest, by the Func at its root.
@@ -174,11 +174,19 @@ impl Kernel {
         outputs: &mut [Buffer],
     ) -> Result<Vec<(Name, Duration)>, RunError> {
         let (laps, mut start) = (Mutex::new(Vec::with_capacity(self.interface.nests.len())), Instant::now());
-        self.call(arguments, outputs, Some(&laps))?;
+        self.call(arguments, outputs, Watch::Laps(&laps))?;
         let lap = |(nest, end): (u32, Instant)| {
             (self.interface.nests[nest as usize], end - std::mem::replace(&mut start, end))
         };
         Ok(laps.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().map(lap).collect())
+    }
+
+    /// As [`Kernel::run`], on this thread alone, and gives the time of each task.
+    pub fn trace(&self, arguments: &Arguments, outputs: &mut [Buffer]) -> Result<Trace, RunError> {
+        let (loops, start) = (Mutex::default(), Instant::now());
+        self.call(arguments, outputs, Watch::Tasks(&loops))?;
+        let (total, loops) = (start.elapsed(), loops.into_inner().unwrap_or_else(PoisonError::into_inner));
+        Ok(Trace { serial: total.saturating_sub(loops.iter().flatten().sum()), loops })
     }
 
     /// Runs for about `duration`, and counts how often a thread is seen in each stage of each Func. The code
@@ -205,15 +213,10 @@ impl Kernel {
         outcome.map(|()| total)
     }
 
-    fn call(
-        &self,
-        arguments: &Arguments,
-        outputs: &mut [Buffer],
-        laps: Option<&Mutex<Vec<(u32, Instant)>>>,
-    ) -> Result<(), RunError> {
+    fn call(&self, arguments: &Arguments, outputs: &mut [Buffer], watch: Watch) -> Result<(), RunError> {
         let words = self.interface.pack(arguments, outputs)?;
         // SAFETY: the words describe live buffers of the declared types.
-        unsafe { self.enter(&words, laps) }
+        unsafe { self.enter_watched(&words, watch) }
     }
 
     /// Runs on memory that the caller has laid out.
@@ -221,15 +224,18 @@ impl Kernel {
     /// # Safety
     /// `words` must be, for each input and then each output, its address and the min, extent and stride of
     /// each dimension; and then the parameters. The buffers must be as [`Module`](crate::ir::Module) says.
-    pub unsafe fn enter(
-        &self,
-        words: &[u64],
-        laps: Option<&Mutex<Vec<(u32, Instant)>>>,
-    ) -> Result<(), RunError> {
+    pub unsafe fn enter(&self, words: &[u64]) -> Result<(), RunError> {
+        // SAFETY: the caller vouches for the words.
+        unsafe { self.enter_watched(words, Watch::Nothing) }
+    }
+
+    /// # Safety
+    /// As for [`Kernel::enter`].
+    unsafe fn enter_watched(&self, words: &[u64], watch: Watch) -> Result<(), RunError> {
         let (messages, stack_bytes) =
             (&self.interface.messages, self.interface.stack_bytes + SPARE_STACK_BYTES);
         let run = |keeping: Option<super::kept::Keeping>| {
-            let run = Run { messages, threads: self.threads, error: OnceLock::new(), laps, keeping };
+            let run = Run { messages, threads: self.threads, error: OnceLock::new(), watch, keeping };
             stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
                 // SAFETY: the caller vouches for the words, and the code checks their sizes.
                 scratch::scope(|| unsafe { (self.entry)(&run, words.as_ptr()) })

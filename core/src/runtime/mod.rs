@@ -6,10 +6,12 @@ mod kernel;
 mod parallel;
 mod sampler;
 mod scratch;
+mod simulate;
 
 pub use kernel::Kernel;
 pub(crate) use kernel::{Interface, Word};
 pub(crate) use scratch::ALIGNMENT;
+pub use simulate::Trace;
 
 use crate::ir::{Buffer, Scalar};
 

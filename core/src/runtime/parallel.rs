@@ -50,7 +50,7 @@ impl Job {
     }
 
     fn claim(&self, threads: usize) -> Option<Range<i64>> {
-        let count = ((self.end - self.next.load(SeqCst)) / (threads as i64 * CLAIMS_PER_SHARE)).max(1);
+        let count = claim_size(self.end - self.next.load(SeqCst), threads);
         let begin = self.next.fetch_add(count, SeqCst);
         (begin < self.end).then(|| begin..self.end.min(begin + count))
     }
@@ -66,6 +66,11 @@ impl Job {
         }
         DEPTH.set(outer);
     }
+}
+
+/// How many of the iterations that are `left` a thread takes at once.
+pub(super) fn claim_size(left: i64, threads: usize) -> i64 {
+    (left / (threads as i64 * CLAIMS_PER_SHARE)).max(1)
 }
 
 /// The helpers of every kernel that runs on one number of threads.

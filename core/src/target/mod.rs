@@ -1,5 +1,6 @@
 //! The machine that code is made for. Code generation and the search both read this description.
 
+mod probes;
 mod profile;
 
 use std::fs;
@@ -10,6 +11,7 @@ use inkwell::targets::TargetMachine;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+pub use probes::{Probe, Probes};
 pub use profile::{CompileTime, Profile, WindowLimits};
 
 /// A family of vector instructions.
@@ -45,22 +47,22 @@ const LEVEL_3: [&str; 10] =
 const LEVEL_4: [&str; 1] = ["avx512cd"];
 
 /// What LLVM finds of this machine's processor.
-struct Probe {
+struct Processor {
     cpu: String,
     on: Vec<String>,
     /// A virtual machine or the kernel may hide features that the processor's name implies.
     off: Vec<String>,
 }
 
-static HOST: LazyLock<Probe> = LazyLock::new(|| {
+static HOST: LazyLock<Processor> = LazyLock::new(|| {
     let features = TargetMachine::get_host_cpu_features().to_string();
     let marked = |sign| {
         features.split(',').filter_map(|it| it.strip_prefix(sign)).map(String::from).sorted().collect()
     };
-    Probe { cpu: TargetMachine::get_host_cpu_name().to_string(), on: marked('+'), off: marked('-') }
+    Processor { cpu: TargetMachine::get_host_cpu_name().to_string(), on: marked('+'), off: marked('-') }
 });
 
-impl Probe {
+impl Processor {
     fn has_all(&self, features: &[&str]) -> bool {
         features.iter().all(|&feature| self.on.iter().any(|on| on == feature))
     }
@@ -91,6 +93,9 @@ pub struct Target {
     /// Bytes of data cache at levels 1, 2 and 3.
     pub caches: [usize; 3],
     pub threads: usize,
+    /// None unless the machine has been measured. They steer the search, and never change the code of a schedule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probes: Option<Probes>,
 }
 
 impl Target {
@@ -113,7 +118,12 @@ impl Target {
             Isa::Aarch64 => ("generic", [64 << 10, 1 << 20, 32 << 20]),
         };
         let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Target { isa, cpu: cpu.into(), features: Vec::new(), caches, threads }
+        Target { isa, cpu: cpu.into(), features: Vec::new(), caches, threads, probes: None }
+    }
+
+    /// What identifies the machine, which measuring it again does not change.
+    pub fn unprobed(&self) -> Target {
+        Target { probes: None, ..self.clone() }
     }
 
     /// For messages. LLVM's name for the plainest AArch64 processor says nothing.

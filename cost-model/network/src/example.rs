@@ -5,22 +5,22 @@ use serde::{Deserialize, Serialize};
 use crate::Parameter;
 
 /// One stage.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Row {
     pub inputs: Vec<f32>,
-    /// Of each term, at its hand-set price.
+    /// Of each term, at its price on the machine.
     pub seconds: Vec<f32>,
 }
 
 /// Stages that were timed together.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part {
     pub rows: Vec<Row>,
     pub seconds: f64,
 }
 
 /// A schedule that was timed.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Example {
     /// The outermost loop nests or, if they were not timed apart, the whole as one.
     pub parts: Vec<Part>,
@@ -39,6 +39,8 @@ pub struct Lesson {
     pub start: Vec<Parameter>,
     /// The examples of a group are ranked against each other.
     pub groups: Vec<Vec<Example>>,
+    /// How often each of those is drawn, in proportion.
+    pub weights: Vec<f64>,
     /// Groups that only decide when to stop.
     pub held_out: Vec<Vec<Example>>,
     /// The most steps of the optimizer.

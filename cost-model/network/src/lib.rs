@@ -52,13 +52,27 @@ pub fn initial(inputs: usize, terms: usize) -> Vec<Parameter> {
 /// The time of each row.
 pub fn predict<'a>(parameters: &[Parameter], rows: impl IntoIterator<Item = &'a Row>) -> Vec<f64> {
     let rows: Vec<&Row> = rows.into_iter().collect();
-    let outputs = apply(&parameters[parameters.len() - 2..], &last_inputs(parameters, &rows));
-    let corrected = |(seconds, &output): (&f32, &f32)| f64::from(seconds * correction(output).exp());
     // Most stages lack most terms.
     let total = |(row, outputs): (&&Row, _)| {
         zip(&row.seconds, outputs).filter(|term| *term.0 != 0.0).map(corrected).sum()
     };
-    zip(&rows, outputs.rows()).map(total).collect()
+    zip(&rows, outputs(parameters, &rows).rows()).map(total).collect()
+}
+
+/// The time of each term of each row.
+pub fn predict_terms(parameters: &[Parameter], rows: &[Row]) -> Vec<Vec<f64>> {
+    let outputs = outputs(parameters, &rows.iter().collect::<Vec<_>>());
+    zip(rows, outputs.rows())
+        .map(|(row, outputs)| zip(&row.seconds, outputs).map(corrected).collect())
+        .collect()
+}
+
+fn outputs(parameters: &[Parameter], rows: &[&Row]) -> Array2<f32> {
+    apply(&parameters[parameters.len() - 2..], &last_inputs(parameters, rows))
+}
+
+fn corrected((seconds, &output): (&f32, &f32)) -> f64 {
+    f64::from(seconds * correction(output).exp())
 }
 
 /// What the last layer sees of each row.

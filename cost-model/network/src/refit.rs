@@ -1,5 +1,5 @@
-//! Adapts the last layer to the trials of one pipeline. Its gradient is short enough to write out, so tuning
-//! needs no libtorch.
+//! Adapts the last layer to some trials. Its gradient is short enough to write out, so tuning and calibrating
+//! need no libtorch.
 
 use std::iter::zip;
 use std::time::{Duration, Instant};
@@ -10,25 +10,32 @@ use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
 use crate::loss::{NEGLIGIBLE, NESTS, OFFSET, ORDER, SAMPLES_PER_GROUP, SHARPNESS, SMALL_ERROR, importance};
-use crate::{Example, MOST_CORRECTION, Parameter, apply, correction, last_inputs};
+use crate::{Example, MOST_CORRECTION, Parameter, Part, apply, correction, last_inputs};
 
 const STEPS: usize = 200;
+const GROUPS_PER_STEP: usize = 8;
 /// A higher rate fits the trials better, and predicts the next ones worse.
 const LEARNING_RATE: f32 = 1e-3;
 
-/// Returns the steps that it took, which are fewer than usual once `time_limit` has passed.
-pub fn refit(parameters: &mut [Parameter], examples: &[Example], seed: u64, time_limit: Duration) -> usize {
+/// Each of `groups` has some trials of one pipeline. Returns the steps that it took, which are fewer than usual
+/// once `time_limit` has passed.
+pub fn refit(parameters: &mut [Parameter], groups: &[&[Example]], seed: u64, time_limit: Duration) -> usize {
     let (start, mut rng) = (Instant::now(), ChaCha8Rng::seed_from_u64(seed));
     let seen = |example| (example, last_inputs(parameters, &Example::rows(example).collect::<Vec<_>>()));
-    let examples: Vec<(&Example, Array2<f32>)> = examples.iter().map(seen).collect();
+    let groups: Vec<Vec<(&Example, Array2<f32>)>> =
+        groups.iter().map(|group| group.iter().map(seen).collect()).collect();
     let layer = parameters.last_chunk_mut::<2>().expect("a network has a layer");
     let mut optimizers = layer.each_ref().map(|parameter| Adam::new(parameter.values.len()));
     for step in 1..=STEPS {
-        let passes: Vec<Pass> = (examples.choose_multiple(&mut rng, SAMPLES_PER_GROUP))
-            .map(|(example, inputs)| Pass::new(example, inputs, layer))
-            .collect();
+        let mut sums = layer.each_ref().map(|parameter| vec![0.0; parameter.values.len()]);
+        for group in groups.choose_multiple(&mut rng, GROUPS_PER_STEP).collect::<Vec<_>>() {
+            let passes: Vec<Pass> = (group.choose_multiple(&mut rng, SAMPLES_PER_GROUP))
+                .map(|(example, inputs)| Pass::new(example, inputs, layer))
+                .collect();
+            zip(sums.iter_mut().flatten(), gradients(&passes).concat()).for_each(|(sum, more)| *sum += more);
+        }
         let rate = LEARNING_RATE * (1.0 - 0.99 * step as f32 / STEPS as f32);
-        for ((optimizer, parameter), gradient) in zip(zip(&mut optimizers, &mut *layer), gradients(&passes)) {
+        for ((optimizer, parameter), gradient) in zip(zip(&mut optimizers, &mut *layer), sums) {
             optimizer.step(&mut parameter.values, &gradient, rate);
         }
         if start.elapsed() >= time_limit {
@@ -81,12 +88,22 @@ fn gradients(passes: &[Pass]) -> [Vec<f32>; 2] {
     let floor = NEGLIGIBLE * best;
     let mut weight = Array2::zeros((passes[0].slopes.ncols(), passes[0].inputs.ncols()));
     let mut bias = ndarray::Array1::zeros(weight.nrows());
-    for (pass, whole) in zip(passes, by_log_seconds(passes, offset, best)) {
-        let by_rows = zip(&pass.example.parts, &pass.part_seconds).flat_map(|(part, predicted)| {
-            let predicted = predicted + floor * offset.exp();
-            let own = NESTS * slope((predicted / (part.seconds + floor)).ln() - offset) / count / predicted;
-            std::iter::repeat_n((own + whole / pass.seconds) as f32, part.rows.len())
-        });
+    let by_part = |(part, predicted): (&Part, &f64)| {
+        let predicted = predicted + floor * offset.exp();
+        NESTS * slope((predicted / (part.seconds + floor)).ln() - offset) / count / predicted
+    };
+    let by_parts: Vec<Vec<f64>> = passes
+        .iter()
+        .map(|pass| zip(&pass.example.parts, &pass.part_seconds).map(by_part).collect())
+        .collect();
+    // The errors of nests are relative to the offset, which each prediction moves.
+    let predictions = passes.iter().flat_map(|pass| &pass.part_seconds);
+    let by_offset =
+        -zip(by_parts.iter().flatten(), predictions).map(|(slope, seconds)| slope * seconds).sum::<f64>();
+    for (pass, (whole, by_parts)) in zip(passes, zip(by_log_seconds(passes, offset, best), by_parts)) {
+        let shared = (whole + by_offset / count) / pass.seconds;
+        let by_rows = zip(&pass.example.parts, by_parts)
+            .flat_map(|(part, own)| std::iter::repeat_n((own + shared) as f32, part.rows.len()));
         let by_outputs = &pass.slopes * &ndarray::Array1::from_iter(by_rows).insert_axis(Axis(1));
         weight += &by_outputs.t().dot(pass.inputs);
         bias += &by_outputs.sum_axis(Axis(0));
@@ -140,5 +157,21 @@ impl Adam {
             *square += (1.0 - Adam::DECAYS[1]) * (gradient * gradient - *square);
             *value -= rate * (*mean / first) / ((*square / second).sqrt() + Adam::EPSILON);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Row, initial, predict};
+
+    #[test]
+    fn nests_that_no_price_can_fit_leave_the_whole_time_right() {
+        let part = |seconds| Part { rows: vec![Row { inputs: vec![1.0], seconds: vec![1.0] }], seconds };
+        let example = Example { parts: [0.5, 0.5, 0.5, 2.5].map(part).into(), seconds: 4.0 };
+        let mut parameters = initial(1, 1);
+        refit(&mut parameters, &[std::slice::from_ref(&example)], 0, Duration::MAX);
+        let whole: f64 = predict(&parameters, example.rows()).iter().sum();
+        assert!((whole / 4.0 - 1.0).abs() < 0.05, "{whole}");
     }
 }

@@ -14,7 +14,7 @@ use loopwright_core::space::{
     Body, Census, Certainty, Frame, FuncId, Graph, HIDDEN, Loop, LoopNest, Loops, Mask, Placement,
     Realization, SHORT, Site, StageId, StageInfo, bit, points,
 };
-use loopwright_core::target::{Profile, Target};
+use loopwright_core::target::{Probes, Profile, Target};
 
 pub use instructions::Instructions;
 pub use memory::Traffic;
@@ -88,7 +88,7 @@ pub struct Machine {
     pub vector_bytes: f64,
     pub registers: f64,
     pub caches: [f64; 3],
-    pub is_zen: bool,
+    pub probes: Probes,
 }
 
 impl Machine {
@@ -98,7 +98,7 @@ impl Machine {
             vector_bytes: target.vector_bytes() as f64,
             registers: target.vector_registers() as f64,
             caches: target.caches.map(|bytes| bytes.max(1) as f64),
-            is_zen: target.cpu.starts_with("znver"),
+            probes: target.probes.unwrap_or_else(|| Probes::typical(target.isa)),
         }
     }
 }

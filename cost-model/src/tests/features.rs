@@ -104,7 +104,7 @@ fn columns() -> Vec<&'static str> {
 
 fn flags() -> Vec<&'static str> {
     let (pipeline, sizes, schedule) = parse(BLUR, "");
-    let target = Target { cpu: "znver3".into(), ..Target::generic(Isa::Avx2) };
+    let target = Target::generic(Isa::Avx2);
     let nest = LoopNest::of(
         &pipeline,
         &sizes,
@@ -118,8 +118,8 @@ fn flags() -> Vec<&'static str> {
         "g.update(0).split(x, x, xi, 16).split(k, k, ki, 2).reorder(xi, ki, k).vectorize(xi).unroll(ki)";
     let all = [
         check(&facts(words, pairs)[1], &[("joined_share", 0.5)]),
-        check(&StageFacts::of_nest(&nest.unwrap())[0], &[("vector_bytes", log16(0.5)), ("is_zen", 1.0)]),
-        check(&facts(BLUR, "f.store_root().compute_at(g, y)")[1], &[("slides", 1.0), ("is_zen", 0.0)]),
+        check(&StageFacts::of_nest(&nest.unwrap())[0], &[("vector_bytes", log16(0.5))]),
+        check(&facts(BLUR, "f.store_root().compute_at(g, y)")[1], &[("slides", 1.0)]),
         check(&facts(BLUR, "g.unroll(x, 2, guard)")[0], &[("has_guarded_copies", 1.0)]),
         check(&facts(BLUR, "g.specialize(g.x.extent > 9)")[0], &[("is_specialized", 1.0)]),
         check(&facts(PRODUCT, REGISTER_TILE)[1], &[("has_one_trip", 0.0)]),

@@ -6,7 +6,7 @@ use loopwright_core::pipeline::{Pipeline, Sizes};
 use loopwright_core::policy::OpKind;
 use loopwright_core::schedule::Schedule;
 use loopwright_core::space::LoopNest;
-use loopwright_core::target::{Isa, Profile, Target};
+use loopwright_core::target::{Isa, Probe, Probes, Profile, Target};
 
 use super::*;
 
@@ -184,6 +184,8 @@ fn the_times_of_nests_teach_what_their_sum_cannot() {
             seconds: g + f,
             nest_seconds,
             group: "".into(),
+            machine: String::new(),
+            example: Default::default(),
         };
         let model = refitted(&[sample]);
         let seconds = model.stage_seconds(&facts(BLUR, "f.compute_root()"));
@@ -242,6 +244,8 @@ fn samples(heights: &[u32], width: i32) -> Vec<Sample> {
             seconds,
             nest_seconds: [].into(),
             group: width.to_string(),
+            machine: String::new(),
+            example: Default::default(),
         }
     };
     heights.iter().map(sample).collect()
@@ -280,17 +284,60 @@ fn an_untrained_network_keeps_the_prices() {
 }
 
 #[test]
-fn the_shipped_model_tells_processors_with_the_same_caches_apart() {
+fn a_term_follows_its_own_probe() {
     let (pipeline, sizes, schedule) = parse(BLUR, "g.vectorize(x, 16, guard)");
-    let [zen, other] = ["znver4", "icelake-server"].map(|cpu| {
-        let options = Options { target: Target { cpu: cpu.into(), ..target() }, strict_float: false };
-        let stages = StageFacts::of_nest(
-            &LoopNest::of(&pipeline, &sizes, &options, Profile::LOOPWRIGHT, &schedule).unwrap(),
-        );
-        (feature(&stages[0], "is_zen"), Model::shipped().stage_seconds(&stages))
+    let [usual, slow] = [1.0, 3.0].map(|factor| {
+        let mut probes = Probes::typical(Isa::Avx512);
+        probes.nanoseconds[Probe::Store] *= factor;
+        let options = Options { target: Target { probes: Some(probes), ..target() }, strict_float: false };
+        let nest = LoopNest::of(&pipeline, &sizes, &options, Profile::LOOPWRIGHT, &schedule).unwrap();
+        let seconds = StageFacts::of_nest(&nest)[0].term_seconds();
+        ["dense_stores", "dense_loads"]
+            .map(|name| seconds[TERMS.iter().position(|it| it.name == name).unwrap()])
     });
-    assert_eq!((zen.0, other.0), (1.0, 0.0));
-    assert_ne!(zen.1, other.1);
+    assert!((slow[0] / usual[0] - 3.0).abs() < 1e-9 && slow[1] == usual[1], "{usual:?} {slow:?}");
+}
+
+/// Of many widths, on a machine that differs from the typical one in its scalar operations alone.
+fn samples_with_scalars_slower_by(factor: f64) -> Vec<Sample> {
+    let mut probes = Probes::typical(Isa::Avx512);
+    probes.nanoseconds[Probe::Scalar] *= factor;
+    let schedules =
+        ["", "g.vectorize(x, 4, guard)", "g.vectorize(x, 16, guard)", "g.vectorize(x, 64, guard)"];
+    let sample = |width: i32, schedule: &str| {
+        let mut sample = Sample { schedule: parse(BLUR, schedule).2, ..samples(&[1], width).remove(0) };
+        sample.target.probes = Some(probes);
+        Sample { seconds: Analytic.nest_seconds(&sample.nest().unwrap()), target: target(), ..sample }
+    };
+    (1..=40).flat_map(|width| schedules.map(|schedule| sample(64 * width, schedule))).collect()
+}
+
+#[test]
+fn missing_probes_are_fitted_on_other_pipelines() {
+    let slowness = |samples: &[Sample]| {
+        let fitted = crate::probes::with_probes(&Model::untrained(), samples).unwrap()[0].target.probes?;
+        Some(
+            [Probe::Scalar, Probe::Float]
+                .map(|it| fitted.nanoseconds[it] / Probes::typical(Isa::Avx512).nanoseconds[it]),
+        )
+    };
+    let mut samples = samples_with_scalars_slower_by(3.0);
+    let [scalar, float] = slowness(&samples).unwrap();
+    assert!((2.3..3.3).contains(&scalar) && float < 1.5, "{scalar} {float}");
+    samples[..4].iter_mut().for_each(|own| own.seconds *= 100.0);
+    assert_eq!(slowness(&samples), Some([scalar, float]));
+    assert_eq!(slowness(&samples[..4]), None);
+}
+
+#[test]
+fn a_calibration_counts_only_if_it_ranks_unseen_pipelines_better() {
+    let strips: Vec<Sample> = (5..17).flat_map(|width| samples(&[1, 2, 4, 8, 16, 32], 100 * width)).collect();
+    assert!(calibrate(&Model::untrained(), &strips, 0).unwrap().is_better());
+    assert!(!calibrate(&Model::untrained(), &samples_with_scalars_slower_by(1.0), 0).unwrap().is_better());
+    assert!(
+        calibrate(&Model::untrained(), &strips[..12], 0)
+            .is_err_and(|error| error.to_string().contains("only 2"))
+    );
 }
 
 #[test]

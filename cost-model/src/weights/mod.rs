@@ -158,7 +158,7 @@ fn match_inputs(parameters: &mut [Parameter], metadata: &Metadata, inputs: &[Str
     pick(&metadata.means)
 }
 
-/// Gives the last layer a row for each of [`TERMS`]. One that the file lacks keeps its hand-set price.
+/// Gives the last layer a row for each of [`TERMS`]. One that the file lacks keeps its price.
 fn match_terms(parameters: &mut [Parameter], metadata: &Metadata) {
     for last in parameters.iter_mut().rev().take(2) {
         let width = last.values.len() / last.shape[0];

@@ -11,6 +11,7 @@ use loopwright_network::loss::SAMPLES_PER_GROUP;
 use loopwright_network::{Fit, Lesson, Parameter};
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
+use rand::seq::index::sample_weighted;
 use rand_chacha::ChaCha8Rng;
 use tch::nn::{AdamW, OptimizerConfig, VarStore};
 use tch::{Device, Tensor};
@@ -53,11 +54,12 @@ fn fit(lesson: &Lesson) -> Result<Fit> {
     };
 
     let (mut best, mut best_loss) = (Fit { parameters: lesson.start.clone(), steps: 0 }, check());
+    let drawn = GROUPS_PER_STEP.min(lesson.groups.len());
     for step in 1..=lesson.steps {
         optimizer.set_lr(lesson.learning_rate * (1.0 - 0.99 * step as f64 / lesson.steps as f64));
-        let chosen: Vec<_> = lesson.groups.choose_multiple(&mut rng, GROUPS_PER_STEP).collect();
+        let chosen = sample_weighted(&mut rng, lesson.groups.len(), |at| lesson.weights[at], drawn)?;
         let minibatch = Minibatch::of(
-            chosen.iter().map(|group| group.choose_multiple(&mut rng, SAMPLES_PER_GROUP).collect()),
+            chosen.iter().map(|at| lesson.groups[at].choose_multiple(&mut rng, SAMPLES_PER_GROUP).collect()),
         );
         optimizer.backward_step_clip_norm(&minibatch.loss(&parameters), 1.0);
         if step == lesson.steps || step % STEPS_PER_CHECK == 0 {

@@ -23,7 +23,15 @@ fn fit(lesson: &Lesson) -> Fit {
 #[test]
 fn training_fits_a_group_that_it_has_not_seen_and_is_repeatable() {
     let (groups, held_out) = (vec![group(1e-3), group(4e-3)], vec![group(2e-3)]);
-    let lesson = Lesson { start: initial(2, 2), groups, held_out, steps: 200, learning_rate: 3e-3, seed: 0 };
+    let lesson = Lesson {
+        start: initial(2, 2),
+        groups,
+        weights: vec![1.0; 2],
+        held_out,
+        steps: 200,
+        learning_rate: 3e-3,
+        seed: 0,
+    };
     let first = fit(&lesson);
     for example in group(3e-3) {
         let ratio = predict(&first.parameters, example.rows())[0] / example.seconds;

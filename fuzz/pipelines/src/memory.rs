@@ -147,7 +147,7 @@ pub fn run_guarded(
             arguments.params.iter().zip(&pipeline.params).map(|(value, param)| value.to_bits(param.ty)),
         );
         // SAFETY: the words describe those buffers, which are apart and have dense rows.
-        let outcome = unsafe { kernel.enter(&words, None) };
+        let outcome = unsafe { kernel.enter(&words) };
         let mut buffers = [&arguments.inputs[..], blank].concat();
         for (spread, buffer) in spreads.iter_mut().zip(&mut buffers) {
             assert!(spread.gather_into(buffer), "a store fell between the rows of a buffer");

@@ -7,6 +7,7 @@ mod rebuild;
 mod retile;
 mod rewrite;
 mod tiler;
+mod twins;
 
 pub(super) use edit::{Editing, LoopEditor};
 pub(super) use place::Placing;

@@ -158,6 +158,7 @@ impl Lab {
         let roles = Roles { strategy: &mut *strategy, model, starting: &Analytic };
         let tuned = tune(self.problem.inner(), &self.job, roles, &mut self.inner, budget, |_, _| {})
             .map_err(Error)?;
+        self.is_loaded = true;
         let (trials, failures) = (tuned.counts.trials, tuned.counts.failures);
         Ok(Tuned { schedule: Schedule(tuned.schedule), seconds: tuned.seconds, trials, failures })
     }

@@ -15,6 +15,7 @@ use crate::sample::Sample;
 use crate::terms::TERMS;
 
 const SHIPPED: &[u8] = include_bytes!("../../weights/model.safetensors");
+const FOR_HALIDE: &[u8] = include_bytes!("../../weights/halide.safetensors");
 
 /// What the search minimizes.
 pub trait Cost: Sync {
@@ -76,6 +77,11 @@ impl Model {
     /// The one that is built in.
     pub fn shipped() -> Model {
         Model::from_bytes(SHIPPED).expect("a test loads the shipped weights")
+    }
+
+    /// The one that is built in for Halide's code, which is slow on some schedules that the other has learned to like.
+    pub fn for_halide() -> Model {
+        Model::from_bytes(FOR_HALIDE).expect("a test loads the shipped weights")
     }
 
     /// Tells the built-in weights of one release from those of another.

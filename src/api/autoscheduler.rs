@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use loopwright_autoscheduler::search::{Candidate, Explorer, SearchOptions};
 use loopwright_autoscheduler::{deadline, machine};
+use loopwright_core::target::Profile;
 use loopwright_cost_model::Model;
 
 use super::kept::Kept;
@@ -18,6 +19,8 @@ use crate::{Bindings, Compiler, Error, Pipeline, Result, Schedule, SpaceConfig, 
 pub struct Autoscheduler {
     pub(crate) target: Target,
     pub(crate) model: Model,
+    /// Otherwise the model follows the target and the profile.
+    has_given_model: bool,
     pub(crate) options: SearchOptions,
     strict_float: bool,
     pub(crate) space: SpaceConfig,
@@ -28,6 +31,7 @@ impl Autoscheduler {
     pub fn new(target: Target) -> Autoscheduler {
         Autoscheduler {
             model: machine::model(&target.0),
+            has_given_model: false,
             target,
             options: SearchOptions::default(),
             strict_float: false,
@@ -37,13 +41,22 @@ impl Autoscheduler {
 
     /// Uses the model in a file that `loopwright train` wrote.
     pub fn with_weights(self, path: impl AsRef<Path>) -> Result<Autoscheduler> {
-        Ok(Autoscheduler { model: Model::load(path.as_ref()).map_err(Error::new)?, ..self })
+        Ok(Autoscheduler {
+            model: Model::load(path.as_ref()).map_err(Error::new)?,
+            has_given_model: true,
+            ..self
+        })
     }
 
     /// Sets the moves, their limits and the compiler to schedule for.
     #[must_use]
     pub fn with_space(self, space: SpaceConfig) -> Autoscheduler {
-        Autoscheduler { space, ..self }
+        let model = match (self.has_given_model, space.0.profile == Profile::HALIDE) {
+            (true, _) => self.model,
+            (false, true) => Model::for_halide(),
+            (false, false) => machine::model(&self.target.0),
+        };
+        Autoscheduler { space, model, ..self }
     }
 
     /// Sets how many partial schedules survive each step. Zero counts as one.
@@ -93,7 +106,7 @@ impl Autoscheduler {
     }
 
     pub(crate) fn untrained(self) -> Autoscheduler {
-        Autoscheduler { model: Model::untrained(), ..self }
+        Autoscheduler { model: Model::untrained(), has_given_model: true, ..self }
     }
 
     pub(crate) fn best(&self, bindings: &Bindings, kept: &Kept) -> anyhow::Result<Candidate> {

@@ -65,7 +65,8 @@ impl PlugIn {
         let space = self.model.space()?.for_halide().0;
         let problem =
             Problem::new(&name, &outline.pipeline, &bindings.sizes()?, options, &space, &outline.kept)?;
-        let model = self.model.model(&self.compile)?;
+        let model =
+            self.model.autoscheduler(&self.compile)?.with_space(self.model.space()?.for_halide()).model;
         let favourite = problem.explorer.search(&model, &SearchOptions::default())?.remove(0).schedule;
         // A refusal comes before the budget is spent.
         let mut answer = halide::remaining_calls(&outline, &favourite)?;

@@ -72,14 +72,14 @@ fn a_log_gains_probes_and_still_resumes() {
 fn a_calibrated_model_serves_this_machine_alone() {
     let folder = Folder::with(BLUR);
     fs::write(kept(&folder, machine::probes_path().unwrap()), slower_by(1.0)).unwrap();
-    let all = || ["", "--target sse2"].map(|flags| predicted(&folder, flags));
+    let all = || ["", "--target sse2", "--profile halide"].map(|flags| predicted(&folder, flags));
     let (before, path) = (all(), kept(&folder, machine::model_path().unwrap()));
     assert!(
         String::from_utf8_lossy(&run(&folder, "calibrate --budget 0s").stderr).contains("give it longer")
     );
     assert!(!path.exists());
     Model::untrained().save(&path).unwrap();
-    assert_eq!(all(), [predicted(&folder, "--untrained"), before[1]]);
+    assert_eq!(all(), [predicted(&folder, "--untrained"), before[1], before[2]]);
     assert_ne!(all(), before);
     fs::write(path, "damaged").unwrap();
     assert_eq!(all(), before);

@@ -97,6 +97,23 @@ pub(super) fn as_bound(op: Op, ty: Type, args: impl IntoIterator<Item = Expr>) -
     Expr::new(op, ty, args)
 }
 
+/// For a product or a quotient by a uniform factor of unknown sign, the condition under which it rises.
+fn rises_if(op: Op, args: &[Interval], slopes: [Slope; 2]) -> Option<Expr> {
+    let varying: &[usize] = match op {
+        Op::Mul => &[0, 1],
+        Op::Div => &[0],
+        _ => &[],
+    };
+    let is_open = |&&at: &&usize| slopes[at] == Slope::Monotonic && args[at].as_point().is_none();
+    let factor = args[1 - varying.iter().find(is_open)?].as_point().filter(|factor| factor.is_uniform())?;
+    let (ty, zero) = (factor.ty(), Expr::int(factor.ty(), 0));
+    // Only its reciprocal tells -0 from 0.
+    Some(match op == Op::Div && ty.is_float() {
+        true => as_bound(op, ty, [Expr::int(ty, 1), factor.clone()]).ge(zero),
+        false => factor.ge(zero),
+    })
+}
+
 /// Bounds expressions over some of their variables, over all lanes, and over anything in memory.
 pub struct Intervals<'a> {
     simplifier: &'a mut Simplifier,
@@ -305,13 +322,18 @@ impl<'a> Intervals<'a> {
         {
             return None;
         }
-        let end = |greatest: bool| {
+        let end = |slopes: [Slope; 2], greatest: bool| {
             let ends = args.iter().zip(slopes).map(|(arg, slope)| arg.candidates(slope, greatest));
             let corners = ends.collect::<Option<Vec<_>>>()?.into_iter().multi_cartesian_product();
             let values = corners.map(|corner| as_bound(op, ty, corner.into_iter().cloned()));
             values.reduce(|a, b| extreme(if greatest { Op::Max } else { Op::Min }, &a, &b))
         };
-        Some(Interval { min: end(false), max: end(true) })
+        let under = |slopes| Interval { min: end(slopes, false), max: end(slopes, true) };
+        let Some(rises) = rises_if(op, args, slopes) else { return Some(under(slopes)) };
+        // The hull of both ends would be as tight, but not once it is bounded over outer loops. That would take in how
+        // late a tile may start and how early it may end, which are known only loosely.
+        let [rising, falling] = [Slope::Rising, Slope::Falling].map(|slope| under([slope; 2]));
+        Some(rising.zip(&falling, |a, b| rises.select(a.clone(), b.clone())))
     }
 
     /// Whether the result neither wraps nor is approximate, so that its slopes are those of exact arithmetic.

@@ -225,6 +225,8 @@ impl Case {
         let sizes = data::sizes(pipeline, *SHAPES.choose(rng).expect("not empty"), is_hostile, rng);
         // Data that can make a region too large to store can also make it just small enough.
         let may_be_vast = is_hostile && self.source.contains(MAY_STOP);
+        // So can a Func that is read both far out and at `limit`.
+        let may_be_vast = may_be_vast || (starts_far_out(&sizes) && self.source.contains(", limit)"));
         announce(self.may_be_wasteful() || may_be_vast || has_extreme_param(pipeline, &sizes));
         let arguments = data::arguments(pipeline, &sizes, is_hostile, rng);
         let mut blank = output_buffers(pipeline, &sizes).map_err(|error| failure(Kind::Malformed)(&error))?;
@@ -286,8 +288,7 @@ impl Case {
         let is_of_coverage = error.contains("schedule") || error.contains("outside the coordinates");
         let is_of_size = error.contains("do not fit 32 bits") || error.contains("memory");
         let is_stored = |func: &Name| plan.funcs[func].compute != Level::Inline;
-        let is_far =
-            reference.has_far_read || sizes.buffers.values().flatten().any(|range| range.min > 1 << 20);
+        let is_far = reference.has_far_read || starts_far_out(sizes);
         // A random schedule may round up past the end of a buffer, as a manual one may.
         (is_of_coverage && self.settings.origin == Origin::Random && may_overcompute(&self.schedule))
             || (error.contains("memory") && self.may_be_wasteful())
@@ -297,6 +298,10 @@ impl Case {
             // The schedule was made for other sizes.
             || unstorable(&plan.pipeline, sizes).iter().any(is_stored)
     }
+}
+
+fn starts_far_out(sizes: &Sizes) -> bool {
+    sizes.buffers.values().flatten().any(|range| range.min > 1 << 20)
 }
 
 /// Such a parameter may put two reads of one Func billions of points apart.

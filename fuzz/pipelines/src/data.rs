@@ -11,6 +11,8 @@ use rand::seq::IndexedRandom;
 pub const SHAPES: [[i32; 2]; 6] = [[1, 1], [7, 5], [67, 2], [19, 11], [2, 35], [37, 3]];
 /// Those that a search is told to expect.
 pub const ESTIMATES: [[i32; 2]; 3] = [[2000, 1000], [256, 64], [37, 3]];
+/// A parameter whose name starts so keeps its default, on which reads rely to stay inside an input.
+const TAME: &str = "tame_";
 /// The least coordinate of every picture.
 const MINS: [i32; 8] = [0, 0, 0, 0, 0, -5, 3, 500_000_000];
 
@@ -22,7 +24,8 @@ pub fn sizes(pipeline: &Pipeline, [width, height]: [i32; 2], is_hostile: bool, r
     let (mut sizes, pinned, min) =
         (Sizes::default(), pipeline.pinned_fields(), *MINS.choose(rng).expect("not empty"));
     for param in &pipeline.params {
-        let value = if is_hostile && rng.random() { Some(extreme(param.ty, rng)) } else { param.default };
+        let is_extreme = is_hostile && !param.name.starts_with(TAME) && rng.random();
+        let value = if is_extreme { Some(extreme(param.ty, rng)) } else { param.default };
         sizes.params.extend(value.map(|value| (param.name, value)));
     }
     let inputs = pipeline.inputs.iter().map(|input| (input.name, input.dims.clone()));

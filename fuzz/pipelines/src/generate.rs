@@ -98,6 +98,7 @@ impl Writer {
         self.lines.push("table offsets: i32[4] = [2, -3, 0, 1]".into());
         self.lines.push(format!("param scale: f32 = {scale}"));
         self.lines.push("param limit: i32 = 2".into());
+        self.lines.push("param tame_share: f32 = 0.99  param tame_one: i32 = 1".into());
     }
 
     fn step(&mut self) {
@@ -376,6 +377,13 @@ impl Writer {
                 "M + (V - M) * 3 % E",
                 "M + (M + E - 1 - V)",
                 "M + i32(f32(V - M) * 0.5)",
+            ],
+            2 => &[
+                "M + i32(f32(V - M) * tame_share)",
+                "M + i32(f32(V - M) / (2 - tame_share))",
+                "M + (V - M) * tame_one",
+                "M + (V - M) / tame_one",
+                "M + (V - M) * (V - M + tame_one) / E",
             ],
             1 if depth > 0 => &["M + I % E", "clamp(M + S, M, M + E - 1)", "M + i32(min(U, u32(E - 1)))"],
             _ => &["V"],

@@ -84,6 +84,7 @@ fn build_with(lowering: &mut Lowering, spilled: Option<&mut FxHashSet<Name>>) ->
         spilled,
         names,
         placements,
+        whole: FxHashMap::default(),
         frames: Vec::new(),
         realized: FxHashMap::default(),
         marks: marks_stages.then_some(&mut module.stages),
@@ -107,6 +108,8 @@ struct Nest<'a> {
     joints: Vec<([(Name, usize); 2], usize)>,
     names: &'a mut Names,
     placements: &'a mut Placements,
+    /// What the whole run needs of each Func.
+    whole: FxHashMap<Name, Region>,
     /// The places around the one being built, outermost first.
     frames: Vec<Frame>,
     /// The realization of each Func that is in scope.

@@ -7,7 +7,7 @@ use super::loops::StageLoops;
 use super::slide::Window;
 use super::{Nest, Result, fusion};
 use crate::bounds::{Demand, FuncRegions, Intervals, Region, Span, buffer_region};
-use crate::ir::{Block, Expr, Message, Name, Stmt};
+use crate::ir::{Block, Expr, Message, Name, Op, Stmt};
 use crate::pipeline::Func;
 use crate::schedule::{Bound, Level};
 use crate::simplify::Simplifier;
@@ -61,6 +61,7 @@ impl<'a> Nest<'a> {
                 spilled.insert(func.name);
             }
         }
+        self.whole = site.regions.iter().map(|(&func, regions)| (func, regions.stages[0].clone())).collect();
         site.here = site
             .regions
             .keys()
@@ -117,6 +118,11 @@ impl<'a> Nest<'a> {
                 // Reads beyond the buffer are for `place-storage` to report.
                 *region = buffer_region(func.name, region.len());
             }
+            for (span, whole) in region.iter_mut().zip(self.whole.get(&func.name).into_iter().flatten()) {
+                if is_nonlinear(span) {
+                    *span = Span { min: span.min.max(&whole.min), max: span.max.min(&whole.max) };
+                }
+            }
             for (&dim, span) in windows.get(&func.name).iter().flat_map(|window| &window.spans) {
                 region[dim] = span.clone();
             }
@@ -144,6 +150,15 @@ impl<'a> Nest<'a> {
         }
         false
     }
+}
+
+/// Whether `span` comes from a product of variables over a tile. Each of its ends then has both of the tile's in it.
+/// How late a tile may start and how early it may end are known only loosely, so `place-storage` would ask too much
+/// of an input, unless the span is cut to what the whole run needs.
+fn is_nonlinear(span: &Span) -> bool {
+    span.max.any(|e| {
+        matches!(e.op().relaxed(), Op::Mul | Op::Div) && e.args().iter().all(|arg| !arg.is_uniform())
+    })
 }
 
 /// Whether the algorithm may read or write an output beyond the caller's buffer.

@@ -5,6 +5,7 @@
 //! rounding cannot be mistaken for a wrong result.
 
 mod networks;
+mod photos;
 mod reductions;
 mod stencils;
 mod tensor;
@@ -38,10 +39,10 @@ const ELEMENTS: (f64, f64) = (1e4, 8e6);
 /// The text of the pipeline that `seed` stands for.
 pub fn source(seed: u64) -> String {
     let mut writer = Writer::new(seed);
+    let (family, steps, most_stages) = writer.pick(FAMILIES);
     // Short pipelines are the most common, since their times say most about each decision.
-    let stages = (2.0 * (0.4 * MOST_STAGES as f64).powf(writer.rng.random::<f64>().powi(2))) as usize;
+    let stages = (2.0 * (0.4 * most_stages as f64).powf(writer.rng.random::<f64>().powi(2))) as usize;
     let work_per_stage = writer.log_uniform(WORK.0, WORK.1) / stages as f64;
-    let (family, steps) = writer.pick(FAMILIES);
     let mut head = family(&mut writer, (work_per_stage / 10.0).clamp(ELEMENTS.0, ELEMENTS.1));
     writer.work_per_stage = work_per_stage;
     let start = head.name.clone();
@@ -140,27 +141,53 @@ type Start = fn(&mut Writer, f64) -> Tensor;
 /// Adds stages that read a tensor and returns the last, unless the tensor does not suit.
 type Step = fn(&mut Writer, &Tensor) -> Option<Tensor>;
 
-/// How a kind of pipeline starts, and how likely each step is in it.
-const FAMILIES: &[(Start, &[(Step, u32)])] = &[
-    (image, IMAGE_STEPS),
-    (image, IMAGE_STEPS),
-    (image, IMAGE_STEPS),
-    (image, IMAGE_STEPS),
-    (image, IMAGE_STEPS),
-    (image, IMAGE_STEPS),
-    (interleaved, IMAGE_STEPS),
-    (interleaved, IMAGE_STEPS),
-    (interleaved, IMAGE_STEPS),
-    (interleaved, IMAGE_STEPS),
-    (layers, LAYER_STEPS),
-    (signal, IMAGE_STEPS),
-    (layers, LAYER_STEPS),
-    (layers, LAYER_STEPS),
-    (matrix, MATRIX_STEPS),
-    (matrix, MATRIX_STEPS),
+type Steps = &'static [(Step, u32)];
+
+/// How a kind of pipeline starts, how likely each step is in it, and about how many stages it may have.
+const FAMILIES: &[(Start, Steps, usize)] = &[
+    (image, IMAGE_STEPS, MOST_STAGES),
+    (image, IMAGE_STEPS, MOST_STAGES),
+    (image, IMAGE_STEPS, MOST_STAGES),
+    (image, IMAGE_STEPS, MOST_STAGES),
+    (image, PHOTO_STEPS, 20),
+    (image, PHOTO_STEPS, 20),
+    (interleaved, IMAGE_STEPS, MOST_STAGES),
+    (interleaved, PHOTO_STEPS, 20),
+    (interleaved, PHOTO_STEPS, 20),
+    (interleaved, PHOTO_STEPS, 20),
+    (interleaved, PHOTO_STEPS, 20),
+    (signal, IMAGE_STEPS, MOST_STAGES),
+    (layers, LAYER_STEPS, MOST_STAGES),
+    (layers, LAYER_STEPS, MOST_STAGES),
+    (matrix, MATRIX_STEPS, MOST_STAGES),
+    (matrix, MATRIX_STEPS, 10),
 ];
 
-const IMAGE_STEPS: &[(Step, u32)] = &[
+const PHOTO_STEPS: Steps = &[
+    (stencils::pointwise, 4),
+    (stencils::convert, 4),
+    (stencils::join, 4),
+    (stencils::fork, 2),
+    (stencils::stencil, 6),
+    (stencils::separable, 6),
+    (stencils::downsample, 3),
+    (stencils::upsample, 1),
+    (stencils::transpose, 2),
+    (stencils::lookup, 2),
+    (stencils::mix_channels, 8),
+    (stencils::resample, 2),
+    (photos::relayout, 5),
+    (photos::reverse, 2),
+    (photos::fixed_point, 6),
+    (photos::rank, 2),
+    (photos::subsampled, 3),
+    (photos::rotate, 2),
+    (photos::resize, 3),
+    (reductions::window, 4),
+    (reductions::histogram, 1),
+];
+
+const IMAGE_STEPS: Steps = &[
     (stencils::pointwise, 8),
     (stencils::convert, 5),
     (stencils::join, 10),
@@ -184,7 +211,7 @@ const IMAGE_STEPS: &[(Step, u32)] = &[
     (reductions::pool, 1),
 ];
 
-const LAYER_STEPS: &[(Step, u32)] = &[
+const LAYER_STEPS: Steps = &[
     (reductions::convolve, 10),
     (reductions::contract, 5),
     (reductions::window, 5),
@@ -195,7 +222,7 @@ const LAYER_STEPS: &[(Step, u32)] = &[
     (stencils::upsample, 1),
 ];
 
-const MATRIX_STEPS: &[(Step, u32)] = &[
+const MATRIX_STEPS: Steps = &[
     (reductions::contract, 12),
     (reductions::normalize, 4),
     (reductions::scan, 1),
@@ -218,7 +245,7 @@ fn image(writer: &mut Writer, elements: f64) -> Tensor {
 fn interleaved(writer: &mut Writer, elements: f64) -> Tensor {
     let channels = writer.pick(&[2, 3, 3, 3, 4]);
     let dims = [vec![Extent::channels(channels)], plane(writer, elements / f64::from(channels))].concat();
-    let ty = writer.pick(&[Type::U8, Type::U8, Type::F32]);
+    let ty = writer.pick(&[Type::U8, Type::U8, Type::U8, Type::U8, Type::U16, Type::F32]);
     writer.image(ty, dims)
 }
 

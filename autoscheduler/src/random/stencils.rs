@@ -4,7 +4,7 @@ use itertools::{Itertools, iproduct};
 use loopwright_core::ir::Type;
 use rand::Rng;
 
-use super::tensor::{Extent, Role, Tensor, VARS, cast, plus, shift};
+use super::tensor::{Role, Tensor, VARS, cast, plus, shift};
 use super::writer::Writer;
 
 /// No dimension is halved below this.
@@ -67,7 +67,7 @@ pub(super) fn fork(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
 }
 
 /// A pointwise function of `a` and of `v`, which is one of `b`'s values.
-fn combine(writer: &mut Writer, a: &Tensor, v: &str, b: &Tensor) -> Tensor {
+pub(super) fn combine(writer: &mut Writer, a: &Tensor, v: &str, b: &Tensor) -> Tensor {
     let dims = if b.dims.len() > a.dims.len() && b.dims.starts_with(&a.dims) { &b.dims } else { &a.dims };
     if a.ty.is_float() || b.ty.is_float() {
         let like = a.in_floats().with_dims(dims.clone());
@@ -114,7 +114,7 @@ fn weighted(writer: &mut Writer, a: &Tensor, taps: Vec<String>) -> String {
 }
 
 /// Applies `pass` along each spatial dimension, in either order.
-fn each_way(
+pub(super) fn each_way(
     writer: &mut Writer,
     a: &Tensor,
     mut pass: impl FnMut(&mut Writer, &Tensor, usize) -> Tensor,
@@ -215,8 +215,7 @@ pub(super) fn resample(writer: &mut Writer, a: &Tensor) -> Option<Tensor> {
             let (place, mut resized) = (format!("(f32({}) * {step})", VARS[dim]), a.in_floats());
             let [near, far] =
                 [0, 1].map(|k| a.to_float(&a.at(&[(dim, plus(&format!("i32(floor{place})"), k))])));
-            let Extent { text, estimate, .. } = &mut resized.dims[dim];
-            (*text, *estimate) = (format!("max({text} * {under} / {over}, 1)"), *estimate * under / over);
+            resized.dims[dim] = a.dims[dim].scaled(under, over);
             let value = format!("lerp({near}, {far}, {}({place} - floor{place}))", resized.ty);
             writer.define("resized", &resized, &value)
         })

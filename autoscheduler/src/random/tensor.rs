@@ -39,6 +39,11 @@ impl Extent {
         Extent { text, estimate: (self.estimate + factor - 1) / factor, role: self.role }
     }
 
+    pub fn scaled(&self, over: i32, under: i32) -> Extent {
+        let text = format!("max({} * {over} / {under}, 1)", self.text);
+        Extent { text, estimate: self.estimate * over / under, role: self.role }
+    }
+
     pub fn doubled(&self) -> Extent {
         Extent { text: format!("({} * 2)", self.text), estimate: self.estimate * 2, role: self.role }
     }

@@ -119,7 +119,8 @@ impl Writer {
 
     /// Only here may a float become an integer, since nothing is left to magnify the rounding.
     pub fn output(&mut self, tensor: &Tensor) {
-        let value = match tensor.ty.is_float() && self.chance(0.3) {
+        let came_in_bytes = self.tensors.first().is_some_and(|first| first.ty == Type::U8);
+        let value = match tensor.ty.is_float() && self.chance(if came_in_bytes { 0.7 } else { 0.2 }) {
             true => format!("u8(clamp({}, 0.0, 1.0) * 255.0)", tensor.here()),
             false => tensor.here(),
         };

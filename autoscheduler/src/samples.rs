@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result};
 use loopwright_core::pipeline::Pipeline;
-use loopwright_core::target::Target;
 use loopwright_cost_model::Sample;
 use rayon::prelude::*;
 
@@ -37,10 +36,7 @@ pub(crate) fn sample(
     Ok(Some(Sample {
         pipeline: pipeline.clone(),
         sizes: workload.sizes.clone(),
-        target: Target {
-            probes: machine.target.probes.filter(|it| it.implausible().is_none()),
-            ..machine.target.clone()
-        },
+        target: machine.target.clone(),
         machine: machine.id.clone(),
         schedule: parse_schedule(&trial.schedule, pipeline)?,
         seconds,

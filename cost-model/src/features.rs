@@ -142,6 +142,12 @@ pub const FEATURES: &[Feature] = &[
     feature("joined_share", "The share of its steps that dot products save", |stage| {
         stage.instructions.joined_share
     }),
+    feature("threads_per_page", "The threads' runs that one page of its storage is cut into", |stage| {
+        scale((4096.0 / stage.traffic.own_run).max(1.0))
+    }),
+    feature("is_woven", "Whether interleaved channels are computed in the order of memory", |stage| {
+        stage.instructions.is_woven.into()
+    }),
     feature("has_inline_loops", "Whether an inline reduction has a loop in it", |stage| {
         (stage.operations.scalar[OpKind::Trip as usize] > 0.0).into()
     }),
@@ -151,10 +157,13 @@ pub const INPUTS: usize = FEATURES.len() + TERMS.len();
 
 /// One stage, as the network sees it.
 pub fn row(stage: &StageFacts) -> loopwright_network::Row {
-    let seconds = stage.term_seconds();
+    row_of(FEATURES.iter().map(|feature| (feature.value)(stage)), &stage.term_seconds())
+}
+
+/// From the values of [`FEATURES`] and the `seconds` of [`TERMS`].
+pub fn row_of(features: impl Iterator<Item = f64>, seconds: &[f64]) -> loopwright_network::Row {
     let total: f64 = seconds.iter().sum();
-    let shares = seconds.iter().map(|seconds| (seconds / total).sqrt());
-    let inputs = FEATURES.iter().map(|feature| (feature.value)(stage)).chain(shares);
+    let inputs = features.chain(seconds.iter().map(|seconds| (seconds / total).sqrt()));
     loopwright_network::Row {
         inputs: inputs.map(|input| input as f32).collect(),
         seconds: seconds.iter().map(|&seconds| seconds as f32).collect(),

@@ -1,6 +1,7 @@
 //! Cost functions.
 
 use std::collections::BTreeMap;
+use std::iter::zip;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,7 +11,7 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use crate::facts::StageFacts;
-use crate::features::{INPUTS, row};
+use crate::features::{FEATURES, INPUTS, row, row_of};
 use crate::sample::Sample;
 use crate::terms::TERMS;
 
@@ -101,6 +102,14 @@ impl Model {
     /// The seconds of each of [`TERMS`], at its corrected price.
     pub fn term_seconds(&self, stage: &StageFacts) -> Vec<f64> {
         self.row_terms(&[row(stage)]).remove(0)
+    }
+
+    /// The seconds of stages, from the values of their [`FEATURES`] and [`TERMS`], row by row.
+    pub fn seconds_from(&self, features: &[f64], terms: &[f64]) -> Vec<f64> {
+        let rows = zip(features.chunks_exact(FEATURES.len()), terms.chunks_exact(TERMS.len()));
+        self.row_seconds(
+            &rows.map(|(features, terms)| row_of(features.iter().copied(), terms)).collect::<Vec<_>>(),
+        )
     }
 
     /// How often it has been trained or refitted.

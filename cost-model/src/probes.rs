@@ -20,8 +20,8 @@ const SMALL_ERROR: f64 = 0.2;
 /// The belief that a machine is typical but for its overall speed weighs as much as this many pipelines.
 const PRIOR: f64 = 2.0;
 
-/// `samples`, all with probes. A machine's pipelines are in two halves, and each half gets the probes under which
-/// `model` fits the other, so that no pipeline is scored with what was learned from it.
+/// A machine's pipelines are in two halves, and each half gets the probes under which `model` fits the other, so that
+/// no pipeline is scored with what was learned from it. If the other is empty, typical probes stand in.
 pub fn with_probes(model: &Model, samples: &[Sample]) -> Result<Vec<Sample>> {
     let half = |sample: &Sample| key_of(&sample.group).count_ones() % 2;
     let mut halves: BTreeMap<(&str, u32), Vec<&Sample>> = BTreeMap::new();

@@ -34,8 +34,10 @@ pub struct Sample {
 
 impl Sample {
     pub(crate) fn example(&self) -> Result<Example> {
-        let example = self.example.get().cloned().map_or_else(|| example(self), Ok)?;
-        Ok(self.example.get_or_init(|| example).clone())
+        if let Some(known) = self.example.get() {
+            return Ok(known.clone());
+        }
+        example(self).map(|example| self.example.get_or_init(|| example).clone())
     }
 
     pub fn nest(&self) -> Result<LoopNest> {
@@ -47,16 +49,20 @@ impl Sample {
 
 /// The examples of each group, in the order of the keys.
 pub fn groups(samples: &[Sample]) -> Result<Vec<Vec<Example>>> {
+    Ok(named_groups(samples)?.into_values().collect())
+}
+
+pub fn named_groups(samples: &[Sample]) -> Result<BTreeMap<String, Vec<Example>>> {
     ensure!(
         !samples.is_empty(),
         "there are no timed schedules; `loopwright collect` or `autotune --log` makes some"
     );
     let examples: Vec<Example> = samples.par_iter().map(example).collect::<Result<_>>()?;
-    let mut groups: BTreeMap<&str, Vec<Example>> = BTreeMap::new();
+    let mut groups: BTreeMap<String, Vec<Example>> = BTreeMap::new();
     for (sample, example) in samples.iter().zip(examples) {
-        groups.entry(&sample.group).or_default().push(example);
+        groups.entry(sample.group.clone()).or_default().push(example);
     }
-    Ok(groups.into_values().collect())
+    Ok(groups)
 }
 
 fn example(sample: &Sample) -> Result<Example> {

@@ -2,7 +2,7 @@
 //!
 //! Weights find their terms by name, so one with another unit or price needs a new name.
 
-use loopwright_core::policy::OpKind;
+use loopwright_core::policy::{CACHE_LINE, OpKind};
 use loopwright_core::target::Probe;
 
 use crate::facts::StageFacts;
@@ -78,6 +78,18 @@ pub const TERMS: &[Term] = &[
     term("strided_loads", "The dense vectors behind loads at a small stride", (2.3, Probe::Load), |stage| {
         stage.operations.loads.strided
     }),
+    term(
+        "skipped_phases",
+        "The share of those that the block has no use for, and so cannot share",
+        (1.5, Probe::Load),
+        |stage| stage.instructions.skipped_phases,
+    ),
+    term(
+        "crossing_shuffles",
+        "Strided loads and stores whose narrow lanes cross the halves of an AVX2 register",
+        (2.0, Probe::Load),
+        |stage| stage.instructions.crossing_shuffles,
+    ),
     term(
         "stretched_loads",
         "Loads in which neighbouring lanes share an element",
@@ -194,6 +206,18 @@ pub const TERMS: &[Term] = &[
         (460.0, Probe::Level3),
         |stage| stage.traffic.segments,
     ),
+    term(
+        "contended_stores",
+        "Updates of a cache line that another thread updates too",
+        (400.0, Probe::Level3),
+        contended_stores,
+    ),
+    term(
+        "torn_bytes",
+        "Bytes of non-temporal stores that leave lines unfinished",
+        (4.0, Probe::Memory),
+        |stage| stage.traffic.torn,
+    ),
     term("imported_bytes", "Bytes from inputs and from other loop nests", (0.38, Probe::Level3), |stage| {
         stage.traffic.imported
     }),
@@ -298,6 +322,12 @@ fn spills(stage: &StageFacts) -> f64 {
 fn address_reloads(stage: &StageFacts) -> f64 {
     let loads = stage.operations.loads.total() * (1.0 - stage.instructions.joined_share);
     (1.0 - 10.0 / stage.instructions.streams.max(10.0)) * loads
+}
+
+/// Tasks that share a line pass it to and fro with each step of a reduction.
+fn contended_stores(stage: &StageFacts) -> f64 {
+    let shared = (1.0 - stage.traffic.own_run / CACHE_LINE as f64).max(0.0);
+    if stage.reduction_trips > 1.0 { shared * stage.operations.stores.total() } else { 0.0 }
 }
 
 /// Each entry works out its bounds and its addresses, the more so the longer the body.

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use loopwright_network::{Example, Fit, Lesson, Row};
+use loopwright_network::{Example, Fit, Lesson, MOST_CORRECTION, Row};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
@@ -16,11 +16,13 @@ use crate::evaluate::Evaluation;
 use crate::features::INPUTS;
 use crate::model::Model;
 use crate::probes::with_probes;
-use crate::sample::{Sample, groups};
+use crate::sample::{Sample, groups, named_groups};
 
 const LEARNING_RATE: f64 = 3e-3;
 /// The share of the groups, rounded down, that only decide when to stop.
 const HELD_OUT: f64 = 0.15;
+/// The weight of a machine whose probes have to be fitted. Its log is of an older code generator too.
+const UNPROBED: f64 = 0.6;
 
 /// A model, and how it came about.
 pub struct Training {
@@ -33,8 +35,10 @@ pub struct Training {
 
 /// `start`, trained further by `trainer` for at most `steps`. The result depends on the arguments alone.
 pub fn train(trainer: &Path, start: &Model, samples: &[Sample], steps: usize, seed: u64) -> Result<Training> {
+    let start = &if start.rounds() == 0 { centred(start, samples)? } else { start.clone() };
+    let (groups, weights) = (named_groups(&with_probes(start, samples)?)?, weights(samples));
     let mut weighted: Vec<_> =
-        groups(&with_probes(start, samples)?)?.into_iter().zip(weights(samples)).collect();
+        groups.into_iter().map(|(name, group)| (group, weights[name.as_str()])).collect();
     weighted.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
     let (count, means) =
         (weighted.len(), means(weighted.iter().flat_map(|it| &it.0).flat_map(Example::rows)));
@@ -65,14 +69,28 @@ pub fn train(trainer: &Path, start: &Model, samples: &[Sample], steps: usize, se
     Ok(Training { held_out: (!lesson.held_out.is_empty()).then(scores), model, steps })
 }
 
-/// For each group, in the order of their keys. A machine counts for the root of its number of groups, so that the one
-/// with the largest log does not decide for all.
-fn weights(samples: &[Sample]) -> Vec<f64> {
-    let machines: BTreeMap<&str, &str> =
-        samples.iter().map(|it| (it.group.as_str(), it.machine.as_str())).collect();
+/// `untrained`, with one factor on every price that suits the machines which were probed. A network that has to find
+/// that factor first ends up worse at all else.
+fn centred(untrained: &Model, samples: &[Sample]) -> Result<Model> {
+    let probed: Vec<Sample> = samples.iter().filter(|it| it.target.probes.is_some()).cloned().collect();
+    let mut model = untrained.clone();
+    if !probed.is_empty() {
+        let error = |it: &Example| (it.seconds / untrained.row_seconds(it.rows()).iter().sum::<f64>()).ln();
+        let mean = groups(&probed)?.iter().flatten().map(error).sum::<f64>() / probed.len() as f64;
+        let bias = model.parameters.last_mut().context("the network has no layer")?;
+        bias.values.fill((mean as f32).clamp(-MOST_CORRECTION, MOST_CORRECTION));
+    }
+    Ok(model)
+}
+
+/// By group. A machine counts for the root of its number of groups, so that the one with the largest log does not
+/// decide for all.
+fn weights(samples: &[Sample]) -> BTreeMap<&str, f64> {
+    let firsts: BTreeMap<&str, &Sample> = samples.iter().map(|it| (it.group.as_str(), it)).collect();
     let mut groups: BTreeMap<&str, f64> = BTreeMap::new();
-    machines.values().for_each(|machine| *groups.entry(machine).or_default() += 1.0);
-    machines.values().map(|machine| groups[machine].sqrt().recip()).collect()
+    firsts.values().for_each(|it| *groups.entry(&it.machine).or_default() += 1.0);
+    let trust = |sample: &Sample| if sample.target.probes.is_some() { 1.0 } else { UNPROBED };
+    firsts.into_iter().map(|(group, it)| (group, trust(it) / groups[it.machine.as_str()].sqrt())).collect()
 }
 
 fn fit(trainer: &Path, lesson: &Lesson) -> Result<Fit> {

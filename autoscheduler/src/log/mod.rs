@@ -135,21 +135,23 @@ impl History {
 
     fn add(&mut self, record: Record) {
         match record {
-            Record::Machine(machine) if self.lacks(&machine) => {
-                _ = self.machines.insert(machine.id.clone(), machine)
+            Record::Machine(mut machine) => {
+                machine.target.probes.take_if(|probes| probes.implausible().is_some());
+                if self.lacks(&machine) {
+                    self.machines.insert(machine.id.clone(), machine);
+                }
             }
             Record::Pipeline(workload) => _ = self.workloads.insert(workload.id.clone(), workload),
             Record::Trial(trial) => {
                 self.trials.entry((trial.machine.clone(), trial.pipeline.clone())).or_default().push(trial)
             }
-            Record::Machine(_) | Record::Unknown => {}
+            Record::Unknown => {}
         }
     }
 
     /// Whether the record of `machine` would add anything: the machine itself, or its first probes.
     fn lacks(&self, machine: &Machine) -> bool {
-        let has_probes =
-            |machine: &Machine| machine.target.probes.is_some_and(|it| it.implausible().is_none());
+        let has_probes = |machine: &Machine| machine.target.probes.is_some();
         self.machines.get(&machine.id).is_none_or(|known| has_probes(machine) && !has_probes(known))
     }
 }

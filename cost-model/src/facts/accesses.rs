@@ -22,6 +22,8 @@ impl View<'_> {
             self.add_load(read, borders, is_woven && self.leaves_no_gap(read), operations, counts);
         }
         self.add_store(is_woven, operations, counts);
+        counts.crossing_shuffles += self.crossings(&self.stage.store, operations.stores.strided);
+        counts.is_woven = is_woven;
         if is_woven {
             counts.transposing_shuffles += self.weaving_shuffles();
         }
@@ -72,6 +74,21 @@ impl View<'_> {
         };
         let vectors = |read: &Access| self.repeats(read, 1.0) * read.count * self.vectors(read.bytes);
         self.body.reads.iter().filter(is_planar).map(vectors).sum::<f64>() * f64::from(channels - 1)
+    }
+
+    /// AVX2 shuffles bytes only within each half of a register, so a full one costs as much as two that are half full.
+    fn crossings(&self, access: &Access, strided: f64) -> f64 {
+        let is_full = 2.0 * self.lanes() * access.bytes as f64 > self.machine.vector_bytes;
+        if self.graph.target.isa == Isa::Avx2 && access.bytes < 4 && is_full { strided } else { 0.0 }
+    }
+
+    /// How many neighbouring elements a block reads where one copy of `read` has a lane.
+    fn phases_read(&self, read: &Access) -> f64 {
+        let Some(index) = read.indices.get(self.nest.layout(read.buffer).innermost) else { return 1.0 };
+        let is_across = |each: &Loop| each.step == 1 && !self.is_vector(bit(each.var));
+        let copies =
+            self.unrolled().filter(|(each, _)| is_across(each) && index.varies() & bit(each.var) != 0);
+        read.count * copies.map(|(_, copies)| copies).product::<f64>()
     }
 
     /// The variable that runs along the contiguous dimension in `access`, if one does.
@@ -208,6 +225,12 @@ impl View<'_> {
             operations.loads.add(target, kind, ty, times * share);
         }
         let Some(vector) = self.loops.vector() else { return };
+        if let (strided @ 1e-9.., Stride::Constant(stride)) =
+            (operations.loads.strided - before.strided, stride)
+        {
+            counts.crossing_shuffles += self.crossings(read, strided);
+            counts.skipped_phases += strided * (1.0 - self.phases_read(read) / stride as f64).max(0.0);
+        }
         if self.along_lanes(read).any(|index| index.spread() > 0.0) {
             counts.shifted_loads += operations.loads.dense - before.dense;
             if self.nest.layout(read.buffer).is_in_flight {

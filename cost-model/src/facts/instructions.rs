@@ -17,6 +17,12 @@ pub struct Instructions {
     pub shifted_loads: f64,
     /// Those of them that straddle two stores which have not yet reached the cache, and must wait for both.
     pub unforwarded_loads: f64,
+    /// The dense vectors behind strided accesses whose narrow lanes must cross between the halves of a register.
+    pub crossing_shuffles: f64,
+    /// The dense vectors behind strided loads, times the share of their elements that the block has no use for.
+    pub skipped_phases: f64,
+    /// Whether interleaved channels are computed in the order of memory.
+    pub is_woven: bool,
     /// Lanes that are loaded at coordinates which depend on data.
     pub looked_up_lanes: f64,
     /// Lanes that a loop loads or stores, one at a time and through the stack.

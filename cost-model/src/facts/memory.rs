@@ -4,6 +4,7 @@
 //! anything again. A Func inside a loop also pays for the first reading of its values, since its
 //! place decides how far they travel. So each outermost loop nest bears what a clock would show.
 
+use loopwright_core::ir::LoopKind;
 use loopwright_core::policy::{CACHE_LINE, padded_row};
 use loopwright_core::space::{Access, BufferId, Frame, Layout, Site, Span, points};
 
@@ -13,6 +14,8 @@ const LINE: f64 = CACHE_LINE as f64;
 const PAGE: f64 = 4096.0;
 /// The rows that non-temporal stores can fill at a time, beside the misses of loads.
 const OPEN_LINES: f64 = 2.0;
+/// A thread takes its share of a parallel loop in about so many runs of neighbouring tasks.
+const CLAIMS_PER_THREAD: f64 = 8.0;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Traffic {
@@ -32,6 +35,10 @@ pub struct Traffic {
     pub sweep_room: f64,
     /// The rows of large buffers that one block writes.
     pub written_rows: f64,
+    /// Bytes of non-temporal stores that leave lines unfinished, which then go out in pieces.
+    pub torn: f64,
+    /// The contiguous bytes that one thread writes, where its neighbours in memory are other threads. Otherwise infinite.
+    pub own_run: f64,
     /// Bytes that one realization touches.
     pub working_set: f64,
     /// Bytes that are stored in the same loop as the Func, its own included.
@@ -89,6 +96,7 @@ impl View<'_> {
             self.add_imports(&mut traffic);
         }
         self.add_own_storage(&mut traffic);
+        traffic.own_run = self.own_run();
         traffic
     }
 
@@ -129,10 +137,11 @@ impl View<'_> {
                 self.whole().count * self.touched(&self.stage.store, self.whole()).bytes * miss(own, cache)
             }
         });
-        add(
-            &mut traffic.written,
-            if self.streams_stores() { [0.0, 0.0, self.streamed_share() * produced] } else { missing },
-        );
+        // Ordinary stores read each line first.
+        add(&mut traffic.written, if self.streams_stores() { [0.0, 0.0, 0.5 * produced] } else { missing });
+        if self.streams_stores() && !self.fills_lines() {
+            traffic.torn = produced;
+        }
         if self.placement.compute == Site::Root {
             traffic.exported = self.touched(&self.stage.store, self.whole()).bytes;
         } else if self.is_first {
@@ -140,13 +149,36 @@ impl View<'_> {
         }
     }
 
-    /// Of the traffic of ordinary stores, which read each line first. Lines that are left unfinished go out in pieces.
-    fn streamed_share(&self) -> f64 {
-        let along = self.loops.vector().map(|vector| vector.var);
-        let sweep = self.innermost_loop().filter(|(_, each)| Some(each.var) == along);
-        let written = sweep.map(|(position, _)| self.touched(&self.stage.store, self.frame_around(position)));
-        let is_whole = |it: Footprint| it.segments <= OPEN_LINES && it.bytes >= PAGE / 4.0 * it.segments;
-        if written.is_some_and(is_whole) { 0.5 } else { 4.0 }
+    /// Whether the stores follow a few long rows.
+    fn fills_lines(&self) -> bool {
+        let (store, along) = (&self.stage.store, self.loops.vector().map(|vector| vector.var));
+        let Some((position, _)) = self.innermost_loop().filter(|(_, each)| Some(each.var) == along) else {
+            return false;
+        };
+        let (sweep, Layout { innermost, strides, .. }) =
+            (self.frame_around(position), self.nest.layout(store.buffer));
+        let is_apart = |dim: usize| dim != innermost && strides.get(dim).is_none_or(Option::is_none);
+        let region = store.over(&sweep.region);
+        let apart = region.iter().enumerate().filter(|(dim, _)| is_apart(*dim));
+        let rows: f64 = apart.map(|(_, span)| f64::from(span.extent())).product();
+        rows <= OPEN_LINES && self.touched(store, sweep).bytes >= PAGE / 4.0 * rows
+    }
+
+    fn own_run(&self) -> f64 {
+        let store = &self.stage.store;
+        let index = store.indices.get(self.nest.layout(store.buffer).innermost);
+        let Some(index) = index.filter(|_| self.machine.threads > 1.0) else { return f64::INFINITY };
+        let cuts_rows = |pair: &&[Frame]| {
+            pair[1].kind == LoopKind::Parallel
+                && pair[1].count > pair[0].count
+                && index.varies() & pair[1].moving != 0
+        };
+        let run = |task: &Frame| {
+            let claimed = (task.tasks / self.machine.threads / CLAIMS_PER_THREAD).max(1.0);
+            claimed * f64::from(index.over(&task.region).extent()) * store.bytes as f64
+        };
+        let own = self.frames[self.realization.compute..].windows(2);
+        own.filter(cuts_rows).map(|pair| run(&pair[1])).fold(f64::INFINITY, f64::min)
     }
 
     fn footprint(&self, frame: &Frame) -> Footprint {

@@ -74,6 +74,8 @@ pub struct StageFacts {
     pub usual_seconds: f64,
     /// Per start of the parallel loop that the stage is in, or one.
     pub tasks: f64,
+    /// Their work, in units of one that the edge of the Func does not cut short.
+    pub whole_tasks: f64,
     /// Starts of a parallel loop that is the stage's own.
     pub launches: f64,
     pub operations: Operations,
@@ -170,7 +172,10 @@ impl StageFacts {
         let threads = self.machine.threads;
         // Threads never finish together, and the last task is waited for.
         let waiting = 0.25 * (1.0 - 1.0 / threads.min(self.tasks));
-        ((self.tasks / threads).ceil() + waiting) / self.tasks
+        // A short task joins a thread that has the fewest whole ones.
+        let whole = self.whole_tasks.floor() / threads;
+        let busiest = whole.ceil().max(whole.floor() + self.whole_tasks.fract());
+        ((busiest + waiting) / self.whole_tasks).min(1.0)
     }
 
     /// The seconds that the stage is charged for being long to compile, if it runs for `seconds`.
@@ -372,6 +377,17 @@ impl View<'_> {
         if self.unrolled().any(|(each, _)| self.census.partial[each.var] > 0.0) { 1.0 - whole } else { 0.0 }
     }
 
+    fn tasks(&self) -> f64 {
+        self.frames.last().map_or(1.0, |frame| frame.tasks)
+    }
+
+    fn whole_tasks(&self) -> f64 {
+        let parallel = self.frames.windows(2).filter(|pair| pair[1].kind == LoopKind::Parallel);
+        let trips: f64 = parallel.map(|pair| pair[1].count / pair[0].count).product();
+        // Rounding must not make a sliver of a task.
+        ((trips * 1e6).round() / 1e6).clamp(1.0, self.tasks())
+    }
+
     fn facts(&self) -> StageFacts {
         let copies = self.unrolled().map(|(_, copies)| copies).product();
         let inner = self.innermost_loop().map_or(self.loops.list.len(), |(position, _)| position + 1);
@@ -430,7 +446,8 @@ impl View<'_> {
             usual_seconds: (self.graph.external_bytes / USUAL_BYTES_PER_SECOND
                 + self.graph.total_work / (USUAL_WORK_PER_SECOND * self.machine.threads))
                 / self.graph.funcs().len() as f64,
-            tasks: self.frames.last().map_or(1.0, |frame| frame.tasks),
+            tasks: self.tasks(),
+            whole_tasks: self.whole_tasks(),
             launches: parallel.map_or(0.0, |position| self.entries(position + 1)),
             operations,
             instructions,

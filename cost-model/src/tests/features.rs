@@ -102,6 +102,11 @@ fn columns() -> Vec<&'static str> {
     check(&facts(source, "")[0], &expected)
 }
 
+const PIXELS: &str = "
+    input a: u8[c, x, y] estimate [3, 64, 8]
+    output g(c, x, y) estimate [3, 64, 8] = 255 - a(c, x, y)";
+const CHANNELS: &str = "g.split(c, c, ci, 3).split(x, x, xi, 32).reorder(xi, ci, x).vectorize(xi).unroll(ci)";
+
 fn flags() -> Vec<&'static str> {
     let (pipeline, sizes, schedule) = parse(BLUR, "");
     let target = Target::generic(Isa::Avx2);
@@ -125,6 +130,12 @@ fn flags() -> Vec<&'static str> {
         check(&facts(PRODUCT, REGISTER_TILE)[1], &[("has_one_trip", 0.0)]),
         check(&facts(PRODUCT, "c_sum.compute_at(c, j)")[1], &[("has_one_trip", 1.0)]),
         check(&facts(PRODUCT, "")[0], &[("has_inline_loops", 1.0)]),
+        check(&facts(BLUR, "g.split(x, x, xi, 32).parallel(x)")[0], &[("threads_per_page", log16(32.0))]),
+        check(&facts(BLUR, "g.parallel(y)")[0], &[("threads_per_page", 0.0)]),
+        check(
+            &facts(PIXELS, &format!("a.specialize_layout(3) g.specialize_layout(3) {CHANNELS}"))[0],
+            &[("is_woven", 1.0)],
+        ),
     ];
     all.concat()
 }

@@ -82,6 +82,62 @@ fn tiles_recompute_their_overlap_and_windows_do_not() {
 }
 
 #[test]
+fn a_short_last_task_helps_little() {
+    let share = |rows: u32| facts(BLUR, &format!("g.parallel(y, {rows}, guard)"))[0].critical_share();
+    // Of 128 rows on four threads: 120 and 8; and 30 each, with 8 more for one of them.
+    assert_eq!(share(120), 1.0);
+    assert!((share(30) - (38.0 + 0.25 * 0.75 * 30.0) / 128.0).abs() < 1e-6);
+}
+
+#[test]
+fn threads_contend_for_sums_that_lie_side_by_side() {
+    let source =
+        "input a: i32[x, k] estimate [64, 100] output g(x) estimate [64] += a(x, k) over k in 0..100";
+    let contended = |columns: u32| {
+        let update = &facts(source, &format!("g.update(0).parallel(x, {columns}, guard)"))[1];
+        let term = TERMS.iter().position(|term| term.name == "contended_stores").unwrap();
+        (update.traffic.own_run, update.term_seconds()[term] > 0.0)
+    };
+    assert_eq!([contended(4), contended(16)], [(16.0, true), (64.0, false)]);
+}
+
+#[test]
+fn streams_to_several_planes_leave_lines_unfinished() {
+    let source =
+        "input a: f32[x, y, c] estimate [1024, 8, 3] output g(x, y, c) estimate [1024, 8, 3] = a(x, y, c)";
+    let torn = |loops: &str| {
+        facts(source, &format!("g.stream_stores().split(x, x, xi, 16).vectorize(xi){loops}"))[0].traffic.torn
+    };
+    assert_eq!(
+        [torn(""), torn(".split(c, c, ci, 3).reorder(xi, ci, x).unroll(ci)")],
+        [0.0, 1024.0 * 8.0 * 3.0 * 4.0]
+    );
+}
+
+#[test]
+fn a_strided_load_wastes_the_phases_that_its_block_does_not_read() {
+    let skipped = |value: &str| {
+        let source = format!("input a: u8[x] estimate [512] output g(x) estimate [64] = {value}");
+        facts(&source, "g.vectorize(x, 64, guard)")[0].instructions.skipped_phases
+    };
+    assert_eq!([skipped("a(4 * x)"), skipped("a(2 * x) + a(2 * x + 1)")], [3.0, 0.0]);
+}
+
+#[test]
+fn only_a_full_avx2_register_of_narrow_lanes_crosses_its_halves() {
+    let crossings = |isa, ty: &str, lanes: u32| {
+        let source = format!("input a: {ty}[x] estimate [512] output g(x) estimate [64] = a(2 * x)");
+        let (pipeline, sizes, schedule) = parse(&source, &format!("g.vectorize(x, {lanes}, guard)"));
+        let options = Options { target: Target::generic(isa), strict_float: false };
+        let nest = LoopNest::of(&pipeline, &sizes, &options, Profile::LOOPWRIGHT, &schedule).unwrap();
+        StageFacts::of_nest(&nest)[0].instructions.crossing_shuffles
+    };
+    let cases =
+        [(Isa::Avx2, "u8", 32), (Isa::Avx2, "u8", 16), (Isa::Avx2, "f32", 8), (Isa::Avx512, "u8", 64)];
+    assert_eq!(cases.map(|(isa, ty, lanes)| crossings(isa, ty, lanes)), [4.0, 0.0, 0.0, 0.0]);
+}
+
+#[test]
 fn a_register_tile_shares_its_operands() {
     let update = &facts(PRODUCT, REGISTER_TILE)[2];
     let (tiles, counts) = (2.0 * 12.0, &update.operations);

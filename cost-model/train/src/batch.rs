@@ -22,6 +22,15 @@ impl Batch {
         Batch { inputs: matrix(inputs), seconds: matrix(seconds) }
     }
 
+    /// Adds to the inputs of each row the row of `shifts` that `picks` names.
+    pub fn shift(&mut self, shifts: &[f32], picks: &Tensor) {
+        self.inputs += Tensor::from_slice(shifts).reshape([-1, self.inputs() as i64]).index_select(0, picks);
+    }
+
+    pub fn inputs(&self) -> usize {
+        self.inputs.size()[1] as usize
+    }
+
     /// The logarithm of the factor on each term of each row.
     pub fn corrections(&self, parameters: &[Tensor]) -> Tensor {
         let mut layers = parameters.chunks_exact(2).peekable();

@@ -2,15 +2,19 @@
 
 use loopwright_network::Example;
 use loopwright_network::loss::{NEGLIGIBLE, NESTS, OFFSET, ORDER, SHARPNESS, SMALL_ERROR, importance};
+use rand::Rng;
 use tch::{Kind, Reduction, Tensor};
 
 use crate::batch::Batch;
 
 /// The weight of a change of the prices. It decides where data does not.
 const CAUTION: f64 = 0.005;
+const JITTER: f32 = 0.09;
 
 pub struct Minibatch {
     batch: Batch,
+    groups: usize,
+    group_of_row: Tensor,
     part_of_row: Tensor,
     sample_of_part: Tensor,
     part_seconds: Tensor,
@@ -48,6 +52,8 @@ impl Minibatch {
         let together = within_groups(&members, |_, _| 1.0);
         Minibatch {
             batch: Batch::of(members.iter().flat_map(|member| member.example.rows())),
+            groups: members.last().map_or(0, |member| member.group + 1),
+            group_of_row: indices(members.iter().flat_map(|it| it.example.rows().map(|_| it.group))),
             part_of_row: indices(
                 parts().enumerate().flat_map(|(index, (_, part))| vec![index; part.rows.len()]),
             ),
@@ -58,6 +64,14 @@ impl Minibatch {
             group_mean: &together / together.sum_dim_intlist(1, true, Kind::Float),
             pairs: &pairs / pairs.sum(Kind::Float).clamp_min(1e-6),
         }
+    }
+
+    /// With the inputs of each group moved a little, all alike. The network then cannot know a pipeline by its exact
+    /// features, and has fewer sharp dips for a search to fall into.
+    pub fn jittered(mut self, rng: &mut impl Rng) -> Minibatch {
+        let shifts = (0..self.groups * self.batch.inputs()).map(|_| rng.random_range(-JITTER..JITTER));
+        self.batch.shift(&shifts.collect::<Vec<f32>>(), &self.group_of_row);
+        self
     }
 
     pub fn loss(&self, parameters: &[Tensor]) -> Tensor {

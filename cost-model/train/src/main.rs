@@ -61,7 +61,7 @@ fn fit(lesson: &Lesson) -> Result<Fit> {
         let minibatch = Minibatch::of(
             chosen.iter().map(|at| lesson.groups[at].choose_multiple(&mut rng, SAMPLES_PER_GROUP).collect()),
         );
-        optimizer.backward_step_clip_norm(&minibatch.loss(&parameters), 1.0);
+        optimizer.backward_step_clip_norm(&minibatch.jittered(&mut rng).loss(&parameters), 1.0);
         if step == lesson.steps || step % STEPS_PER_CHECK == 0 {
             let loss = check();
             if loss <= best_loss {

@@ -9,7 +9,7 @@ use itertools::Either::{Left, Right};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use crate::deadline::Deadlines;
+use crate::deadline::{Deadline, Deadlines};
 use crate::log::{Log, Measurement, Outcome, Trial};
 use crate::measure::{Effort, Timings};
 use crate::problem::Proposal;
@@ -95,6 +95,19 @@ impl Lab {
         let again = again.collect();
         let results = proposals.iter().zip(measurements).filter_map(|(proposal, it)| Some((proposal, it?)));
         Ok((self.record(job, results)?, again))
+    }
+
+    /// Compiles all `proposals` at once, and times each in at least so many `rounds`, whatever its speed.
+    pub fn race(&mut self, job: &Job, proposals: &[Proposal], rounds: usize) -> Result<Vec<Trial>> {
+        let schedules = proposals.iter().map(|proposal| proposal.text.clone()).collect_vec();
+        let effort =
+            Effort { budget: 2 * TURN, min_runs: 1, max_runs: RUNS_PER_TURN.1, to_beat: Some(f64::MAX) };
+        let (turns, deadline) = (rounds..=rounds.saturating_mul(2), Deadline::after(Duration::MAX));
+        let measurements = self.runner.measure(&schedules, effort, turns, deadline.into())?;
+        self.record(
+            job,
+            proposals.iter().zip(measurements).filter_map(|(proposal, it)| Some((proposal, it?))),
+        )
     }
 
     pub fn record<'a>(

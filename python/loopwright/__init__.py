@@ -12,6 +12,7 @@ from types import ModuleType
 from ._files import cmake_dir, plugin_path
 from ._native import VERSION as __version__
 from ._native import Error
+from ._network import Network
 from ._pipeline import Kernel, Pipeline, from_halide, load, parse
 from ._problem import Problem, State
 from ._records import Batch, Dataset, Explanation, Schedule, Trial, Tuned, export, read_log
@@ -22,6 +23,7 @@ __all__ = [
     "Error",
     "Explanation",
     "Kernel",
+    "Network",
     "Pipeline",
     "Problem",
     "Schedule",
@@ -40,7 +42,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # These need packages that the rest does not.
-    if name in ("cluster", "onnx"):
+    # Most programs need none of these, nor the packages that they import.
+    if name in ("cluster", "onnx", "pools"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

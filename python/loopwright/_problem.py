@@ -115,6 +115,16 @@ class Problem:
             problem, hosts = self._placed(client)
             return trials_in(problem._lab.measure((log, hosts), schedules))
 
+    def race(
+        self, schedules: Iterable[Schedule | str], rounds: int = 5, log: StrPath | None = None
+    ) -> list[Trial]:
+        """As `measure`, for times that must compare well.
+
+        All are compiled first, and then take turns for `rounds` or more, so that slow spells hit them alike.
+        """
+        with _timing():
+            return trials_in(self._lab.race(log, texts(schedules), rounds))
+
     def autotune(
         self,
         budget: float = 30,

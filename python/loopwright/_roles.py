@@ -31,22 +31,25 @@ Model = Callable[[Matrix, Matrix], ArrayLike] | Predictor
 Strategy = Callable[["Problem", list[Trial]], Iterable[str]] | Proposer
 
 
+def stage_seconds(model: Model, features: Matrix, terms: Matrix) -> NDArray[np.float64]:
+    predict = model.predict if hasattr(model, "predict") else model
+    seconds = np.asarray(predict(features, terms), float)
+    if seconds.shape not in ((len(terms),), (len(terms), 1)):
+        raise Error(
+            f"the model gave an array of shape {seconds.shape} for {len(terms)} stages; give a time for each"
+        )
+    if np.isnan(seconds).any():
+        raise Error("the model gave NaN for the seconds of a stage")
+    return seconds.ravel()
+
+
 class ModelAdapter:
     def __init__(self, model: Model) -> None:
         self.model = model
 
     def predict(self, parts: list[bytearray]) -> list[float]:
         features, terms, _ = columns(parts)
-        predict = self.model.predict if hasattr(self.model, "predict") else self.model
-        seconds = np.asarray(predict(features, terms), float)
-        if seconds.shape not in ((len(terms),), (len(terms), 1)):
-            raise Error(
-                f"the model gave an array of shape {seconds.shape} for {len(terms)} stages; give a time "
-                "for each"
-            )
-        if np.isnan(seconds).any():
-            raise Error("the model gave NaN for the seconds of a stage")
-        return list(seconds.ravel().tolist())
+        return list(stage_seconds(self.model, features, terms).tolist())
 
     def learn(self, parts: list[bytearray], seconds: bytearray) -> None:
         if hasattr(self.model, "learn"):

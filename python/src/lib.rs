@@ -24,7 +24,7 @@ mod _native {
     #[pymodule_export]
     use super::Error;
     #[pymodule_export]
-    use super::research::{Lab, Problem, State, names, read_dataset, read_log};
+    use super::research::{Lab, Network, Problem, State, names, read_dataset, read_log};
     #[pymodule_export]
     use super::running::{Autoscheduler, Bindings, Call, Kernel, Pipeline, is_usable, target};
 

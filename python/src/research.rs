@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use loopwright::Schedule;
 use loopwright::experiment::{self, Arrays, CostModel, Dataset, Search, Strategy, Trial};
+use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
@@ -191,6 +192,16 @@ impl Lab {
         self.with(py, place, |lab, _| Ok(to_json(&lab.measure(&schedules)?)))
     }
 
+    fn race(
+        &self,
+        py: Python,
+        log: Option<PathBuf>,
+        schedules: Vec<String>,
+        rounds: usize,
+    ) -> PyResult<String> {
+        self.with(py, (log, None), |lab, _| Ok(to_json(&lab.race(&schedules, rounds)?)))
+    }
+
     /// The winner, its seconds, the counts of trials and of failures, and the JSON of the log's trials.
     fn tune(
         &self,
@@ -216,6 +227,28 @@ impl Lab {
                 to_json(&lab.trials()),
             ))
         })
+    }
+}
+
+#[pyclass(frozen)]
+pub struct Network(experiment::Network);
+
+#[pymethods]
+impl Network {
+    #[new]
+    fn new(weights: Option<PathBuf>) -> PyResult<Network> {
+        let network = weights.map_or_else(|| Ok(experiment::Network::built_in()), experiment::Network::load);
+        network.map(Network).map_err(raise)
+    }
+
+    fn predict<'py>(
+        &self,
+        py: Python<'py>,
+        features: PyBuffer<f64>,
+        terms: PyBuffer<f64>,
+    ) -> PyResult<Bytes<'py>> {
+        let (features, terms) = (features.to_vec(py)?, terms.to_vec(py)?);
+        Ok(array(py, &py.detach(|| self.0.predict(&features, &terms)).map_err(raise)?))
     }
 }
 

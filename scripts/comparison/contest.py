@@ -14,7 +14,7 @@ import numpy as np
 
 from . import peer
 from .forked import Failure, Forked
-from .suite import LARGER, SUITE, manual_in_halide, manual_schedule
+from .suite import LARGER, SEARCHES, SUITE, manual_in_halide, manual_schedule
 
 T = TypeVar("T")
 
@@ -36,25 +36,6 @@ CONTENDERS = [
     "unlearned-loopwright",
     "narrow-loopwright",
 ]
-# The moves that Adams2019 does not have.
-BEYOND_ADAMS = [
-    "vector_width",
-    "vectorize_reduction",
-    "reorder_reduction",
-    "specialize",
-    "tile_filter",
-    "rfactor",
-    "cache_write",
-    "pack",
-]
-# The commands that find our schedules.
-SEARCHES = {
-    "ours": ["schedule"],
-    "tuned": ["autotune", "--budget", "30s"],
-    "for_halide": ["schedule", "--profile=halide"],
-    "unlearned": ["schedule", "--untrained"],
-    "narrow": ["schedule", f"--without={','.join(BEYOND_ADAMS)}", "--limit=copies=12"],
-}
 # Those of ours that are not the same for the two compilers.
 FOR_HALIDE = {"ours-halide": "for_halide", "manual-halide": "manual_for_halide"}
 PLUG_IN_BUDGET = "60s"

@@ -12,6 +12,30 @@ SUITE = [PIPELINES / f"{manual.stem}.lw" for manual in sorted(MANUAL.glob("*.sch
 # These have manual schedules for Halide alone.
 LARGER = sorted(PIPELINES.glob("larger/*.lw"))
 
+EVERYDAY = sorted(PIPELINES.glob("everyday/*.lw"))
+# A pool of local_laplacian would take as long to compile as ten others.
+POOLED = [source for source in EVERYDAY + SUITE if source.stem != "local_laplacian"]
+
+# The moves that Adams2019 does not have.
+BEYOND_ADAMS = [
+    "vector_width",
+    "vectorize_reduction",
+    "reorder_reduction",
+    "specialize",
+    "tile_filter",
+    "rfactor",
+    "cache_write",
+    "pack",
+]
+# The commands that find our schedules.
+SEARCHES = {
+    "ours": ["schedule"],
+    "tuned": ["autotune", "--budget", "30s"],
+    "for_halide": ["schedule", "--profile=halide"],
+    "unlearned": ["schedule", "--untrained"],
+    "narrow": ["schedule", f"--without={','.join(BEYOND_ADAMS)}", "--limit=copies=12"],
+}
+
 # As long as `loopwright bench` repeats a run for.
 TIMING_SECONDS = 0.5
 

@@ -2,13 +2,13 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 use std::thread::available_parallelism;
 use std::time::Duration;
 
 use anyhow::Context;
 use loopwright_autoscheduler::search::{Candidate, Explorer, SearchOptions};
 use loopwright_autoscheduler::{deadline, machine};
-use loopwright_core::target::Profile;
 use loopwright_cost_model::Model;
 
 use super::kept::Kept;
@@ -18,9 +18,9 @@ use crate::{Bindings, Compiler, Error, Pipeline, Result, Schedule, SpaceConfig, 
 #[derive(Clone)]
 pub struct Autoscheduler {
     pub(crate) target: Target,
-    pub(crate) model: Model,
-    /// Otherwise the model follows the target and the profile.
-    has_given_model: bool,
+    given_model: Option<Model>,
+    /// It follows the target and the profile, so it is loaded on first use.
+    usual_model: Arc<OnceLock<Model>>,
     pub(crate) options: SearchOptions,
     strict_float: bool,
     pub(crate) space: SpaceConfig,
@@ -30,8 +30,8 @@ impl Autoscheduler {
     /// With the built-in model or, if `target` is this machine, the one that `loopwright calibrate` kept for it.
     pub fn new(target: Target) -> Autoscheduler {
         Autoscheduler {
-            model: machine::model(&target.0),
-            has_given_model: false,
+            given_model: None,
+            usual_model: Arc::default(),
             target,
             options: SearchOptions::default(),
             strict_float: false,
@@ -41,22 +41,13 @@ impl Autoscheduler {
 
     /// Uses the model in a file that `loopwright train` wrote.
     pub fn with_weights(self, path: impl AsRef<Path>) -> Result<Autoscheduler> {
-        Ok(Autoscheduler {
-            model: Model::load(path.as_ref()).map_err(Error::new)?,
-            has_given_model: true,
-            ..self
-        })
+        Ok(Autoscheduler { given_model: Some(Model::load(path.as_ref()).map_err(Error::new)?), ..self })
     }
 
     /// Sets the moves, their limits and the compiler to schedule for.
     #[must_use]
     pub fn with_space(self, space: SpaceConfig) -> Autoscheduler {
-        let model = match (self.has_given_model, space.0.profile == Profile::HALIDE) {
-            (true, _) => self.model,
-            (false, true) => Model::for_halide(),
-            (false, false) => machine::model(&self.target.0),
-        };
-        Autoscheduler { space, model, ..self }
+        Autoscheduler { space, usual_model: Arc::default(), ..self }
     }
 
     /// Sets how many partial schedules survive each step. Zero counts as one.
@@ -106,13 +97,18 @@ impl Autoscheduler {
     }
 
     pub(crate) fn untrained(self) -> Autoscheduler {
-        Autoscheduler { model: Model::untrained(), has_given_model: true, ..self }
+        Autoscheduler { given_model: Some(Model::untrained()), ..self }
+    }
+
+    pub(crate) fn model(&self) -> &Model {
+        let usual = || machine::model(&self.target.0, self.space.0.profile);
+        self.given_model.as_ref().unwrap_or_else(|| self.usual_model.get_or_init(usual))
     }
 
     pub(crate) fn best(&self, bindings: &Bindings, kept: &Kept) -> anyhow::Result<Candidate> {
         let (sizes, options) = (bindings.sizes()?, self.compiler().search_options());
         let pool = deadline::pool(options.target.threads.min(available_parallelism()?.get()), None)?;
-        let (pipeline, model) = (&bindings.pipeline, &self.model);
+        let (pipeline, model) = (&bindings.pipeline, self.model());
         let search = || {
             Explorer::new(pipeline, &sizes, &options, &self.space.0, kept.schedule())?
                 .search(model, &self.options)

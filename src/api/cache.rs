@@ -57,7 +57,7 @@ impl Cache {
         let Autoscheduler { space, options, target, .. } = autoscheduler;
         let search = format!("{FINGERPRINT} {space:?} {options:?} {:?}", target.0.probes);
         let found =
-            name([kept.into_bytes(), search.into_bytes(), autoscheduler.model.to_bytes().map_err(Error)?]);
+            name([kept.into_bytes(), search.into_bytes(), autoscheduler.model().to_bytes().map_err(Error)?]);
         if let Some(schedule) = stored(&found) {
             return Ok(schedule);
         }

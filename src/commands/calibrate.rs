@@ -12,7 +12,7 @@ use loopwright_autoscheduler::machine;
 use loopwright_autoscheduler::random::Draw;
 use loopwright_autoscheduler::samples::samples;
 use loopwright_core::options::Options;
-use loopwright_core::target::Target;
+use loopwright_core::target::{Profile, Target};
 use loopwright_cost_model::{Calibration, calibrate};
 use serde_json::json;
 
@@ -42,7 +42,7 @@ impl Calibrate {
     pub fn execute(self) -> Result<()> {
         let (deadline, mut target) = (Deadline::after(self.budget.mul_f64(TIMING)), Target::host());
         target.probes = Some(machine::kept_probes().map_or_else(machine::probe_anew, Ok)?);
-        let (start, path) = (machine::model(&target), machine::model_path()?);
+        let (start, path) = (machine::model(&target, Profile::LOOPWRIGHT), machine::model_path()?);
         // Far from any that a model was trained on, and others after each calibration that was kept.
         let seed = (1 + start.rounds() as u64) << 40;
         let mut collector = Collector {

@@ -128,7 +128,7 @@ impl ModelFlags {
     }
 
     pub fn model(&self, compile: &CompileFlags) -> Result<Model> {
-        Ok(self.autoscheduler(compile)?.model)
+        Ok(self.autoscheduler(compile)?.model().clone())
     }
 
     pub fn autoscheduler(&self, compile: &CompileFlags) -> Result<Autoscheduler> {

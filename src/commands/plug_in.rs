@@ -62,12 +62,12 @@ impl PlugIn {
             sources.ledger.claim("the log", log)?;
         }
         let (name, options) = (pipeline_name(&self.pipeline.file), self.compile.compiler().search_options());
-        let space = self.model.space()?.for_halide().0;
+        let space = self.model.space()?.for_halide();
         let problem =
-            Problem::new(&name, &outline.pipeline, &bindings.sizes()?, options, &space, &outline.kept)?;
-        let model =
-            self.model.autoscheduler(&self.compile)?.with_space(self.model.space()?.for_halide()).model;
-        let favourite = problem.explorer.search(&model, &SearchOptions::default())?.remove(0).schedule;
+            Problem::new(&name, &outline.pipeline, &bindings.sizes()?, options, &space.0, &outline.kept)?;
+        let autoscheduler = self.model.autoscheduler(&self.compile)?.with_space(space);
+        let model = autoscheduler.model();
+        let favourite = problem.explorer.search(model, &SearchOptions::default())?.remove(0).schedule;
         // A refusal comes before the budget is spent.
         let mut answer = halide::remaining_calls(&outline, &favourite)?;
         match deadline {
@@ -76,7 +76,7 @@ impl PlugIn {
             Some(_) if outline.has_stand_ins => {
                 super::warn("the pipeline has extern code, so nothing is timed")
             }
-            Some(deadline) => match self.winner(&outline, &problem, &model, favourite, deadline)? {
+            Some(deadline) => match self.winner(&outline, &problem, model, favourite, deadline)? {
                 Some(winner) => answer = halide::remaining_calls(&outline, &winner)?,
                 None => super::warn("Halide timed no schedule at the estimates within the budget"),
             },

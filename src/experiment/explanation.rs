@@ -43,7 +43,7 @@ impl Explanation {
         let (pipeline, sizes, options) =
             (&bindings.pipeline, bindings.sizes()?, autoscheduler.compiler().search_options());
         let nest = LoopNest::of(pipeline, &sizes, &options, autoscheduler.space.0.profile, schedule)?;
-        let (mut stages, mut seconds) = (Stages::new(&nest, &autoscheduler.model), None);
+        let (mut stages, mut seconds) = (Stages::new(&nest, autoscheduler.model()), None);
         let plan = schedule.apply_under(pipeline, options.strict_float)?;
         if with_counts {
             stages.count(&plan, &options, &sizes)?;

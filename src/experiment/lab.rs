@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use loopwright_autoscheduler::deadline::Deadline;
 use loopwright_autoscheduler::lab;
-use loopwright_autoscheduler::log::{Log, Machine, Measurement, Outcome};
+use loopwright_autoscheduler::log::{self, Log, Machine, Measurement, Outcome};
 use loopwright_autoscheduler::problem::Proposal;
 use loopwright_autoscheduler::tune::{self, Method, Roles, tune};
 use loopwright_autoscheduler::worker::{Bench, Job, Runner};
@@ -25,6 +25,9 @@ const INTERPRET_WITHIN: Duration = Duration::from_millis(500);
 const BATCH: usize = 32;
 /// What a log says of the schedules that a user proposes.
 pub(super) const ORIGIN: &str = "custom";
+
+/// A way to give legal schedules their trials.
+type Timer<'a> = &'a dyn Fn(&mut lab::Lab, &Job, &[Proposal]) -> anyhow::Result<Vec<log::Trial>>;
 
 /// Tries schedules in a worker process, which lasts as long as this does.
 pub struct Lab {
@@ -76,10 +79,25 @@ impl Lab {
 
     /// A trial for each text, in order. One that is no legal schedule has the outcome `Error`.
     pub fn measure(&mut self, schedules: &[impl AsRef<str>]) -> Result<Vec<Trial>> {
+        self.try_texts(schedules, &|lab, job, legal| {
+            // Hosts are compared by the first schedule, so there they all go in one batch.
+            let batches = legal.chunks(if lab.runner.hosts() > 1 { usize::MAX } else { BATCH });
+            let trials = batches.map(|batch| lab.try_out(job, batch, Deadline::after(Duration::MAX).into()));
+            trials.flatten_ok().collect()
+        })
+    }
+
+    /// As [`Lab::measure`], for times that must compare well. All the schedules are compiled first, and then take turns
+    /// for at least so many `rounds`, so that the machine's slow spells hit them alike. Zero counts as one.
+    pub fn race(&mut self, schedules: &[impl AsRef<str>], rounds: usize) -> Result<Vec<Trial>> {
+        self.try_texts(schedules, &|lab, job, legal| lab.race(job, legal, rounds.max(1)))
+    }
+
+    fn try_texts(&mut self, schedules: &[impl AsRef<str>], time: Timer) -> Result<Vec<Trial>> {
         let parse = |text: &str| Schedule::parse(text, self.problem.pipeline());
         let parsed: IndexMap<&str, _> =
             schedules.iter().map(|text| (text.as_ref(), parse(text.as_ref()))).collect();
-        self.try_all(&parsed)
+        self.try_all(&parsed, time)
             .map_err(Error)
             .map(|trials| schedules.iter().map(|text| trials[text.as_ref()].clone()).collect())
     }
@@ -87,6 +105,7 @@ impl Lab {
     fn try_all<'a>(
         &mut self,
         parsed: &IndexMap<&'a str, Result<Schedule>>,
+        time: Timer,
     ) -> anyhow::Result<IndexMap<&'a str, Trial>> {
         let Lab { problem, inner: lab, job, is_loaded } = self;
         if !*is_loaded {
@@ -95,13 +114,9 @@ impl Lab {
         }
         let legal = parsed.values().flatten().unique_by(|schedule| schedule.to_string());
         let legal = legal
-            .map(|it| problem.inner().propose(ORIGIN, &problem.autoscheduler().model, &it.0))
+            .map(|it| problem.inner().propose(ORIGIN, problem.autoscheduler().model(), &it.0))
             .collect_vec();
-        // Hosts are compared by the first schedule, so there they all go in one batch.
-        let (size, mut trials) = (if lab.runner.hosts() > 1 { usize::MAX } else { BATCH }, Vec::new());
-        for batch in legal.chunks(size) {
-            trials.extend(lab.try_out(job, batch, Deadline::after(Duration::MAX).into())?);
-        }
+        let mut trials = time(lab, job, &legal)?;
         for (text, error) in parsed.iter().filter_map(|(text, parsed)| Some((text, parsed.as_ref().err()?))) {
             let proposal = Proposal { text: (*text).into(), origin: ORIGIN, predicted_seconds: None };
             trials.extend(
@@ -130,7 +145,7 @@ impl Lab {
             None => self.run(
                 budget,
                 seed,
-                &mut self.problem.autoscheduler().model.clone(),
+                &mut self.problem.autoscheduler().model().clone(),
                 strategy,
                 Method::Beam,
             ),

@@ -89,7 +89,7 @@ impl Problem {
         Search { count, beam, noise, seed, time_limit, model }: Search,
     ) -> Result<Vec<Schedule>> {
         let (options, own) = (SearchOptions { count, beam, noise, seed, time_limit }, model.map(model::Own));
-        let cost = own.as_ref().map_or(&self.0.autoscheduler.model as &dyn Cost, |own| own);
+        let cost = own.as_ref().map_or(self.0.autoscheduler.model() as &dyn Cost, |own| own);
         let found = self.0.inner.explorer.search(cost, &options).map_err(Error)?;
         Ok(found.into_iter().map(|candidate| Schedule(candidate.schedule)).collect())
     }
@@ -124,7 +124,7 @@ impl Problem {
     pub fn predict(&self, schedules: &[Schedule]) -> Result<Vec<f64>> {
         schedules
             .par_iter()
-            .map(|it| Ok(self.0.autoscheduler.model.nest_seconds(&self.nest_of(it)?)))
+            .map(|it| Ok(self.0.autoscheduler.model().nest_seconds(&self.nest_of(it)?)))
             .collect()
     }
 
@@ -146,7 +146,7 @@ impl Problem {
         self.0
             .inner
             .explorer
-            .candidate(nest, &self.0.autoscheduler.model)
+            .candidate(nest, self.0.autoscheduler.model())
             .ok()
             .map(|found| Schedule(found.schedule))
     }

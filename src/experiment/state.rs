@@ -71,7 +71,7 @@ impl State {
 
     /// Of the Funcs that are decided. It changes as their producers are inlined.
     pub fn predicted_seconds(&self) -> f64 {
-        self.problem.autoscheduler().model.nest_seconds(&self.nest)
+        self.problem.autoscheduler().model().nest_seconds(&self.nest)
     }
 
     /// Those of the Funcs that are decided and stored.

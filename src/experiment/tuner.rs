@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use loopwright_autoscheduler::tune::Method;
-use loopwright_autoscheduler::{machine, worker};
+use loopwright_autoscheduler::worker;
 use loopwright_cost_model::Learned;
 
 use super::{CostModel, Lab, Problem, Strategy, Tuned, model};
@@ -19,7 +19,8 @@ pub struct Tuner<'a> {
     seed: u64,
     log: Option<PathBuf>,
     worker: Option<PathBuf>,
-    model: Box<dyn Learned + 'a>,
+    /// With none, the first run takes the one that a search would.
+    model: Option<Box<dyn Learned + 'a>>,
     space: SpaceConfig,
     method: Method,
     strategy: Option<Box<dyn Strategy + 'a>>,
@@ -43,16 +44,14 @@ impl<'a> Tuner<'a> {
         if std::env::args_os().skip(1).eq([worker::SUBCOMMAND]) {
             std::process::exit(worker::serve().is_err().into());
         }
-        let (name, budget, model) =
-            ("pipeline".into(), Duration::from_secs(30), Box::new(machine::model(&target.0)));
         Tuner {
             target,
-            name,
-            budget,
+            name: "pipeline".into(),
+            budget: Duration::from_secs(30),
             seed: 0,
             log: None,
             worker: None,
-            model,
+            model: None,
             space: SpaceConfig::new(),
             method: Method::Beam,
             strategy: None,
@@ -90,7 +89,7 @@ impl<'a> Tuner<'a> {
 
     #[must_use]
     pub fn with_cost_model(self, model: impl CostModel + 'a) -> Tuner<'a> {
-        Tuner { model: Box::new(model::Own(Box::new(model))), ..self }
+        Tuner { model: Some(Box::new(model::Own(Box::new(model)))), ..self }
     }
 
     #[must_use]
@@ -115,7 +114,8 @@ impl<'a> Tuner<'a> {
         let worker = self.worker.clone().map_or_else(std::env::current_exe, Ok).map_err(Error::new)?;
         let mut lab = Lab::new(&problem, worker)?;
         lab.log_to(self.log.as_deref())?;
-        lab.run(self.budget, self.seed, &mut *self.model, self.strategy.as_deref_mut(), self.method)
+        let model = self.model.get_or_insert_with(|| Box::new(autoscheduler.model().clone()));
+        lab.run(self.budget, self.seed, &mut **model, self.strategy.as_deref_mut(), self.method)
     }
 }
 

@@ -45,6 +45,12 @@ def test_the_cmake_package_finds_the_plug_in():
     assert Path(lw.cmake_dir(), location).samefile(lw.plugin_path())
 
 
+def test_the_examples_of_the_pools_run():
+    scope = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (DOCS / "pools.md").read_text(), re.DOTALL)), scope)
+    assert 1 < scope["scores"].trials_to_95.mean < 204
+
+
 def test_the_manuals_examples_run():
     blocks = re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.DOTALL)
     code = "\n".join(block for block in blocks if "Client" not in block)

@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 use loopwright_core::codegen::REVISION;
-use loopwright_core::target::{Probes, Target};
+use loopwright_core::target::{Probes, Profile, Target};
 use loopwright_cost_model::Model;
 use tempfile::NamedTempFile;
 
@@ -44,10 +44,12 @@ pub fn probe_anew() -> Result<Probes> {
     Ok(probes)
 }
 
-/// The model that a search for `target` starts with: this machine's calibrated one, or else the one that is built in.
-pub fn model(target: &Target) -> Model {
-    let calibrated = || Model::load(&model_path().ok().filter(|_| is_host(target))?).ok();
-    calibrated().unwrap_or_else(Model::shipped)
+/// The model that a search for `target` starts with. Calibration times our own code on this machine, and serves only that.
+pub fn model(target: &Target, profile: &Profile) -> Model {
+    if profile == Profile::HALIDE {
+        return Model::for_halide();
+    }
+    is_host(target).then(|| Model::load(&model_path().ok()?).ok()).flatten().unwrap_or_else(Model::shipped)
 }
 
 /// Where this machine's calibrated model is kept. Other built-in weights, or another code generator, outdate it.

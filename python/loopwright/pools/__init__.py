@@ -1,0 +1,11 @@
+"""A benchmark that needs no machine: measured pools of schedules, on which to score models and strategies.
+
+>>> import loopwright as lw
+>>> print(lw.pools.score(lambda features, terms: terms.sum(axis=1)))  # doctest: +SKIP
+"""
+
+from ._benchmark import Strategy, prices, replay, score
+from ._pool import SHIPPED, Pool
+from ._scores import Estimate, Scores
+
+__all__ = ["SHIPPED", "Estimate", "Pool", "Scores", "Strategy", "prices", "replay", "score"]

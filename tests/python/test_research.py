@@ -26,7 +26,9 @@ def command(*words):
 def test_a_search_is_the_commands(blur):
     problem = blur.bind()
     schedules = problem.search(count=8)
-    assert len(set(schedules)) == 8 and problem.predict(schedules).argmin() == 0
+    # The search also charges a little for the time to compile.
+    predicted = problem.predict(schedules)
+    assert len(set(schedules)) == 8 and predicted[0] < 1.01 * predicted.min() < predicted[-1]
     assert problem.search()[0] in command("schedule", "blur.lw").stdout
 
 

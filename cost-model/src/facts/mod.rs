@@ -385,7 +385,7 @@ impl View<'_> {
         let parallel = self.frames.windows(2).filter(|pair| pair[1].kind == LoopKind::Parallel);
         let trips: f64 = parallel.map(|pair| pair[1].count / pair[0].count).product();
         // Rounding must not make a sliver of a task.
-        ((trips * 1e6).round() / 1e6).clamp(1.0, self.tasks())
+        ((trips * 1e6).round() / 1e6).min(self.tasks()).max(1.0)
     }
 
     fn facts(&self) -> StageFacts {

@@ -32,9 +32,8 @@ class Pool(Batch):
 
     def predict(self, model: Model) -> Seconds:
         """The seconds of each schedule."""
-        return np.bincount(self.trial, stage_seconds(model, self.features, self.terms), len(self)).astype(
-            float
-        )
+        stages = stage_seconds(model, self.features, self.terms)
+        return np.bincount(self.trial, stages, len(self)).astype(float)
 
     def select(self, positions: Iterable[int]) -> "Pool":
         """The pool of these schedules, in this order."""
@@ -51,8 +50,7 @@ class Pool(Batch):
 class Measured:
     pools: list[tuple[Pool, Seconds]]
     halves: list[Seconds]
-    """For each pool, a row with the times by the earlier half of each schedule's runs, and one by the later.
-    """
+    """For each pool, a row of times by the earlier half of each schedule's runs, and one by the later."""
 
 
 def load(log: StrPath | None) -> Measured:

@@ -28,6 +28,9 @@ const WARM_TURN: usize = 3;
 /// The text of a schedule, and its new times.
 pub type Retimed = (String, Timings);
 
+/// The effort of a turn, and how many turns.
+type Pace = (Effort, RangeInclusive<usize>);
+
 /// A worker and a log.
 pub struct Lab {
     pub runner: Box<dyn Bench>,
@@ -84,7 +87,26 @@ impl Lab {
         proposals: &[Proposal],
         deadlines: Deadlines,
     ) -> Result<(Vec<Trial>, Vec<Retimed>)> {
-        let (effort, turns) = effort(self.leaders(job).first().map(|leader| &leader.measurement));
+        let pace = effort(self.leaders(job).first().map(|leader| &leader.measurement));
+        self.try_at(pace, job, yardsticks, proposals, deadlines)
+    }
+
+    /// Compiles all `proposals` at once, and times each in at least so many `rounds`, whatever its speed.
+    pub fn race(&mut self, job: &Job, proposals: &[Proposal], rounds: usize) -> Result<Vec<Trial>> {
+        let effort =
+            Effort { budget: 2 * TURN, min_runs: 1, max_runs: RUNS_PER_TURN.1, to_beat: Some(f64::MAX) };
+        let pace = (effort, rounds..=rounds.saturating_mul(2));
+        Ok(self.try_at(pace, job, &[], proposals, Deadline::after(Duration::MAX).into())?.0)
+    }
+
+    fn try_at(
+        &mut self,
+        (effort, turns): Pace,
+        job: &Job,
+        yardsticks: &[String],
+        proposals: &[Proposal],
+        deadlines: Deadlines,
+    ) -> Result<(Vec<Trial>, Vec<Retimed>)> {
         let schedules =
             yardsticks.iter().chain(proposals.iter().map(|proposal| &proposal.text)).cloned().collect_vec();
         let mut measurements = self.runner.measure(&schedules, effort, turns, deadlines)?;
@@ -95,19 +117,6 @@ impl Lab {
         let again = again.collect();
         let results = proposals.iter().zip(measurements).filter_map(|(proposal, it)| Some((proposal, it?)));
         Ok((self.record(job, results)?, again))
-    }
-
-    /// Compiles all `proposals` at once, and times each in at least so many `rounds`, whatever its speed.
-    pub fn race(&mut self, job: &Job, proposals: &[Proposal], rounds: usize) -> Result<Vec<Trial>> {
-        let schedules = proposals.iter().map(|proposal| proposal.text.clone()).collect_vec();
-        let effort =
-            Effort { budget: 2 * TURN, min_runs: 1, max_runs: RUNS_PER_TURN.1, to_beat: Some(f64::MAX) };
-        let (turns, deadline) = (rounds..=rounds.saturating_mul(2), Deadline::after(Duration::MAX));
-        let measurements = self.runner.measure(&schedules, effort, turns, deadline.into())?;
-        self.record(
-            job,
-            proposals.iter().zip(measurements).filter_map(|(proposal, it)| Some((proposal, it?))),
-        )
     }
 
     pub fn record<'a>(
@@ -133,8 +142,8 @@ impl Lab {
     }
 }
 
-/// That of a turn, and how many turns, for schedules that are about like the `best` so far.
-fn effort(best: Option<&Measurement>) -> (Effort, RangeInclusive<usize>) {
+/// For schedules that are about like the `best` so far.
+fn effort(best: Option<&Measurement>) -> Pace {
     let run = best.and_then(Measurement::best_seconds).unwrap_or(f64::MAX);
     let spare = TIMING_PER_COMPILING * best.and_then(|best| best.compile_seconds).unwrap_or(0.0);
     let min_runs = ((spare / run / 2.0) as usize).clamp(RUNS_PER_TURN.0, WARM_TURN);

@@ -89,6 +89,8 @@ impl Lab {
 
     /// As [`Lab::measure`], for times that must compare well. All the schedules are compiled first, and then take turns
     /// for at least so many `rounds`, so that the machine's slow spells hit them alike. Zero counts as one.
+    ///
+    /// [`Hosts`] have only `measure`, so there each host chooses its own number of rounds.
     pub fn race(&mut self, schedules: &[impl AsRef<str>], rounds: usize) -> Result<Vec<Trial>> {
         self.try_texts(schedules, &|lab, job, legal| lab.race(job, legal, rounds.max(1)))
     }

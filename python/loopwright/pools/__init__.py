@@ -6,6 +6,6 @@
 
 from ._benchmark import Strategy, prices, replay, score
 from ._pool import SHIPPED, Pool
-from ._scores import Estimate, Scores
+from ._scores import Estimate, Figures, Scores
 
-__all__ = ["SHIPPED", "Estimate", "Pool", "Scores", "Strategy", "prices", "replay", "score"]
+__all__ = ["SHIPPED", "Estimate", "Figures", "Pool", "Scores", "Strategy", "prices", "replay", "score"]

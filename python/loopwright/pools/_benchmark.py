@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from .._files import StrPath
 from .._native import Error
 from .._roles import Matrix, Model
 from ._pool import Measured, Pool, Seconds, load
-from ._scores import NEAR_BEST, Run, Scores
+from ._scores import NEAR_BEST, Figures, Run, Scores
 
 Strategy = Callable[[Pool, dict[int, float]], Iterable[int]]
 
@@ -74,4 +73,5 @@ def _scores(measured: Measured, runs: list[Run]) -> Scores:
         Run.mean([Run.by_rank(early, late), Run.by_rank(late, early)]) for early, late in measured.halves
     ]
     pipelines = [(pool.name, run) for (pool, _), run in zip(measured.pools, runs, strict=True)]
-    return replace(Scores.of(runs), pipelines=pipelines, ceiling=Scores.of(ceilings) if ceilings else None)
+    ceiling = Figures.of(ceilings) if ceilings else None
+    return Scores(**vars(Figures.of(runs)), pipelines=pipelines, ceiling=ceiling)

@@ -1,7 +1,7 @@
 """From the order in which schedules were picked to figures with intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -48,9 +48,9 @@ class Estimate(NamedTuple):
     high: float
 
 
-@dataclass(frozen=True, repr=False)
-class Scores:
-    """It prints as a table."""
+@dataclass(frozen=True)
+class Figures:
+    """Those of `Run`, over all the pools."""
 
     top1: Estimate
     """The pool's best time, over that of the first pick."""
@@ -59,13 +59,9 @@ class Scores:
     top10: Estimate
     trials_to_95: Estimate
     """The picks up to one with 95% of the best speed. This mean is geometric."""
-    pipelines: list[tuple[str, Run]] = field(default_factory=list)
-    """The name and the four figures of each pool."""
-    ceiling: "Scores | None" = None
-    """Of a model that knew the times from another measurement. None if the schedules ran only once."""
 
     @staticmethod
-    def of(runs: Sequence[Run]) -> "Scores":
+    def of(runs: Sequence[Run]) -> "Figures":
         resamples = np.random.default_rng(0).integers(len(runs), size=(RESAMPLES, len(runs)))
 
         def estimate(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -73,11 +69,21 @@ class Scores:
 
         *tops, trials = np.transpose(runs)
         top1, top5, top10 = (Estimate(*estimate(top).tolist()) for top in tops)
-        return Scores(top1, top5, top10, Estimate(*np.exp(estimate(np.log(trials))).tolist()))
+        return Figures(top1, top5, top10, Estimate(*np.exp(estimate(np.log(trials))).tolist()))
 
     def cells(self) -> list[str]:
         tops = ["{:.3f} ({:.3f} to {:.3f})".format(*top) for top in (self.top1, self.top5, self.top10)]
         return [*tops, "{:.1f} ({:.1f} to {:.1f})".format(*self.trials_to_95)]
+
+
+@dataclass(frozen=True, repr=False)
+class Scores(Figures):
+    """It prints as a table."""
+
+    pipelines: list[tuple[str, Run]]
+    """The name and the four figures of each pool."""
+    ceiling: Figures | None
+    """Of a model that knew the times from another measurement. None if the schedules ran only once."""
 
     def __repr__(self) -> str:
         columns = [["", "top-1", "top-5", "top-10", "trials to 95%"]]

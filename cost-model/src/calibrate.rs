@@ -44,6 +44,7 @@ pub fn calibrate(start: &Model, samples: &[Sample], seed: u64) -> Result<Calibra
         let seen = groups.iter().enumerate().filter(|(at, _)| at % FOLDS != fold);
         let (mut model, seen) =
             (start.clone(), seen.map(|(_, group)| &group[..]).collect::<Vec<&[Example]>>());
+        network::centre(&mut model.parameters, seen.iter().copied().flatten());
         let steps = network::refit(&mut model.parameters, &seen, seed, Duration::MAX);
         model.record([("calibration_samples", json!(samples.len())), ("last_layer_steps", json!(steps))]);
         model

@@ -4,7 +4,7 @@
 
 use loopwright_core::policy::OpKind;
 
-use crate::facts::StageFacts;
+use crate::facts::{PAGE, StageFacts};
 use crate::terms::TERMS;
 
 pub struct Feature {
@@ -143,7 +143,7 @@ pub const FEATURES: &[Feature] = &[
         stage.instructions.joined_share
     }),
     feature("threads_per_page", "The threads' runs that one page of its storage is cut into", |stage| {
-        scale((4096.0 / stage.traffic.own_run).max(1.0))
+        scale((PAGE / stage.traffic.own_run).max(1.0))
     }),
     feature("is_woven", "Whether interleaved channels are computed in the order of memory", |stage| {
         stage.instructions.is_woven.into()

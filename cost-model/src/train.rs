@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use loopwright_network::{Example, Fit, Lesson, MOST_CORRECTION, Row};
+use loopwright_network::{Example, Fit, Lesson, Row, centre};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
@@ -69,16 +69,12 @@ pub fn train(trainer: &Path, start: &Model, samples: &[Sample], steps: usize, se
     Ok(Training { held_out: (!lesson.held_out.is_empty()).then(scores), model, steps })
 }
 
-/// `untrained`, with one factor on every price that suits the machines which were probed. A network that has to find
-/// that factor first ends up worse at all else.
+/// On the machines that were probed. The others get probes that suit the result.
 fn centred(untrained: &Model, samples: &[Sample]) -> Result<Model> {
     let probed: Vec<Sample> = samples.iter().filter(|it| it.target.probes.is_some()).cloned().collect();
     let mut model = untrained.clone();
     if !probed.is_empty() {
-        let error = |it: &Example| (it.seconds / untrained.row_seconds(it.rows()).iter().sum::<f64>()).ln();
-        let mean = groups(&probed)?.iter().flatten().map(error).sum::<f64>() / probed.len() as f64;
-        let bias = model.parameters.last_mut().context("the network has no layer")?;
-        bias.values.fill((mean as f32).clamp(-MOST_CORRECTION, MOST_CORRECTION));
+        centre(&mut model.parameters, groups(&probed)?.iter().flatten());
     }
     Ok(model)
 }

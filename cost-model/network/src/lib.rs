@@ -15,7 +15,7 @@ use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
 pub use example::{Example, Fit, Lesson, Part, Row};
-pub use refit::refit;
+pub use refit::{centre, refit};
 
 const HIDDEN_WIDTHS: [usize; 2] = [128, 64];
 

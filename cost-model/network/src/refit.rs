@@ -10,12 +10,22 @@ use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 
 use crate::loss::{NEGLIGIBLE, NESTS, OFFSET, ORDER, SAMPLES_PER_GROUP, SHARPNESS, SMALL_ERROR, importance};
-use crate::{Example, MOST_CORRECTION, Parameter, Part, apply, correction, last_inputs};
+use crate::{Example, MOST_CORRECTION, Parameter, Part, apply, correction, last_inputs, predict};
 
 const STEPS: usize = 200;
 const GROUPS_PER_STEP: usize = 8;
 /// A higher rate fits the trials better, and predicts the next ones worse.
 const LEARNING_RATE: f32 = 1e-3;
+
+/// Puts one factor on every price, so that `examples` are about right on the whole. A network that has to find that
+/// factor in small steps ends up worse at all else.
+pub fn centre<'a>(parameters: &mut [Parameter], examples: impl IntoIterator<Item = &'a Example>) {
+    let error = |it: &Example| (it.seconds / predict(parameters, it.rows()).iter().sum::<f64>()).ln();
+    let errors: Vec<f64> = examples.into_iter().map(error).filter(|error| error.is_finite()).collect();
+    let mean = (errors.iter().sum::<f64>() / errors.len().max(1) as f64) as f32;
+    let bias = parameters.last_mut().expect("a network has a layer");
+    bias.values.iter_mut().for_each(|value| *value += mean.clamp(-MOST_CORRECTION, MOST_CORRECTION));
+}
 
 /// Each of `groups` has some trials of one pipeline. Returns the steps that it took, which are fewer than usual
 /// once `time_limit` has passed.
@@ -163,7 +173,20 @@ impl Adam {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Row, initial, predict};
+    use crate::{Row, initial};
+
+    #[test]
+    fn centring_meets_the_geometric_mean_and_ignores_what_has_no_price() {
+        let example = |price, seconds| Example {
+            parts: vec![Part { rows: vec![Row { inputs: vec![1.0], seconds: vec![price] }], seconds }],
+            seconds,
+        };
+        let examples = [example(1.0, 0.25), example(1.0, 1.0), example(0.0, 9.0)];
+        let mut parameters = initial(1, 1);
+        centre(&mut parameters, &examples);
+        let predicted = predict(&parameters, examples[0].rows())[0];
+        assert!((predicted - 0.5).abs() < 0.02, "{predicted}");
+    }
 
     #[test]
     fn nests_that_no_price_can_fit_leave_the_whole_time_right() {

@@ -11,7 +11,7 @@ use loopwright_core::space::{Access, BufferId, Frame, Layout, Site, Span, points
 use super::View;
 
 const LINE: f64 = CACHE_LINE as f64;
-const PAGE: f64 = 4096.0;
+pub(crate) const PAGE: f64 = 4096.0;
 /// The rows that non-temporal stores can fill at a time, beside the misses of loads.
 const OPEN_LINES: f64 = 2.0;
 /// A thread takes its share of a parallel loop in about so many runs of neighbouring tasks.

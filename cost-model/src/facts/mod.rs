@@ -17,6 +17,7 @@ use loopwright_core::space::{
 use loopwright_core::target::{Probes, Profile, Target};
 
 pub use instructions::Instructions;
+pub(crate) use memory::PAGE;
 pub use memory::Traffic;
 
 /// Counts are totals for one run of the pipeline, over all threads.

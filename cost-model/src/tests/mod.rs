@@ -397,6 +397,14 @@ fn a_calibration_counts_only_if_it_ranks_unseen_pipelines_better() {
 }
 
 #[test]
+fn a_calibration_finds_the_pace_of_a_much_faster_machine() {
+    let mut samples = samples_with_scalars_slower_by(1.0);
+    samples.iter_mut().for_each(|sample| sample.seconds /= 4.0);
+    let Calibration { before, after, .. } = calibrate(&Model::untrained(), &samples, 0).unwrap();
+    assert!(before.log_error > 1.3 && after.log_error < 0.05, "{before:?} {after:?}");
+}
+
+#[test]
 fn no_way_of_splitting_a_loop_changes_the_work() {
     let stores = |schedule| facts(BLUR, schedule)[0].operations.stores.total();
     assert_eq!(stores("g.split(y, yo, yi, 1, guard)"), stores(""));

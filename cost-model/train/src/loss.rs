@@ -13,7 +13,6 @@ const JITTER: f32 = 0.09;
 
 pub struct Minibatch {
     batch: Batch,
-    groups: usize,
     group_of_row: Tensor,
     part_of_row: Tensor,
     sample_of_part: Tensor,
@@ -52,7 +51,6 @@ impl Minibatch {
         let together = within_groups(&members, |_, _| 1.0);
         Minibatch {
             batch: Batch::of(members.iter().flat_map(|member| member.example.rows())),
-            groups: members.last().map_or(0, |member| member.group + 1),
             group_of_row: indices(members.iter().flat_map(|it| it.example.rows().map(|_| it.group))),
             part_of_row: indices(
                 parts().enumerate().flat_map(|(index, (_, part))| vec![index; part.rows.len()]),
@@ -69,7 +67,8 @@ impl Minibatch {
     /// With the inputs of each group moved a little, all alike. The network then cannot know a pipeline by its exact
     /// features, and has fewer sharp dips for a search to fall into.
     pub fn jittered(mut self, rng: &mut impl Rng) -> Minibatch {
-        let shifts = (0..self.groups * self.batch.inputs()).map(|_| rng.random_range(-JITTER..JITTER));
+        let groups = self.group_of_row.max().int64_value(&[]) as usize + 1;
+        let shifts = (0..groups * self.batch.inputs()).map(|_| rng.random_range(-JITTER..JITTER));
         self.batch.shift(&shifts.collect::<Vec<f32>>(), &self.group_of_row);
         self
     }
@@ -113,4 +112,24 @@ fn floats(values: impl Iterator<Item = f64>) -> Tensor {
 
 fn indices(values: impl Iterator<Item = usize>) -> Tensor {
     Tensor::from_slice(&values.map(|value| value as i64).collect::<Vec<_>>())
+}
+
+#[cfg(test)]
+mod tests {
+    use loopwright_network::{Part, Row};
+    use rand::SeedableRng;
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+
+    #[test]
+    fn jitter_moves_a_group_as_one_and_each_group_its_own_way() {
+        let rows = vec![Row { inputs: vec![0.0], seconds: vec![1.0] }];
+        let example = Example { parts: vec![Part { rows, seconds: 1.0 }], seconds: 1.0 };
+        let moved = Minibatch::of(vec![vec![&example; 2]; 2]).jittered(&mut ChaCha8Rng::seed_from_u64(0));
+        let identity = [floats([1.0].into_iter()).reshape([1, 1]), floats([0.0].into_iter())];
+        let inputs = Vec::<f32>::try_from(moved.batch.corrections(&identity).reshape([-1])).unwrap();
+        assert!(inputs[0] == inputs[1] && inputs[1] != inputs[2] && inputs[2] == inputs[3], "{inputs:?}");
+        assert!(inputs.iter().all(|input| input.abs() < JITTER), "{inputs:?}");
+    }
 }

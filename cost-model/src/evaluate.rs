@@ -33,21 +33,21 @@ pub struct Evaluation {
 
 /// Where a log has no probes, the model and the baseline each get those that suit them.
 pub fn evaluate(model: &Model, samples: &[Sample]) -> Result<Evaluation> {
-    let by =
-        |model: &Model| groups(&with_probes(model, samples)?).map(|groups| Evaluation::of(model, &groups));
-    let own = by(model)?;
-    let is_probed = samples.iter().all(|sample| sample.target.probes.is_some());
-    Ok(if is_probed { own } else { Evaluation { baseline: by(&Model::untrained())?.baseline, ..own } })
+    let own = groups(&with_probes(model, samples)?)?;
+    if samples.iter().all(|sample| sample.target.probes.is_some()) {
+        return Ok(Evaluation::of(model, &own, &own));
+    }
+    Ok(Evaluation::of(model, &own, &groups(&with_probes(&Model::untrained(), samples)?)?))
 }
 
 impl Evaluation {
-    pub(crate) fn of(model: &Model, groups: &[Vec<Example>]) -> Evaluation {
-        let scores = |model: &Model| Scores::by(|_| model, groups);
+    pub(crate) fn of(model: &Model, groups: &[Vec<Example>], for_baseline: &[Vec<Example>]) -> Evaluation {
+        let untrained = Model::untrained();
         Evaluation {
             samples: groups.iter().map(Vec::len).sum(),
             groups: groups.len(),
-            model: scores(model),
-            baseline: scores(&Model::untrained()),
+            model: Scores::by(|_| model, groups),
+            baseline: Scores::by(|_| &untrained, for_baseline),
         }
     }
 }

@@ -65,7 +65,7 @@ pub fn train(trainer: &Path, start: &Model, samples: &[Sample], steps: usize, se
         ("learning_rate", json!(LEARNING_RATE)),
         ("seed", json!(seed)),
     ]);
-    let scores = || [start, &model].map(|model| Evaluation::of(model, &lesson.held_out));
+    let scores = || [start, &model].map(|model| Evaluation::of(model, &lesson.held_out, &lesson.held_out));
     Ok(Training { held_out: (!lesson.held_out.is_empty()).then(scores), model, steps })
 }
 

@@ -7,7 +7,9 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::{Sign, Slope, Undefined, ValueRange, slopes, transfer};
-use crate::ir::{Expr, Intrinsic, Name, Op, Scalar, Type, VarFilter, expand, with_stack};
+use crate::ir::{
+    Expr, Intrinsic, Name, Op, Scalar, Type, VarFilter, expand, promises_in, with_stack, without,
+};
 use crate::simplify::Simplifier;
 
 /// A constant bound this large only reflects the limits of a wide type.
@@ -120,6 +122,8 @@ pub struct Intervals<'a> {
     scope: FxHashMap<Name, Interval>,
     /// Promises about these variables may be false where the results are used.
     doubted: Vec<Name>,
+    /// And so may these.
+    unproved: Vec<Expr>,
     keeps_limits: bool,
     restates_limits: bool,
     is_monotonic: bool,
@@ -137,6 +141,7 @@ impl<'a> Intervals<'a> {
             simplifier,
             scope,
             doubted,
+            unproved: Vec::new(),
             keeps_limits: false,
             restates_limits: false,
             is_monotonic: false,
@@ -160,6 +165,25 @@ impl<'a> Intervals<'a> {
     /// away the `min` that takes the place of a promise, so the result promises that limit again.
     pub fn doubting_for_now(self, vars: &[Name]) -> Self {
         Intervals { restates_limits: true, ..self.doubting(vars) }
+    }
+
+    /// As `doubting`, for every promise in `exprs` that does not follow from the loops in scope and from `guard`.
+    pub fn doubting_beyond<'e>(self, guard: &Expr, exprs: impl IntoIterator<Item = &'e Expr>) -> Self {
+        let mut promises = promises_in(exprs);
+        if !promises.is_empty() {
+            let mut plain = without(Intrinsic::PromiseClamped);
+            let guard = self.simplifier.expr(&plain(guard));
+            self.simplifier.assuming(&guard, |simplifier| {
+                promises.retain(|promise| {
+                    let [value, low, high] = [0, 1, 2].map(|at| plain(&promise.args()[at]));
+                    let is_open = |end: &Expr, at: i32| end.as_i64() == Some(at.into());
+                    let is_above = is_open(&low, i32::MIN) || simplifier.proves_at_most(&low, &value);
+                    !(is_above && (is_open(&high, i32::MAX) || simplifier.proves_at_most(&value, &high)))
+                });
+            });
+        }
+        let filter = promises.iter().fold(self.filter, |filter, promise| filter.union(promise.var_filter()));
+        Intervals { unproved: promises, filter, ..self }
     }
 
     /// For results that will be bounded again, over outer loops. The upper limit of a promise then
@@ -253,7 +277,7 @@ impl<'a> Intervals<'a> {
         let args: Vec<Interval> = e.args().iter().map(|arg| self.raw(arg)).collect();
         let points = args.iter().map(|arg| arg.as_point().cloned()).collect::<Option<Vec<Expr>>>();
         let is_doubted = e.op() == Op::Intrinsic(Intrinsic::PromiseClamped)
-            && self.doubted.iter().any(|&var| e.mentions(var));
+            && (self.unproved.contains(e) || self.doubted.iter().any(|&var| e.mentions(var)));
         match points {
             Some(points) if e.op().is_lanewise() && !is_doubted && !self.is_monotonic => {
                 Interval::point(&as_bound(e.op(), e.ty().element(), points))

@@ -30,7 +30,7 @@ pub use stmt::{
 pub use types::{Kind, Scalar, Type};
 pub use typing::Need;
 pub use verify::{Entity, Fault, verify, verify_lowered};
-pub use walk::{Transformer, calls_in, substitution, visit_all, with_stack, without};
+pub use walk::{Transformer, calls_in, promises_in, substitution, visit_all, with_stack, without};
 
 /// An interned string: copying and comparing one takes constant time. Its hash may differ between
 /// processes, so nothing may depend on the order of a hash map keyed by names.

@@ -97,6 +97,18 @@ pub fn calls_in<'a>(roots: impl IntoIterator<Item = &'a Expr>) -> Vec<(Name, &'a
     calls
 }
 
+/// The distinct promises in `roots`, those inside others included.
+pub fn promises_in<'a>(roots: impl IntoIterator<Item = &'a Expr>) -> Vec<Expr> {
+    let mut promises = Vec::new();
+    visit_all(roots, |e| {
+        if e.op() == Op::Intrinsic(Intrinsic::PromiseClamped) {
+            promises.push(e.clone());
+        }
+        e.has_hint()
+    });
+    promises
+}
+
 /// A function that replaces variables by `values`, and remembers its work between calls.
 pub fn substitution(values: &FxHashMap<Name, Expr>) -> impl FnMut(&Expr) -> Expr {
     let filter: VarFilter = values.keys().copied().collect();

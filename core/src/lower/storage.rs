@@ -13,7 +13,7 @@ use super::state::Names;
 use super::{LowerError, Lowering, spill};
 use crate::bounds::{Accesses, BoundsError, Interval, Intervals, Region, Span, buffer_region};
 use crate::ir::{
-    Alias, Allocation, Block, BufferArgument, Expr, Field, Intrinsic, Loop, LoopKind, Message, Name, Op,
+    Alias, Allocation, Block, BufferArgument, Expr, Field, Intrinsic, Loop, LoopKind, Message, Name,
     Partition, Stmt, Type, with_stack, without,
 };
 use crate::pipeline::Func;
@@ -43,7 +43,7 @@ pub(super) fn place(lowering: &mut Lowering) -> Result<()> {
         layouts,
         kept,
         producing: Name::default(),
-        loops: Vec::new(),
+        guard: Expr::bool(true),
     };
     let (body, footprint) = placer.block(body, simplifier)?;
     for (&name, touched) in &footprint.touched {
@@ -62,19 +62,19 @@ pub(super) fn place(lowering: &mut Lowering) -> Result<()> {
 #[derive(Default)]
 struct Footprint {
     touched: IndexMap<Name, Region>,
-    /// The loops with a guard inside this code, so that promises about them may be false out here.
-    unguarded: Vec<Name>,
     /// Storage that is still to be moved out of a loop.
     hoisted: Vec<Storage>,
 }
 
 impl Footprint {
-    fn touch(&mut self, buffer: Name, region: Region, simplifier: &mut Simplifier) {
+    /// `guard` holds where the result is used.
+    fn touch(&mut self, buffer: Name, region: Region, guard: &Expr, simplifier: &mut Simplifier) {
         let Some(known) = self.touched.get_mut(&buffer) else {
             return drop(self.touched.insert(buffer, region));
         };
-        // On the strength of a false promise, one span could swallow another that is really touched.
-        let mut intervals = Intervals::new(simplifier, []).doubting(&self.unguarded);
+        // Outside its guard a promise may be false, and then one span could swallow another that is really touched.
+        let ends = known.iter().chain(&region).flat_map(|span| [&span.min, &span.max]);
+        let mut intervals = Intervals::new(simplifier, []).doubting_beyond(guard, ends);
         for (span, more) in known.iter_mut().zip(region) {
             let [mut hull, more] = [span.clone(), more].map(|span| intervals.hull(&span).unwrap_or(span));
             hull.include(&more, intervals.simplifier());
@@ -82,9 +82,8 @@ impl Footprint {
         }
     }
 
-    fn merge(&mut self, other: Footprint, simplifier: &mut Simplifier) {
-        self.unguarded.extend(other.unguarded);
-        other.touched.into_iter().for_each(|(buffer, region)| self.touch(buffer, region, simplifier));
+    fn merge(&mut self, other: Footprint, guard: &Expr, simplifier: &mut Simplifier) {
+        other.touched.into_iter().for_each(|(buffer, region)| self.touch(buffer, region, guard, simplifier));
         self.hoisted.extend(other.hoisted);
     }
 }
@@ -119,8 +118,8 @@ struct Placer<'a> {
     kept: FxHashSet<Name>,
     /// Whose code this is, for errors.
     producing: Name,
-    /// The loops around the statement at hand, outermost first.
-    loops: Vec<Name>,
+    /// What the guards around the statement at hand ensure. The simplifier is not told, or it would drop their limits.
+    guard: Expr,
 }
 
 impl Placer<'_> {
@@ -146,14 +145,14 @@ impl Placer<'_> {
             }
             let mut due: Vec<Storage> =
                 footprint.hoisted.extract_if(.., |storage| storage.hoist == label).collect();
-            total.merge(footprint, simplifier);
+            total.merge(footprint, &self.guard, simplifier);
             let mut before = Block::new();
             for realization in
                 label.and_then(|label| self.placements.realizations.get(&label)).into_iter().flatten()
             {
                 if self.plan.pipeline.output(realization.func).is_some() {
                     let held = buffer_region(realization.func, self.funcs[&realization.func].args.len());
-                    total.touch(realization.name, held, simplifier);
+                    total.touch(realization.name, held, &self.guard, simplifier);
                 }
                 let Some(region) = total.touched.swap_remove(&realization.name) else { continue };
                 let storage = self.shape(realization, &region, &mut before, simplifier);
@@ -186,7 +185,7 @@ impl Placer<'_> {
             }
             Stmt::Produce { func, body } => {
                 let outer = std::mem::replace(&mut self.producing, *func);
-                let footprint = self.in_place(body, simplifier)?;
+                let footprint = self.in_place(body, None, simplifier)?;
                 self.producing = outer;
                 footprint
             }
@@ -197,24 +196,31 @@ impl Placer<'_> {
             _ => Footprint::default(),
         };
         for (buffer, region) in accesses.regions(self.producing, &mut Intervals::new(simplifier, []))? {
-            footprint.touch(buffer, region, simplifier);
+            footprint.touch(buffer, region, &self.guard, simplifier);
         }
         Ok(footprint)
     }
 
-    fn in_place(&mut self, block: &mut Block, simplifier: &mut Simplifier) -> Result<Footprint> {
+    /// `fact` holds in `block`.
+    fn in_place(
+        &mut self,
+        block: &mut Block,
+        fact: Option<&Expr>,
+        simplifier: &mut Simplifier,
+    ) -> Result<Footprint> {
+        let inner = fact.map_or_else(|| self.guard.clone(), |fact| self.guard.and(fact));
+        let outer = std::mem::replace(&mut self.guard, inner);
         let footprint;
         (*block, footprint) = self.block(std::mem::take(block), simplifier)?;
+        self.guard = outer;
         Ok(footprint)
     }
 
     fn for_loop(&mut self, each: &mut Loop, simplifier: &mut Simplifier) -> Result<Footprint> {
         let Loop { var, min, extent, body, .. } = each;
-        self.loops.push(*var);
+        let limits = self.placements.limits.get(var);
         let mut footprint =
-            simplifier.in_loop(*var, min, extent, |simplifier| self.in_place(body, simplifier))?;
-        self.loops.pop();
-        footprint.unguarded.retain(|tested| tested != var);
+            simplifier.in_loop(*var, min, extent, |simplifier| self.in_place(body, limits, simplifier))?;
         for lookahead in self.placements.prefetches.get(var).into_iter().flatten() {
             body.splice(
                 0..0,
@@ -234,9 +240,9 @@ impl Placer<'_> {
         // Without a variable it is a specialization, and each branch counts only when it is taken.
         let is_fixed = condition.var_filter().is_empty() && !condition.reads_memory();
         let assumed = if is_fixed { condition.clone() } else { Expr::bool(true) };
-        let mut footprint = simplifier.assuming(&assumed, |simplifier| self.in_place(then, simplifier))?;
-        footprint.unguarded.extend(self.tested_loops(condition));
-        let mut other = self.in_place(otherwise, simplifier)?;
+        let mut footprint =
+            simplifier.assuming(&assumed, |simplifier| self.in_place(then, Some(condition), simplifier))?;
+        let mut other = self.in_place(otherwise, None, simplifier)?;
         for (buffer, region) in footprint.touched.iter_mut().filter(|_| is_fixed) {
             for (span, other) in region.iter_mut().zip(other.touched.swap_remove(buffer).unwrap_or_default())
             {
@@ -247,25 +253,8 @@ impl Placer<'_> {
                 *span = either.map(|end| simplifier.expr(end));
             }
         }
-        footprint.merge(other, simplifier);
+        footprint.merge(other, &self.guard, simplifier);
         Ok(footprint)
-    }
-
-    /// The loops that the promises under `condition` are about: the innermost of each test, and all others that
-    /// it names, since a promise may lose a variable in being simplified. Those in a promise are another guard's.
-    fn tested_loops(&self, condition: &Expr) -> Vec<Name> {
-        // One test that never holds has taken the others with it.
-        if condition.as_bool() == Some(false) {
-            return self.loops.clone();
-        }
-        let innermost = |test: &Expr| self.loops.iter().copied().rfind(|&var| test.mentions(var));
-        let mut tested: Vec<Name> =
-            without(Intrinsic::Likely)(condition).conjuncts().iter().filter_map(innermost).collect();
-        condition.visit(|e| {
-            tested.extend(e.as_var().filter(|var| self.loops.contains(var)));
-            e.op() != Op::Intrinsic(Intrinsic::PromiseClamped)
-        });
-        tested
     }
 
     /// Widens `footprint` to hold for every value of `var`.

@@ -6,7 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::site::Spot;
 use super::{LowerError, Names, Result};
 use crate::bounds::{Interval, Intervals, Region, Span, rvar_span};
-use crate::ir::{Expr, Intrinsic, LoopKind, Message, Name, Partition, Stmt, substitution, without};
+use crate::ir::{
+    Expr, Intrinsic, LoopKind, Message, Name, Partition, Stmt, promises_in, substitution, without,
+};
 use crate::pipeline::{Definition, Func};
 use crate::schedule::{OUTERMOST, Role, Split, StagePlan, Tail};
 use crate::simplify::Simplifier;
@@ -144,6 +146,13 @@ impl<'a> StageLoops<'a> {
     pub fn take_guards(&mut self, depth: usize) -> Vec<Expr> {
         let inner = &self.loops[depth..];
         self.guards.extract_if(.., |guard| !inner.iter().any(|each| guard.mentions(each.var))).collect()
+    }
+
+    /// The upper limits that are promised from loop `depth - 1` inwards, once its guards have passed.
+    pub fn limits(&self, depth: usize) -> Expr {
+        let innermost = |e: &Expr| self.loops.iter().rposition(|each| e.mentions(each.var));
+        let due = promises_in(self.values.values()).into_iter().filter(|it| innermost(it) == Some(depth - 1));
+        Expr::all(due.map(|promise| promise.args()[0].le(&promise.args()[2])))
     }
 
     /// The values that the definition's variables take during one iteration of the first `depth`

@@ -33,6 +33,8 @@ pub(super) struct Placements {
     pub realizations: FxHashMap<Name, Vec<Realization>>,
     /// By loop.
     pub prefetches: FxHashMap<Name, Vec<Lookahead>>,
+    /// By loop, what holds inside it and its guard. The simplifier could not show that of a fused loop's parts.
+    pub limits: FxHashMap<Name, Expr>,
 }
 
 /// One buffer of a Func's values. A Func that is computed at several places has several.
@@ -248,6 +250,9 @@ impl<'a> Nest<'a> {
     ) -> Result<Block> {
         // The guards of stages that share this loop wait until they part.
         let guards = if let [alone] = &mut stages[..] { alone.take_guards(depth) } else { Vec::new() };
+        if let ([alone], Some(each)) = (&stages[..], &each) {
+            self.placements.limits.insert(each.var, alone.limits(depth));
+        }
         let spots = stages.iter().flat_map(|stage| fusion::spots(stage, depth, &self.joints)).collect();
         self.frames.push(Frame { spots, each: each.clone(), guards: guards.clone() });
         let guarded = |this: &mut Self, site: &Site, simplifier: &mut Simplifier| {

@@ -14,7 +14,7 @@ const LINE: f64 = CACHE_LINE as f64;
 pub(crate) const PAGE: f64 = 4096.0;
 /// The rows that non-temporal stores can fill at a time, beside the misses of loads.
 const OPEN_LINES: f64 = 2.0;
-/// A thread takes its share of a parallel loop in about so many runs of neighbouring tasks.
+/// A thread's runs of neighbouring tasks shrink from a quarter of its share, and average an eighth.
 const CLAIMS_PER_THREAD: f64 = 8.0;
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 from rattler import VirtualPackage, install, solve
@@ -19,3 +20,5 @@ if __name__ == "__main__":
     parser.add_argument("packages", nargs="+", help="each a name and its versions")
     args = parser.parse_args()
     asyncio.run(install_packages(args.packages, args.prefix, args.downloads))
+    # rattler's threads outlive the work, and one that wakes while Python shuts down aborts the process.
+    os._exit(0)

@@ -1,13 +1,10 @@
 #include "trial.h"
 
-#include <malloc.h>
-#include <unistd.h>
-
-#include <atomic>
 #include <chrono>
 #include <random>
 
 #include "describe.h"
+#include "heap.h"
 #include "process.h"
 
 using namespace Halide;
@@ -17,30 +14,6 @@ namespace {
 
 constexpr double TIMING_SECONDS = 0.3;
 constexpr int FEWEST_RUNS = 3;
-
-// glibc maps each block above a threshold, which rises to the largest that was freed, and it trims a heap with
-// twice that to spare. Compiling has raised both, which would hide the page faults that the user's program pays for.
-// Setting them stops their rise, so these functions take it over.
-constexpr size_t FIRST_THRESHOLD = 128 << 10, LAST_THRESHOLD = 32 << 20, ALIGNMENT = 128;
-std::atomic<size_t> threshold;
-
-void set_threshold(size_t bytes) {
-    threshold = bytes;
-    mallopt(M_MMAP_THRESHOLD, bytes);
-    mallopt(M_TRIM_THRESHOLD, 2 * bytes);
-}
-
-void *take(JITUserContext *, size_t bytes) {
-    return aligned_alloc(ALIGNMENT, (bytes / ALIGNMENT + 1) * ALIGNMENT);
-}
-
-void give_back(JITUserContext *, void *block) {
-    const size_t bytes = malloc_usable_size(block);
-    free(block);
-    if (bytes >= threshold && bytes < LAST_THRESHOLD) {
-        set_threshold(bytes + getpagesize());
-    }
-}
 
 // Laid out in the order that the constant strides of `like` give.
 Buffer<> allocate(const Parameter &like, const json &shape) {
@@ -102,13 +75,16 @@ Realization bind(const Pipeline &pipeline, Names &names, const json &shapes) {
     return Realization(std::move(results));
 }
 
+Pipeline compiled(const Pipeline &pipeline, const Target &target) {
+    Pipeline scheduled(pipeline.outputs(), pipeline.requirements());
+    scheduled.compile_jit(target);
+    scheduled.jit_handlers().custom_malloc = [](JITUserContext *, size_t bytes) { return take(bytes); };
+    scheduled.jit_handlers().custom_free = [](JITUserContext *, void *block) { give_back(block); };
+    return scheduled;
+}
+
 double fastest_run(Pipeline pipeline, const Target &target, Realization &results) {
     using Clock = std::chrono::steady_clock;
-    pipeline.compile_jit(target);
-    pipeline.jit_handlers().custom_malloc = take;
-    pipeline.jit_handlers().custom_free = give_back;
-    set_threshold(FIRST_THRESHOLD);
-    malloc_trim(0);
     double fastest = INFINITY, total = 0;
     for (int run = 0; run < FEWEST_RUNS || total < TIMING_SECONDS; run++) {
         const auto start = Clock::now();
@@ -145,7 +121,8 @@ json trial(const Pipeline &pipeline, const Target &target, Names &names, const j
             apply(call, names);
         }
         Realization results = bind(pipeline, names, request.at("sizes").at("buffers"));
-        return json(fastest_run(Pipeline(pipeline.outputs(), pipeline.requirements()), for_jit(target), results)).dump();
+        Pipeline scheduled = compiled(pipeline, for_jit(target));
+        return json(on_a_new_heap([&] { return fastest_run(scheduled, for_jit(target), results); })).dump();
     });
     return json::parse(child.receive(request.at("limit").get<double>()).value_or("null"));
 }

@@ -46,16 +46,21 @@ pub fn audition(
             repeats += 1;
             continue;
         }
+        let limit = move || patience.min(deadline.left().unwrap_or(Duration::MAX));
         let start = Instant::now();
-        let seconds = time(&schedule, patience.min(deadline.left().unwrap_or(Duration::MAX)))?;
+        let seconds = time(&schedule, limit())?;
         match (seconds, &best) {
             (None, None) => break,
             (Some(seconds), None) => {
                 patience = start.elapsed().mul_f64(SLOWEST_TRIAL).max(LEAST_PATIENCE);
                 best = Some((seconds, schedule));
             }
-            (Some(seconds), Some((least, _))) if seconds * LEAST_GAIN < *least => {
-                best = Some((seconds, schedule))
+            (Some(seconds), Some((least, leader))) if seconds * LEAST_GAIN < *least => {
+                // The leader's time may be from a busier moment.
+                best = match time(leader, limit())? {
+                    Some(again) if seconds * LEAST_GAIN < again => Some((seconds, schedule)),
+                    again => Some((again.unwrap_or(*least), leader.clone())),
+                }
             }
             _ => {}
         }
@@ -90,7 +95,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_finalist_is_tried_once_and_must_gain_more_than_noise() {
+    fn a_finalist_must_gain_more_than_noise_on_a_leader_that_is_timed_again() {
         let source = "output f(x) = x";
         let pipeline = loopwright_core::lang::parse(source).unwrap().pipeline;
         let sizes = Sizes { buffers: [("f".into(), vec![Range::from_zero(4)])].into(), ..Sizes::default() };
@@ -107,7 +112,13 @@ mod tests {
             let time = |_: &Schedule, _| Ok(seconds.next().flatten());
             audition(&explorer, &Model::shipped(), finalists.to_vec(), Deadline::NEVER, time).unwrap()
         };
-        assert_eq!(winner(&[Some(2.0), None, Some(1.0), Some(0.99)]).as_ref(), Some(&finalists[3]));
+        // A time that beats the leader's is followed by the leader's second.
+        assert_eq!(
+            winner(&[Some(2.0), None, Some(1.0), Some(2.1), Some(0.99)]).as_ref(),
+            Some(&finalists[3])
+        );
+        assert_eq!(winner(&[Some(2.0), Some(1.0), Some(0.9), Some(0.95)]).as_ref(), Some(&finalists[0]));
+        assert_eq!(winner(&[Some(2.0), Some(1.0), None]).as_ref(), Some(&finalists[0]));
         assert_eq!(winner(&[None, Some(1.0)]), None);
     }
 }

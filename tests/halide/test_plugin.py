@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import halide as hl
@@ -92,3 +93,21 @@ def test_mistakes_are_explained(commands, monkeypatch):
     monkeypatch.setenv("LOOPWRIGHT", "/no/such/file")
     with pytest.raises(hl.HalideError, match="set LOOPWRIGHT"):
         autoschedule(Case(scaled))
+
+
+def test_a_trial_pays_the_page_faults_that_a_new_program_would(tmp_path):
+    here, program = Path(__file__).parent, tmp_path / "scratch"
+    sources = here / "../../autoscheduler/halide-plugin"
+    files = [here / "scratch.cpp", sources / "heap.cpp"]
+    subprocess.run(
+        ["c++", "-std=c++17", "-pthread", "-I", sources, *files, "-ldl", "-o", program], check=True
+    )
+
+    def faults(heap, blocks, size):
+        return int(subprocess.check_output([program, heap, str(blocks), str(size)]))
+
+    # glibc keeps up to twice the largest block that was freed.
+    for blocks, size, returned in [(1, 1 << 20, False), (8, 200_000, True), (40, 50_000, True)]:
+        new = faults("new", blocks, size)
+        assert (new > 200) == returned
+        assert faults("trial", blocks, size) == pytest.approx(new, abs=50)

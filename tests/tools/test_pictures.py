@@ -90,7 +90,9 @@ def test_only_a_pinned_extent_changes_the_channels():
     ],
 )
 def test_lossless_files_are_read_exactly(name, mode, options):
-    assert_same(seen("u8[c = 4, x, y]", save(RGBA, name, mode, **options)), in_pillow(name, "RGBA"))
+    # The palettes of BMP and TIFF have no alpha.
+    pixels = RGB if mode == "P" else RGBA
+    assert_same(seen("u8[c = 4, x, y]", save(pixels, name, mode, **options)), in_pillow(name, "RGBA"))
 
 
 @pytest.mark.parametrize(

@@ -309,8 +309,8 @@ fn by_integer_rule(e: &Expr, operands: &[ValueRange], undefined: Undefined) -> O
         (Op::Intrinsic(BitOr | BitXor), &[a, b]) if a.0 >= 0 && b.0 >= 0 => {
             (0, (a.1.max(b.1) as u128 + 1).next_power_of_two() as i128 - 1)
         }
-        (Op::Intrinsic(Abs), _) => (0, size(0)),
-        (Op::Intrinsic(Absd), &[a, b]) => (0, (a.1 - b.0).max(b.1 - a.0)),
+        (Op::Intrinsic(Abs), &[a]) => (a.0.max(-a.1).max(0), size(0)),
+        (Op::Intrinsic(Absd), &[a, b]) => ((a.0 - b.1).max(b.0 - a.1).max(0), (a.1 - b.0).max(b.1 - a.0)),
         (Op::Intrinsic(Lerp), _) if e.args()[2].ty().is_integer() || undefined != Undefined::Anything => {
             operands[0].hull(operands[1]).as_integers()
         }
@@ -326,7 +326,7 @@ fn by_float_rule(e: &Expr, operands: &[ValueRange]) -> Option<ValueRange> {
     let [low, high] = a.as_floats();
     Some(match e.op() {
         Op::Mod => operands[1].hull(ValueRange::point(Float(0.0))).or_nan(true),
-        Op::Intrinsic(Abs) => ValueRange::floats(0.0, high.max(-low)).or_nan(nan),
+        Op::Intrinsic(Abs) => ValueRange::floats(low.max(-high).max(0.0), high.max(-low)).or_nan(nan),
         Op::Intrinsic(Sqrt | Log) => by_slopes(e, &[ValueRange::floats(0.0, high.max(0.0))])?.or_nan(true),
         Op::Intrinsic(Sin | Cos) => ValueRange::floats(-1.0, 1.0).or_nan(nan || a.has_infinity()),
         Op::Intrinsic(Tanh) => ValueRange::floats(-1.0, 1.0).or_nan(nan),

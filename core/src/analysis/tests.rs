@@ -91,6 +91,7 @@ fn bounds_that_data_can_break_are_kept_apart() {
         ((call(Intrinsic::Sin) + 1.0).min(9.0).cast(Type::I32), (0, 9), whole),
         ((integer.max(0) + 1).min(3), (1, 3), (whole.0, 3)),
         (integer.cast(Type::U32).min(7).cast(Type::I32), (0, 7), (0, 7)),
+        (Expr::intrinsic(Intrinsic::Abs, Type::U32, [integer.clamp(-9, -4)]).cast(Type::I32), (4, 9), (4, 9)),
     ];
     for (e, if_defined, always) in cases {
         assert_eq!(

@@ -69,9 +69,14 @@ impl Interval {
         }
     }
 
-    fn magnitude(&self) -> Option<Expr> {
-        self.both()
-            .map(|(min, max)| max.max(as_bound(Op::Sub, min.ty(), [Expr::int(min.ty(), 0), min.clone()])))
+    /// Bounds on the absolute value, where the ends have type `ty`.
+    fn magnitude(&self, ty: Type) -> Interval {
+        let zero = Expr::int(ty, 0);
+        let negated = self.map(|end| as_bound(Op::Sub, ty, [zero.clone(), end.clone()]));
+        Interval {
+            min: tighter(&tighter(&self.min, &negated.max, Op::Max), &Some(zero), Op::Max),
+            max: combine(&self.max, &negated.min, |a, b| a.max(b)),
+        }
     }
 }
 
@@ -314,9 +319,7 @@ impl<'a> Intervals<'a> {
                     _ => Interval { min: last.min, ..base.clone() },
                 }
             }
-            (Op::Cast, _) if let Some(signed) = signed_magnitude(e) => {
-                from_zero(self.raw(&signed).magnitude())
-            }
+            (Op::Cast, _) if let Some(signed) = signed_magnitude(e) => self.raw(&signed).magnitude(ty),
             (Op::Intrinsic(ShiftLeft), [a, b])
                 if let Some(by @ 0..=LONGEST_SCALING_SHIFT) = b.as_point().and_then(Expr::as_i64)
                     && ty == Type::I32 =>
@@ -324,16 +327,19 @@ impl<'a> Intervals<'a> {
                 a.map(|end| end * (1_i64 << by))
             }
             (Op::Mul, [a, _]) if ty.is_float() && e.args()[0] == e.args()[1] && a.as_point().is_none() => {
-                from_zero(a.magnitude().map(|size| as_bound(op, ty, [size.clone(), size])))
+                a.magnitude(ty).map(|size| as_bound(op, ty, [size.clone(), size.clone()]))
             }
             _ if let Some(interval) = self.by_slopes(e, args) => interval,
             (Op::Mod, [_, b]) if ty.is_unsigned() => from_zero(b.max.as_ref().map(|max| max.max(1) - 1)),
-            (Op::Mod, [_, b]) if ty.never_wraps() => from_zero(b.magnitude().map(|size| (size - 1).max(0))),
+            (Op::Mod, [_, b]) if ty.never_wraps() => {
+                from_zero(b.magnitude(ty).max.map(|size| (size - 1).max(0)))
+            }
             (Op::Mod, [_, b]) if ty.is_float() => b.union(&Interval::point(&Expr::int(ty, 0))),
             (Op::Div, [a, _]) if ty.never_wraps() => {
-                a.magnitude().map(|size| Interval::new(Expr::int(ty, 0) - &size, size)).unwrap_or_default()
+                let size = a.magnitude(ty).max;
+                Interval { min: size.as_ref().map(|size| Expr::int(ty, 0) - size), max: size }
             }
-            (Op::Intrinsic(Abs), [a]) if ty.is_float() => from_zero(a.magnitude()),
+            (Op::Intrinsic(Abs), [a]) if ty.is_float() => a.magnitude(ty),
             _ => expand(e).map(|plain| self.raw(&plain)).unwrap_or_default(),
         }
     }

@@ -1,6 +1,7 @@
 //! Generated code stays inside its buffers, and gives the values that the language defines.
 
 use loopwright_autoscheduler::data::{output_buffers, random_arguments};
+use loopwright_core::interpret::interpret;
 use loopwright_core::ir::Range;
 use loopwright_core::lang;
 use loopwright_core::options::Options;
@@ -63,5 +64,34 @@ fn coordinates_and_scratch_that_are_too_large_are_errors() {
             (random_arguments(&pipeline, &sizes, 0).unwrap(), output_buffers(&pipeline, &sizes).unwrap());
         let error = run_guarded(&kernel, &pipeline, &arguments, &blank).unwrap_err();
         assert!(error.0.contains(message), "{text}: {error}");
+    }
+}
+
+#[test]
+fn a_magnitude_needs_only_the_coordinates_that_it_reaches() {
+    let cases = [
+        ("i32(abs(x - 3))", (1003, 16), (1000, 16)),
+        ("i32(abs(x - 3))", (-1012, 16), (1000, 16)),
+        ("i32(abs(x - 3))", (0, 16), (0, 13)),
+        ("i32(absd(x, 2000))", (985, 16), (1000, 16)),
+        ("i32(abs(f32(x)))", (-1015, 16), (1000, 16)),
+        ("i32(f32(x) * f32(x))", (-115, 16), (10_000, 3226)),
+    ];
+    for (index, computed, read) in cases {
+        let text = format!("input src: u8[x]  f(x) = src(x)  output out(x) = f({index})");
+        let pipeline = lang::parse(&text).unwrap().pipeline;
+        let sizes = shaped(&[("src", &[read]), ("out", &[computed])]);
+        let (arguments, blank) =
+            (random_arguments(&pipeline, &sizes, 0).unwrap(), output_buffers(&pipeline, &sizes).unwrap());
+        let mut expected = blank.clone();
+        interpret(&pipeline, &arguments, &mut expected).unwrap();
+        for schedule in ["f.compute_root()", "out.split(x, xo, xi, 4).vectorize(xi)  f.compute_at(out, xo)"] {
+            let parsed = lang::parse_schedule(schedule, &pipeline).unwrap().schedule;
+            let options = Options { target: Target { threads: 1, ..Target::host() }, strict_float: false };
+            let kernel = loopwright_core::compile(&pipeline, &parsed, &options).unwrap();
+            let results = run_guarded(&kernel, &pipeline, &arguments, &blank)
+                .unwrap_or_else(|error| panic!("{index} under {schedule}: {error}"));
+            assert!(results.iter().all(|outputs| *outputs == expected), "{index} under {schedule}");
+        }
     }
 }

@@ -288,13 +288,13 @@ impl Case {
         let is_of_coverage = error.contains("schedule") || error.contains("outside the coordinates");
         let is_of_size = error.contains("do not fit 32 bits") || error.contains("memory");
         let is_stored = |func: &Name| plan.funcs[func].compute != Level::Inline;
-        let is_far = reference.has_far_read || starts_far_out(sizes);
+        let is_vast = reference.has_vast_region() || starts_far_out(sizes);
         // A random schedule may round up past the end of a buffer, as a manual one may.
         (is_of_coverage && self.settings.origin == Origin::Random && may_overcompute(&self.schedule))
             || (error.contains("memory") && self.may_be_wasteful())
             || ((is_of_coverage || is_of_size) && is_hostile && self.source.contains(MAY_STOP))
             || (is_of_coverage && has_stray_read && self.source.contains(MAY_STOP))
-            || (is_of_size && ((is_hostile && has_extreme_param(&plan.pipeline, sizes)) || is_far))
+            || (is_of_size && ((is_hostile && has_extreme_param(&plan.pipeline, sizes)) || is_vast))
             // The schedule was made for other sizes.
             || unstorable(&plan.pipeline, sizes).iter().any(is_stored)
     }

@@ -28,8 +28,8 @@ pub struct Reference<'a> {
     pub reads_outside: bool,
     /// Whether anything was read at an undefined coordinate.
     pub has_stray_read: bool,
-    /// Whether a Func that cannot be inline was read so far out that no buffer would reach there.
-    pub has_far_read: bool,
+    /// The box around the points that were read, for each Func that cannot be inline.
+    regions: FxHashMap<Name, Vec<(i32, i32)>>,
     steps: u64,
 }
 
@@ -63,9 +63,19 @@ impl<'a> Reference<'a> {
             slices: FxHashMap::default(),
             reads_outside: false,
             has_stray_read: false,
-            has_far_read: false,
+            regions: FxHashMap::default(),
             steps: 0,
         }
+    }
+
+    /// Whether a Func that cannot be inline was read far out, or over a region too large for the guarded heap.
+    pub fn has_vast_region(&self) -> bool {
+        const VAST: u32 = 1 << 20;
+        self.regions.values().any(|region| {
+            let points: f64 = region.iter().map(|&(min, max)| f64::from(max.abs_diff(min)) + 1.0).product();
+            let farthest = region.iter().map(|(min, max)| min.unsigned_abs().max(max.unsigned_abs())).max();
+            points > f64::from(VAST) || farthest > Some(VAST)
+        })
     }
 
     /// Whether it has given up, and calls everything undefined.
@@ -84,8 +94,13 @@ impl<'a> Reference<'a> {
 
     /// A slice that is still running gives its values so far.
     fn after(&mut self, func: &'a Func, stage: usize, point: &[i32]) -> Tuple {
-        let is_stored = !func.is_pointwise() || self.pipeline.output(func.name).is_some();
-        self.has_far_read |= is_stored && point.iter().any(|at| at.unsigned_abs() > 1 << 20);
+        if !func.is_pointwise() || self.pipeline.output(func.name).is_some() {
+            let first = || point.iter().map(|&at| (at, at)).collect();
+            for ((min, max), &at) in self.regions.entry(func.name).or_insert_with(first).iter_mut().zip(point)
+            {
+                (*min, *max) = (at.min(*min), at.max(*max));
+            }
+        }
         let pure = |(dim, &at): (usize, &i32)| if func.is_pure_in(stage, dim) { at } else { 0 };
         let key = (func.name, stage, point.iter().enumerate().map(pure).collect_vec());
         if !self.slices.contains_key(&key) {

@@ -193,7 +193,8 @@ impl Guard<'_, '_> {
     /// of a histogram do.
     fn is_speculative(&mut self, callee: Name, dim: usize, at: &Expr) -> bool {
         let func = &self.done[&callee];
-        if !func.has_updates() || !self.can_be_inspected(callee, at) {
+        let must_be_stored = func.has_updates() || self.parts.output(callee).is_some();
+        if !must_be_stored || !self.can_be_inspected(callee, at) {
             return false;
         }
         let possible = self.spread(at);

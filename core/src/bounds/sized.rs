@@ -12,8 +12,8 @@ use crate::ir::{Expr, Field, Name, Range, Scalar, calls_in};
 use crate::pipeline::{Definition, Func, Pipeline, Sizes};
 use crate::simplify::Simplifier;
 
-/// No buffer is made larger than this for the sake of coordinates that data might have.
-const MOST_SPECULATIVE: f64 = (1 << 24) as f64;
+/// A buffer for coordinates that data might have is larger than this only in proportion to the outputs.
+const MOST_SPECULATIVE: f64 = (1 << 20) as f64;
 /// Past this many copies of its definition, a Func is better stored even so.
 const MOST_COPIES: f64 = 1024.0;
 

@@ -178,6 +178,10 @@ impl<'a> Intervals<'a> {
         if !promises.is_empty() {
             let mut plain = without(Intrinsic::PromiseClamped);
             let guard = self.simplifier.expr(&plain(guard));
+            // Anything follows from a false guard, though the simplifier learns nothing by assuming one.
+            if guard.as_bool() == Some(false) {
+                return self;
+            }
             self.simplifier.assuming(&guard, |simplifier| {
                 promises.retain(|promise| {
                     let [value, low, high] = [0, 1, 2].map(|at| plain(&promise.args()[at]));

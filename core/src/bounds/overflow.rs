@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::predicate::fact;
-use super::{FuncRegions, Intervals, Span, rvar_span};
+use super::{FuncRegions, Intervals, Region, Span, rvar_span};
 use crate::analysis::Linear;
 use crate::ir::{Expr, Intrinsic, Name, Op, Type, calls_in};
 use crate::pipeline::{Definition, Func};
@@ -18,20 +18,34 @@ use crate::simplify::Simplifier;
 const SMALL_OFFSET: i64 = 1 << 12;
 
 /// That every region fits an `i32`, and that no coordinate overflows or has a float that is not finite.
+/// `overshoot` gives the offsets by which a schedule may pass the ends of a Func's region.
 pub fn coordinates_fit(
     funcs: &IndexMap<Name, Func>,
     regions: &IndexMap<Name, FuncRegions>,
+    overshoot: impl Fn(&Func) -> Region,
     simplifier: &mut Simplifier,
 ) -> Expr {
     let mut limits = Limits::default();
     for (name, FuncRegions { stages, .. }) in regions {
-        stages[0].iter().for_each(|span| limits.add(span));
+        let margins =
+            overshoot(&funcs[name]).iter().map(|it| it.map(|end| simplifier.expr(end))).collect_vec();
+        let widened = |region: &Region| -> Region {
+            let widen =
+                |(span, by): (&Span, &Span)| Span { min: &span.min + &by.min, max: &span.max + &by.max };
+            region.iter().zip(&margins).map(widen).collect()
+        };
+        widened(&stages[0]).iter().for_each(|span| limits.add(span));
         for (stage, (definition, region)) in funcs[name].stages.iter().zip(stages).enumerate() {
             definition.domain.iter().for_each(|rvar| limits.add(&rvar_span(rvar)));
-            let scope = funcs[name].scope(stage, region).collect_vec();
-            let vars = scope.iter().map(|(var, _)| *var).collect_vec();
-            let mut intervals = Intervals::new(simplifier, scope).doubting(&vars);
-            at_risk(definition).iter().filter_map(|e| intervals.span(e)).for_each(|span| limits.add(&span));
+            // A valid pipeline may have floats that are not finite just outside its region, as `sqrt(x)` has.
+            let (of_floats, of_integers): (Vec<Expr>, Vec<Expr>) =
+                at_risk(definition).into_iter().partition(|e| e.any(|e| e.ty().is_float()));
+            for (risks, region) in [(of_floats, region), (of_integers, &widened(region))] {
+                let scope = funcs[name].scope(stage, region).collect_vec();
+                let vars = scope.iter().map(|(var, _)| *var).collect_vec();
+                let mut intervals = Intervals::new(simplifier, scope).doubting(&vars);
+                risks.iter().filter_map(|e| intervals.span(e)).for_each(|span| limits.add(&span));
+            }
         }
     }
     let sums = limits.sums.into_iter().map(|(terms, constant)| terms + constant);

@@ -52,6 +52,18 @@ fn coordinates_and_scratch_that_are_too_large_are_errors() {
             (0, 50_000),
             "do not fit 32 bits",
         ),
+        (
+            "f(x) = x  output out(x) = f(x)",
+            "f.compute_root().vectorize(x, 8, shift_inwards)",
+            (i32::MIN, 1),
+            "do not fit 32 bits",
+        ),
+        (
+            "f(x) = x  output out(x) = f(x)",
+            "f.compute_root().vectorize(x, 8, round_up)",
+            (i32::MAX - 2, 1),
+            "do not fit 32 bits",
+        ),
         ("f(x, y) = src(0)  output out(x) = f(x, x)", "f.compute_root()", (0, 50_000), "scratch memory"),
     ];
     for (text, schedule, range, message) in cases {

@@ -8,6 +8,7 @@ mod loops;
 mod provide;
 mod site;
 mod slide;
+mod tails;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -93,7 +94,8 @@ fn build_with(lowering: &mut Lowering, spilled: Option<&mut FxHashSet<Name>>) ->
     };
     let site = nest.root_site(simplifier)?;
     module.body = nest.produce_all(&site, &site.here, simplifier)?;
-    lowering.coordinates_fit = coordinates_fit(funcs, &site.regions, simplifier);
+    let overshoot = |func: &Func| tails::overshoot(func, &plan.funcs[&func.name]);
+    lowering.coordinates_fit = coordinates_fit(funcs, &site.regions, overshoot, simplifier);
     Ok(())
 }
 

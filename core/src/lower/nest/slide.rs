@@ -7,12 +7,12 @@ use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::site::{Request, Site};
-use super::{Nest, Result};
+use super::{Nest, Result, tails};
 use crate::analysis::{Linear, Slope};
 use crate::bounds::{Region, Span, slope};
 use crate::ir::{Expr, Intrinsic, Loop, LoopKind, Name, Op, VarFilter, with_stack};
 use crate::policy::fold_factor;
-use crate::schedule::Bound;
+use crate::schedule::{Bound, Level};
 use crate::simplify::Simplifier;
 
 const LONGEST_WARM_UP: i64 = 4096;
@@ -64,6 +64,7 @@ impl Nest<'_> {
             }
             let sliders: Vec<Slider> = kept
                 .into_iter()
+                .filter(|&func| !self.may_keep_padding(func, site, position))
                 .filter_map(|func| self.slider(func, site, position, each.var, simplifier))
                 .collect();
             if sliders.is_empty() {
@@ -116,6 +117,30 @@ impl Nest<'_> {
             && guards.all(|guard| matches!(slope(simplifier, guard, var), Slope::Flat | Slope::Falling))
     }
 
+    /// Whether `func` may be computed from padding in one iteration of the loop at `position`, at points that a
+    /// later one needs. It takes a host inside that loop whose tail overcomputes, and a producer outside the host.
+    fn may_keep_padding(&self, func: Name, site: &Site, position: usize) -> bool {
+        let hosts = self.frames[position..].iter().filter(|frame| frame.each.is_none());
+        let overcomputes = |host: Name| {
+            let margins = tails::overshoot(&self.funcs[&host], &self.plan.funcs[&host]);
+            margins.iter().any(|margin| margin.min != margin.max)
+        };
+        let is_partial =
+            |name: &Name| self.realized.contains_key(name) && self.plan.funcs[name].compute != Level::Root;
+        hosts.flat_map(|frame| &frame.spots).any(|spot| overcomputes(spot.func))
+            && self.with_producers([func].into_iter().collect(), site).iter().any(is_partial)
+    }
+
+    /// `funcs`, and all that they read, directly or through Funcs computed at `site` or inside it.
+    fn with_producers(&self, mut funcs: FxHashSet<Name>, site: &Site) -> FxHashSet<Name> {
+        for func in site.regions.keys().rev() {
+            if funcs.contains(func) {
+                funcs.extend(self.accesses[func].iter().flat_map(|accesses| accesses.buffers()));
+            }
+        }
+        funcs
+    }
+
     fn slider(
         &self,
         func: Name,
@@ -147,12 +172,7 @@ impl Nest<'_> {
     /// Whether `sliders` can run in extra iterations of `each` without the other Funcs computed there.
     fn can_warm_up(&self, each: &Loop, sliders: &[Slider], site: &Site) -> bool {
         let sliding: FxHashSet<Name> = sliders.iter().map(|slider| slider.func).collect();
-        let mut needed = sliding.clone();
-        for func in site.regions.keys().rev() {
-            if needed.contains(func) {
-                needed.extend(self.accesses[func].iter().flat_map(|accesses| accesses.buffers()));
-            }
-        }
+        let needed = self.with_producers(sliding.clone(), site);
         let is_bound_up = |func: &Name| {
             needed.contains(func) || sliding.iter().any(|s| self.groups[s] == self.groups[func])
         };

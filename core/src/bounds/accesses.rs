@@ -29,7 +29,7 @@ use crate::simplify::Simplifier;
 /// Bounds that data could spread over more points than this are no better than none.
 const WIDEST: f64 = (1 << 26) as f64;
 /// Likewise for how far data may move a point, since each tile would grow by that much.
-const FARTHEST_DISPLACEMENT: i64 = 1 << 12;
+pub(super) const FARTHEST_DISPLACEMENT: i64 = 1 << 12;
 
 /// What to do about a read that may or may not be inside an input.
 #[derive(Clone, Copy, PartialEq)]

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::accesses::FARTHEST_DISPLACEMENT;
 use super::{
     BoundsError, Demand, FuncRegions, Guards, Inputs, Region, Span, edges, guard_accesses, is_exact,
 };
@@ -57,9 +58,12 @@ impl Inference {
         region.iter().map(range).collect()
     }
 
-    fn most_points(&mut self, region: &[Span]) -> f64 {
-        let mut extent = |span: &Span| self.simplifier.upper_bound(&span.extent());
-        region.iter().map(|span| extent(span).map_or(f64::INFINITY, |extent| extent.max(0) as f64)).product()
+    /// The most that each may be, for a Func that is needed.
+    fn extents(&mut self, func: Name) -> Option<Vec<f64>> {
+        let most = |span: &Span| {
+            self.simplifier.upper_bound(&span.extent()).map_or(f64::INFINITY, |extent| extent.max(0) as f64)
+        };
+        Some(self.regions.get(&func)?.needed.iter().map(most).collect())
     }
 }
 
@@ -82,9 +86,10 @@ pub fn unstorable(pipeline: &Pipeline, sizes: &Sizes) -> FxHashSet<Name> {
     if loose.is_empty() {
         return loose;
     }
-    let candidates = match Inference::new(pipeline, &completed(pipeline, sizes), Inputs::Checked) {
+    let completed = completed(pipeline, sizes);
+    let candidates = match Inference::new(pipeline, &completed, Inputs::Checked) {
         Ok(mut inference) => {
-            [too_large(pipeline, &mut inference), overreaching(pipeline, sizes, &mut inference)]
+            [too_large(pipeline, &completed, &mut inference), overreaching(pipeline, sizes, &mut inference)]
         }
         Err(error) => [[error.buffer].into_iter().collect(), FxHashSet::default()],
     };
@@ -144,17 +149,22 @@ fn completed(pipeline: &Pipeline, sizes: &Sizes) -> Sizes {
 }
 
 /// Those whose regions are vast or unknown, because some data says where they are read.
-fn too_large(pipeline: &Pipeline, inference: &mut Inference) -> FxHashSet<Name> {
+fn too_large(pipeline: &Pipeline, sizes: &Sizes, inference: &mut Inference) -> FxHashSet<Name> {
+    let outputs = pipeline.outputs.iter().filter_map(|output| inference.extents(output.func));
+    let largest_output = outputs.map(|extents| extents.iter().product()).fold(0.0, f64::max);
+    let longest_side = sizes.buffers.values().flatten().map(|range| range.extent).max().unwrap_or(0);
+    let is_vast = |extents: Vec<f64>| {
+        // A grid with a level for each of some dozen intensities is in proportion to the picture.
+        // One with a row for each 16-bit value is not.
+        let outgrows = |&extent: &f64| extent > f64::from(longest_side) + FARTHEST_DISPLACEMENT as f64;
+        let proportion = if extents.iter().any(outgrows) { 4.0 } else { 256.0 };
+        let points: f64 = extents.iter().product();
+        points > MOST_SPECULATIVE.max(proportion * largest_output) || points.is_infinite()
+    };
     let (mut led_by_data, mut found) = (FxHashSet::default(), FxHashSet::default());
     for func in pipeline.funcs.values().rev() {
-        let region = inference.regions.get(&func.name).map(|own| own.needed.clone());
-        let points = region.filter(|_| led_by_data.contains(&func.name)).map(|it| inference.most_points(&it));
-        let largest = |name: &Name| inference.regions.get(name).map(|own| own.needed.clone());
-        let outputs = pipeline.outputs.iter().filter_map(|output| largest(&output.func)).collect_vec();
-        if let Some(points) = points.filter(|&points| points > MOST_SPECULATIVE) {
-            // A grid with a level for each of some dozen intensities is in proportion to the picture.
-            let largest = outputs.iter().map(|region| inference.most_points(region)).fold(0.0, f64::max);
-            found.extend((points > 256.0 * largest || points.is_infinite()).then_some(func.name));
+        if led_by_data.contains(&func.name) && inference.extents(func.name).is_some_and(is_vast) {
+            found.insert(func.name);
         }
         for (callee, call) in calls_in(func.stages.iter().flat_map(Definition::exprs)) {
             if led_by_data.contains(&func.name) || !call.args().iter().all(is_exact) {

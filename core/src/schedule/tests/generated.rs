@@ -8,8 +8,9 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use super::pipeline;
+use crate::ir::{Name, Range};
 use crate::lang::parse_schedule;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, Sizes};
 use crate::schedule::{Level, Schedule, Split, Tail, plain, random};
 use crate::target::{Isa, Target};
 
@@ -94,4 +95,29 @@ fn the_plain_schedule_inlines_only_fetches_and_what_has_no_bounds() {
          total.update(0).split(x, x, xi, 32, guard).reorder(xi, r).vectorize(xi).parallel(y)\n\
          out.vectorize(x, 16, guard).parallel(y)\n"
     );
+}
+
+#[test]
+fn the_plain_schedule_stores_a_grid_of_levels_but_no_row_for_each_16_bit_value() {
+    let cases = [
+        ("f(x, y) = src(x, y) * 2", "f(x, i32(pick(x, y)))", Level::Inline),
+        ("f(x, y) = src(x, y) * 2", "f(i32(pick(x, y)), y)", Level::Inline),
+        ("f(x, y) = src(x, y) * 2", "f(x, i32(pick(x, y) / 16))", Level::Root),
+        ("f(x, y, k) = src(x, y) * f32(k)", "f(x, y, i32(pick(x, y) / 2048))", Level::Root),
+        ("f(k, c) = sqrt(f32(k + c))", "f(i32(pick(x, y)), x % 3)", Level::Root),
+    ];
+    let picture = vec![Range::from_zero(3840), Range::from_zero(2160)];
+    let buffers = ["photo", "pick", "out"].map(|name| (name.into(), picture.clone())).into_iter().collect();
+    let sizes = Sizes { buffers, ..Sizes::default() };
+    for (definition, read, level) in cases {
+        let pipeline = pipeline(&format!(
+            "input photo: f32[x, y]
+             input pick: u16[x, y]
+             src = repeat_edge(photo)
+             {definition}
+             output out(x, y) = {read}"
+        ));
+        let plan = plain(&pipeline, &sizes, &Target::generic(Isa::Avx2)).apply(&pipeline).unwrap();
+        assert_eq!(plan.funcs[&Name::from("f")].compute, level, "{read}");
+    }
 }

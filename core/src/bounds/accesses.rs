@@ -5,6 +5,7 @@
 //! | Into a Func, with bounds | It is confined to them |
 //! | Into a Func, with none | It is confined to a [`Window`], which is found before the pipeline runs |
 //! | Into a Func that must be stored and reads an input, not reaching its bounds | Likewise, or the input might seem too small |
+//! | Into an inline reduction that reads an input, not reaching its bounds | It is clamped to such a window, and keeps its own bounds |
 //! | Into a Func that must be stored, picking among thousands of its rows | Likewise, or all would be computed |
 //! | Of a store, with none | The store is skipped outside the region that is needed |
 //! | Into an input, reaching its bounds | It stays, and the input is checked on entry to cover them |
@@ -17,7 +18,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::coordinates::{Confiner, Extent, SMALL_TABLE, spread};
 use super::edges::{Dimensions, exposed};
 use super::interval::as_bound;
-use super::predicate::{fact, promise_predicate};
+use super::predicate::{holds_at_ends, promise_predicate, tightens};
 use super::{
     BoundsError, Demand, Interval, Intervals, Region, Span, buffer_region, is_exact, rvar_span, slope,
 };
@@ -71,9 +72,11 @@ pub struct Window {
 }
 
 /// Rewrites the coordinates in `funcs`, which are those of `parts` or are derived from them.
+/// `per_use` has the dimensions of the inline reductions among them that lead to an input with no clamp.
 pub fn guard_accesses(
     funcs: &mut IndexMap<Name, Func>,
     parts: &Parts,
+    per_use: &Dimensions,
     inputs: Inputs,
     simplifier: &mut Simplifier,
 ) -> Result<Guards, BoundsError> {
@@ -82,12 +85,14 @@ pub fn guard_accesses(
     let (mut guards, mut own_windows) = (Guards::default(), Vec::new());
     let mut exposed = exposed(parts, |_, _| false);
     exposed.retain(|(func, _)| parts.output(*func).is_some() || !parts.funcs[func].is_pointwise());
+    exposed.extend(per_use);
     for func in original.values() {
         for (stage, definition) in func.stages.iter().enumerate() {
             let mut guard = Guard {
                 confiner: &mut confiner,
                 parts,
                 exposed: &exposed,
+                per_use,
                 done: funcs,
                 stage: (func.name, stage),
                 definition,
@@ -113,8 +118,9 @@ pub fn guard_accesses(
 struct Guard<'a, 'b> {
     confiner: &'a mut Confiner<'b>,
     parts: &'a Parts,
-    /// Where a Func that cannot be inline has values only as far as an input reaches.
+    /// Where a Func that is sure to have a buffer has values only as far as an input reaches.
     exposed: &'a Dimensions,
+    per_use: &'a Dimensions,
     /// The producers in here have been rewritten.
     done: &'a IndexMap<Name, Func>,
     stage: (Name, usize),
@@ -172,10 +178,15 @@ impl Guard<'_, '_> {
         let bounded = self.bounded(&values);
         let coordinate = |(dim, bounded): (usize, Option<Expr>)| {
             let has_rows = values.iter().enumerate().any(|(other, at)| other != dim && !at.is_uniform());
-            let bounded = bounded.filter(|at| {
-                !(self.may_overreach(callee, dim, at) || (has_rows && self.is_speculative(callee, dim, at)))
-            });
-            bounded.unwrap_or_else(|| self.in_window(callee, dim, &given[dim], &values[dim], is_checked))
+            match bounded.filter(|at| !(has_rows && self.is_speculative(callee, dim, at))) {
+                Some(at) if !self.may_overreach(callee, dim, &at) => at,
+                // Confined to the window, it would have all of that computed at each use.
+                Some(at) if self.per_use.contains(&(callee, dim)) => {
+                    let Span { min, max } = self.window(callee, dim, &given[dim]);
+                    at.clamp(&min, &max)
+                }
+                _ => self.in_window(callee, dim, &given[dim], &values[dim], is_checked),
+            }
         };
         bounded.into_iter().enumerate().map(coordinate).collect()
     }
@@ -230,38 +241,47 @@ impl Guard<'_, '_> {
         bounded
     }
 
+    /// The parameters that stand for the ends of this stage's window on `callee`.
+    fn limits(&self, callee: Name, dim: usize) -> Span {
+        let (func, stage) = self.stage;
+        let place = format!("{func}.{stage}{}", if self.is_in_predicate { ".where" } else { "" });
+        let end = |end| Expr::param(format!("{place} {callee}.{dim} {end}").into(), Type::I32);
+        Span { min: end("min"), max: end("max") }
+    }
+
+    /// Has that window take in the coordinate `given`, and returns its limits.
+    fn window(&mut self, callee: Name, dim: usize, given: &Expr) -> Span {
+        // An undefined value must not stretch the window beyond the bounds of the defined ones.
+        let (coordinate, limits) = (saturating(&self.enforced(given)), self.limits(callee, dim));
+        match self.guards.windows.iter_mut().find(|window| window.limits == limits) {
+            Some(window) => window.coordinates.push(coordinate),
+            None => self.guards.windows.push(Window {
+                stage: self.stage,
+                region: Region::new(),
+                callee,
+                dim,
+                coordinates: vec![coordinate],
+                is_in_predicate: self.is_in_predicate,
+                limits: limits.clone(),
+            }),
+        }
+        limits
+    }
+
     /// `value` is `given`, with its own accesses guarded.
     fn in_window(&mut self, callee: Name, dim: usize, given: &Expr, value: &Expr, is_checked: bool) -> Expr {
-        let ((func, stage), is_in_predicate) = (self.stage, self.is_in_predicate);
-        let limits = || {
-            let place = format!("{func}.{stage}{}", if is_in_predicate { ".where" } else { "" });
-            let end = |end| Expr::param(format!("{place} {callee}.{dim} {end}").into(), Type::I32);
-            Span { min: end("min"), max: end("max") }
-        };
+        let func = self.stage.0;
         let value = self.enforced(value);
         if callee != func && calls_in([given]).iter().all(|call| call.0 != func) {
-            // An undefined value must not stretch the window beyond the bounds of the defined ones.
-            let coordinate = saturating(&self.enforced(given));
-            let (limits, windows) = (limits(), &mut self.guards.windows);
-            if !windows.iter().any(|window| window.limits == limits) {
-                let (region, coordinates, limits) = (Region::new(), Vec::new(), limits.clone());
-                windows.push(Window {
-                    stage: self.stage,
-                    region,
-                    callee,
-                    dim,
-                    coordinates,
-                    is_in_predicate,
-                    limits,
-                });
-            }
-            let window = windows.iter_mut().find(|window| window.limits == limits);
-            window.into_iter().for_each(|window| window.coordinates.push(coordinate.clone()));
+            let limits = self.window(callee, dim, given);
             return value.confine(limits.min, limits.max);
         }
         // What depends on the stage's own results cannot be found beforehand.
         let span = match callee == func {
-            true => Some(self.own.entry(dim).or_insert_with(limits).clone()),
+            true => {
+                let limits = self.limits(callee, dim);
+                Some(self.own.entry(dim).or_insert(limits).clone())
+            }
             false => updated_span(&self.done[&callee], dim, self.confiner.simplifier),
         };
         let Some(span) = span else { return value };
@@ -315,12 +335,11 @@ impl Guard<'_, '_> {
     /// Whether the stage reads at both ends of the interval of the exact coordinate `at`, over any region.
     fn reaches_its_bounds(&mut self, at: &Expr) -> bool {
         let conditions = self.definition.predicate.iter().flat_map(Expr::conjuncts);
-        let unused = conditions.filter(|condition| fact(condition).is_none()).collect_vec();
-        let is_tight = |var: Name| {
-            slope(self.confiner.simplifier, at, var) != Slope::Unknown
-                && !unused.iter().any(|condition| condition.mentions(var) || condition.is_uniform())
-        };
-        at.vars().into_iter().all(is_tight)
+        let unused = conditions.filter(|condition| !tightens(condition, at)).collect_vec();
+        let vars = at.vars().into_iter().collect_vec();
+        let is_limited = |&var: &Name| unused.iter().any(|it| it.mentions(var) || it.is_uniform());
+        vars.iter().all(|&var| slope(self.confiner.simplifier, at, var) != Slope::Unknown)
+            && (!vars.iter().any(is_limited) || holds_at_ends(self.definition, &vars))
     }
 
     fn stays_within(&mut self, at: &Expr, held: &Span) -> bool {

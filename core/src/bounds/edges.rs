@@ -57,7 +57,7 @@ fn unexposed(
 }
 
 /// The dimensions that lead to an input with no clamp to its bounds, or to a dimension that `is_edge`.
-pub(super) fn exposed(parts: &Parts, is_edge: impl Fn(&Func, usize) -> bool) -> Dimensions {
+pub fn exposed(parts: &Parts, is_edge: impl Fn(&Func, usize) -> bool) -> Dimensions {
     exposed_by(parts, is_edge, |_, _, is_exposed| is_exposed)
 }
 

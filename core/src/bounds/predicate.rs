@@ -6,8 +6,11 @@ use rustc_hash::FxHashMap;
 use super::interval::USELESS;
 use super::is_exact;
 use crate::analysis::{Limit, Linear, is_index};
-use crate::ir::{Expr, Name, Op, Transformer, Type};
+use crate::ir::{Expr, Name, Op, Scalar, Transformer, Type};
 use crate::pipeline::Definition;
+
+/// How many points of a domain are tried for one at which a `where` holds.
+const MOST_TRIES: usize = 1 << 12;
 
 /// Tightens the coordinates of an update by the linear conditions of its `where`.
 pub(super) fn promise_predicate(stage: &Definition) -> Definition {
@@ -17,10 +20,8 @@ pub(super) fn promise_predicate(stage: &Definition) -> Definition {
         if !is_index(coordinate) {
             return coordinate.clone();
         }
-        // Where the condition is on the coordinate as a whole, its variables must not be taken apart.
-        let fixed = |sum: Linear| Some(sum.to_expr()).filter(|limit| limit.var_filter().is_empty());
         facts.iter().fold(promise_vars(&promise_clamps(coordinate), &facts), |value, fact| {
-            match (fixed(Linear::of(coordinate) + fact), fixed(Linear::of(coordinate) - fact)) {
+            match limits_of_whole(coordinate, fact) {
                 (None, None) => value,
                 (min, max) => value.promise(min, max),
             }
@@ -60,14 +61,58 @@ pub(super) fn fact(condition: &Expr) -> Option<Linear> {
     Linear::of_comparison(condition).filter(|sum| is_near(sum) && condition.args().iter().all(is_exact))
 }
 
+/// Whether the promises on `coordinate` take in this condition of a `where`.
+pub(super) fn tightens(condition: &Expr, coordinate: &Expr) -> bool {
+    fact(condition).is_some_and(|fact| {
+        limits_of_whole(coordinate, &fact) != (None, None)
+            || sole_var(coordinate, &fact).is_some_and(|var| fact.solve(var).is_some())
+    })
+}
+
+/// Whether the `where` of `stage` holds somewhere for each choice of ends of `vars`, as that of a disc does for
+/// either axis. It is only known of a constant domain, and of conditions on that alone.
+pub(super) fn holds_at_ends(stage: &Definition, vars: &[Name]) -> bool {
+    let Some(predicate) = &stage.predicate else { return true };
+    let ends = |var: Name| {
+        let rvar = stage.domain.iter().find(|rvar| rvar.name == var)?;
+        let (min, extent) = (rvar.min.as_int()?, rvar.extent.as_int()?);
+        Some((var, min, min + extent - 1))
+    };
+    let Some(domain) = predicate.vars().into_iter().map(ends).collect::<Option<Vec<_>>>() else {
+        return false;
+    };
+    let (at_ends, free): (Vec<_>, Vec<_>) = domain.into_iter().partition(|(var, ..)| vars.contains(var));
+    let corners = at_ends.iter().map(|&(var, min, max)| [(var, min), (var, max)]);
+    corners.multi_cartesian_product().all(|corner| {
+        let points = free.iter().map(|&(var, min, max)| (min..=max).map(move |value| (var, value)));
+        points.multi_cartesian_product().take(MOST_TRIES).any(|point| {
+            let value = |leaf: &Expr| {
+                let known = corner.iter().chain(&point).find(|(var, _)| leaf.as_var() == Some(*var));
+                known.map(|&(_, value)| Scalar::Int(value))
+            };
+            predicate.evaluate(value) == Some(Scalar::Int(1))
+        })
+    })
+}
+
+/// Where the condition is on the coordinate as a whole, its variables must not be taken apart.
+fn limits_of_whole(coordinate: &Expr, fact: &Linear) -> (Option<Expr>, Option<Expr>) {
+    let fixed = |sum: Linear| Some(sum.to_expr()).filter(|limit| limit.var_filter().is_empty());
+    (fixed(Linear::of(coordinate) + fact), fixed(Linear::of(coordinate) - fact))
+}
+
+/// The variable that both have, if there is just one.
+fn sole_var(coordinate: &Expr, fact: &Linear) -> Option<Name> {
+    let vars = fact.terms().flat_map(|(atom, _)| atom.vars()).unique();
+    vars.filter(|&var| coordinate.mentions(var)).exactly_one().ok()
+}
+
 /// `coordinate` with the limits that `facts` put on each variable. A fact about several of its own
 /// variables is left out: their limits would hide its clamps, and be lost one loop at a time.
 fn promise_vars(coordinate: &Expr, facts: &[Linear]) -> Expr {
     let mut promised: FxHashMap<Name, Expr> = FxHashMap::default();
     for fact in facts {
-        let vars = fact.terms().flat_map(|(atom, _)| atom.vars()).unique();
-        let vars: Vec<Name> = vars.filter(|&var| coordinate.mentions(var)).collect();
-        let [var] = vars[..] else { continue };
+        let Some(var) = sole_var(coordinate, fact) else { continue };
         let value = promised.entry(var).or_insert_with(|| Expr::var(var));
         match fact.solve(var) {
             Some(Limit::AtLeast(min)) => *value = value.promise(Some(min), None),

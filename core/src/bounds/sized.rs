@@ -46,7 +46,7 @@ impl Inference {
             Func { stages, args: func.args.clone(), ..*func }
         };
         let mut funcs = pipeline.funcs.values().map(|func| (func.name, simplified(func, general))).collect();
-        let guards = guard_accesses(&mut funcs, pipeline, inputs, general)?;
+        let guards = guard_accesses(&mut funcs, pipeline, &Default::default(), inputs, general)?;
         let (regions, needed) = Demand::whole(&funcs, &Demand::accesses(&funcs), pipeline, general)?;
         Ok(Inference { guards, regions, needed, simplifier })
     }

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Lowering;
 use crate::analysis::Linear;
-use crate::bounds::may_jump;
+use crate::bounds::{exposed, may_jump};
 use crate::ir::{Expr, Name, Op, Transformer, calls_in, with_stack};
 use crate::pipeline::{Definition, Func};
 use crate::schedule::{FuncPlan, Level, Plan};
@@ -22,6 +22,11 @@ const MOST_UNROLLED_COPIES: usize = 32;
 pub(super) fn copy_reductions(lowering: &mut Lowering) {
     let originals = std::mem::take(&mut lowering.funcs);
     let hosts = hosts(&lowering.plan);
+    lowering.per_use = exposed(&lowering.plan.pipeline, |_, _| false);
+    lowering.per_use.retain(|(func, _)| {
+        lowering.plan.funcs[func].compute == Level::Inline
+            && originals.get(func).is_some_and(Func::is_pointwise)
+    });
     let is_free = |func: &&Func| {
         lowering.plan.funcs[&func.name].compute == Level::Inline
             && func.is_pointwise()
@@ -69,14 +74,15 @@ impl Copier<'_, '_> {
     /// Adds `func` to the pipeline, after the copies that it calls.
     fn add(&mut self, mut func: Func) {
         let (name, mut copies, scattered) = (func.name, FxHashMap::default(), scattered_callees(&func));
+        let has_where = func.stages.iter().any(|stage| stage.predicate.is_some());
         let mut redirect = Transformer::new(Expr::reads_memory, |e| match e.view() {
             (Op::Call(callee, element), at)
                 if scattered.contains(&callee) && self.can_copy(name, callee, at) =>
             {
                 let copy = copies
                     .entry((callee, at.to_vec()))
-                    .or_insert_with(|| with_stack(|| self.copy(callee, at)));
-                Expr::call(copy.0, element.into(), e.ty(), copy.1.iter().copied().map(Expr::var))
+                    .or_insert_with(|| with_stack(|| self.copy(callee, at, has_where)));
+                Expr::call(copy.0, element.into(), e.ty(), copy.1.iter().cloned())
             }
             _ => e,
         });
@@ -91,16 +97,26 @@ impl Copier<'_, '_> {
             && self.copies < MOST_COPIES
     }
 
-    /// The name of the copy, and the caller's variables that it takes.
-    fn copy(&mut self, callee: Name, at: &[Expr]) -> (Name, Vec<Name>) {
+    /// The name of the copy, and the coordinates at which to call it.
+    fn copy(&mut self, callee: Name, at: &[Expr], has_where: bool) -> (Name, Vec<Expr>) {
         self.copies += 1;
-        let (original, names) = (&self.free[&callee], &mut self.lowering.names);
-        let (name, vars) =
-            (names.numbered(&format!("{callee}.at")), at.iter().flat_map(Expr::vars).unique().collect_vec());
-        let args = vars.iter().map(|var| names.fresh(format!("{name}.{var}"))).collect_vec();
+        let (original, Lowering { names, per_use, .. }) = (&self.free[&callee], &mut *self.lowering);
+        let name = names.numbered(&format!("{callee}.at"));
+        // The copy knows nothing of the caller's `where`, which may be all that keeps a coordinate inside an input.
+        let (passed, written): (Vec<usize>, Vec<usize>) = (0..at.len()).partition(|&dim| {
+            has_where && per_use.contains(&(callee, dim)) && !may_jump(&at[dim]) && !at[dim].is_uniform()
+        });
+        per_use.extend((0..passed.len()).map(|position| (name, position)));
+        let vars = written.iter().flat_map(|&dim| at[dim].vars()).unique().collect_vec();
+        let stems = passed.iter().map(|&dim| &original.args[dim]).chain(&vars);
+        let args = stems.map(|var| names.fresh(format!("{name}.{var}"))).collect_vec();
         let site = args.iter().copied().map(Expr::var).collect_vec();
-        let renamed = vars.iter().copied().zip(site.iter().cloned()).collect();
-        let at = original.args.iter().copied().zip(at.iter().map(|at| at.substitute_all(&renamed))).collect();
+        let given =
+            passed.iter().map(|&dim| at[dim].clone()).chain(vars.iter().copied().map(Expr::var)).collect();
+        let renamed = vars.iter().copied().zip(site[passed.len()..].iter().cloned()).collect();
+        let written = written.iter().map(|&dim| (original.args[dim], at[dim].substitute_all(&renamed)));
+        let at =
+            passed.iter().map(|&dim| original.args[dim]).zip(site.iter().cloned()).chain(written).collect();
         let mut own_calls = Transformer::new(Expr::reads_memory, |e| match e.op() {
             Op::Call(own, element) if own == callee => Expr::call(name, element.into(), e.ty(), site.clone()),
             _ => e,
@@ -124,6 +140,6 @@ impl Copier<'_, '_> {
         }
         self.lowering.plan.funcs.insert(name, plan);
         self.add(copy);
-        (name, vars)
+        (name, given)
     }
 }

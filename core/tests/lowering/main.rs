@@ -43,3 +43,24 @@ fn loop_nests_match_their_goldens() {
         });
     }
 }
+
+#[test]
+fn reads_under_a_where_are_checked_only_if_it_may_exclude_the_ends_of_the_domain() {
+    let cases = [
+        ("r * r + s * s <= 9", "x + r", false),
+        ("r * r + s * s < 9", "x + r", true),
+        ("r * r + s * s <= 9", "x + r + s", true),
+        ("r * r + s * s <= 18", "x + r + s", false),
+        ("r * r + s * s <= limit", "x + r", true),
+    ];
+    for (condition, column, is_checked) in cases {
+        let loops = lowered(&format!(
+            "input photo: u8[x, y]
+             param limit: i32 = 9
+             output out(x, y) = maximum(r in -3..4, s in -3..4 where {condition}, photo({column}, y + s))
+             schedule {{}}"
+        ));
+        assert!(loops.contains("produce out"), "{loops}");
+        assert_eq!(loops.contains("reads `photo` outside"), is_checked, "{column} where {condition}");
+    }
+}

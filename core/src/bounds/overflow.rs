@@ -14,9 +14,6 @@ use crate::ir::{Expr, Intrinsic, Name, Op, Type, calls_in};
 use crate::pipeline::{Definition, Func};
 use crate::simplify::Simplifier;
 
-/// An offset up to this overflows only where a region does, give or take the lanes that are off.
-const SMALL_OFFSET: i64 = 1 << 12;
-
 /// That every region fits an `i32`, and that no coordinate overflows or has a float that is not finite.
 /// `overshoot` gives the offsets by which a schedule may pass the ends of a Func's region.
 pub fn coordinates_fit(
@@ -97,7 +94,7 @@ fn at_risk(definition: &Definition) -> IndexSet<Expr> {
         };
         let is_at_risk = |operand: &&Expr| match e.op() {
             Op::Cast if operand.ty() == Type::I64 => e.ty() == Type::I32,
-            _ if operand.ty() != Type::I32 || is_offset(operand) => false,
+            _ if operand.ty() != Type::I32 || cannot_wrap(operand) => false,
             Op::Add | Op::Sub | Op::Lt | Op::Le | Op::Select => false,
             Op::Mul => e.args()[1].as_int().is_none(),
             Op::Min | Op::Max | Op::Confine => !operand.is_uniform(),
@@ -117,10 +114,10 @@ fn at_risk(definition: &Definition) -> IndexSet<Expr> {
     risks
 }
 
-/// Whether `e` is one term that is no product, plus a small constant.
-fn is_offset(e: &Expr) -> bool {
+/// Whether `e` is a constant, or one term that is no product. Even `term + 1` wraps if the term is saturated.
+fn cannot_wrap(e: &Expr) -> bool {
     let sum = Linear::of(e);
     let is_plain = |(atom, factor): (&Expr, i64)| factor == 1 && atom.op() != Op::Mul;
     sum.as_constant().is_some_and(|_| sum.fits())
-        || (sum.constant.abs() <= SMALL_OFFSET && sum.terms().exactly_one().is_ok_and(is_plain))
+        || (sum.constant == 0 && sum.terms().exactly_one().is_ok_and(is_plain))
 }

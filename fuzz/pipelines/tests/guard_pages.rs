@@ -64,6 +64,18 @@ fn coordinates_and_scratch_that_are_too_large_are_errors() {
             (i32::MAX - 2, 1),
             "do not fit 32 bits",
         ),
+        (
+            "e = repeat_edge(src)  output out(x) = e(x + 9)",
+            "src.in().compute_root()  out.vectorize(x, 8)",
+            (i32::MAX - 15, 8),
+            "do not fit 32 bits",
+        ),
+        (
+            "e = repeat_edge(src)  output out(x) = e(i32(f32(x) * 3e9) + 1)",
+            "src.in().compute_root()  out.vectorize(x, 8)",
+            (1, 8),
+            "do not fit 32 bits",
+        ),
         ("f(x, y) = src(0)  output out(x) = f(x, x)", "f.compute_root()", (0, 50_000), "scratch memory"),
     ];
     for (text, schedule, range, message) in cases {

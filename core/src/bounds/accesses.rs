@@ -5,8 +5,8 @@
 //! | Into a Func, with bounds | It is confined to them |
 //! | Into a Func, with none | It is confined to a [`Window`], which is found before the pipeline runs |
 //! | Into a Func that must be stored and reads an input, not reaching its bounds | Likewise, or the input might seem too small |
-//! | Into an inline reduction that reads an input, not reaching its bounds | It is clamped to such a window, and keeps its own bounds |
 //! | Into a Func that must be stored, picking among thousands of its rows | Likewise, or all would be computed |
+//! | Into an inline reduction that reads an input, not reaching its bounds | It is clamped to such a window, and keeps its own bounds |
 //! | Of a store, with none | The store is skipped outside the region that is needed |
 //! | Into an input, reaching its bounds | It stays, and the input is checked on entry to cover them |
 //! | Into an input, otherwise | It is confined to the input, with a [`Check`] that this changed nothing |
@@ -16,7 +16,7 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::coordinates::{Confiner, Extent, SMALL_TABLE, spread};
-use super::edges::{Dimensions, exposed};
+use super::edges::Exposure;
 use super::interval::as_bound;
 use super::predicate::{holds_at_ends, promise_predicate, tightens};
 use super::{
@@ -72,27 +72,22 @@ pub struct Window {
 }
 
 /// Rewrites the coordinates in `funcs`, which are those of `parts` or are derived from them.
-/// `per_use` has the dimensions of the inline reductions among them that lead to an input with no clamp.
 pub fn guard_accesses(
     funcs: &mut IndexMap<Name, Func>,
     parts: &Parts,
-    per_use: &Dimensions,
+    exposure: &Exposure,
     inputs: Inputs,
     simplifier: &mut Simplifier,
 ) -> Result<Guards, BoundsError> {
     let original = funcs.clone();
     let mut confiner = Confiner::new(&original, &parts.tables, simplifier);
     let (mut guards, mut own_windows) = (Guards::default(), Vec::new());
-    let mut exposed = exposed(parts, |_, _| false);
-    exposed.retain(|(func, _)| parts.output(*func).is_some() || !parts.funcs[func].is_pointwise());
-    exposed.extend(per_use);
     for func in original.values() {
         for (stage, definition) in func.stages.iter().enumerate() {
             let mut guard = Guard {
                 confiner: &mut confiner,
                 parts,
-                exposed: &exposed,
-                per_use,
+                exposure,
                 done: funcs,
                 stage: (func.name, stage),
                 definition,
@@ -102,6 +97,7 @@ pub fn guard_accesses(
                 is_in_predicate: true,
                 is_skipped: None,
                 memo: FxHashMap::default(),
+                holds_at_ends: FxHashMap::default(),
             };
             let guarded = promise_predicate(&guard.definition());
             own_windows.extend(guard.own.into_iter().map(|(dim, limits)| (func.name, stage, dim, limits)));
@@ -118,9 +114,7 @@ pub fn guard_accesses(
 struct Guard<'a, 'b> {
     confiner: &'a mut Confiner<'b>,
     parts: &'a Parts,
-    /// Where a Func that is sure to have a buffer has values only as far as an input reaches.
-    exposed: &'a Dimensions,
-    per_use: &'a Dimensions,
+    exposure: &'a Exposure,
     /// The producers in here have been rewritten.
     done: &'a IndexMap<Name, Func>,
     stage: (Name, usize),
@@ -133,6 +127,8 @@ struct Guard<'a, 'b> {
     /// The test of data under which the access at hand does not count.
     is_skipped: Option<Expr>,
     memo: FxHashMap<Expr, Expr>,
+    /// By the variables of a coordinate, which the reads of a stencil share.
+    holds_at_ends: FxHashMap<Vec<Name>, bool>,
 }
 
 impl Guard<'_, '_> {
@@ -181,7 +177,7 @@ impl Guard<'_, '_> {
             match bounded.filter(|at| !(has_rows && self.is_speculative(callee, dim, at))) {
                 Some(at) if !self.may_overreach(callee, dim, &at) => at,
                 // Confined to the window, it would have all of that computed at each use.
-                Some(at) if self.per_use.contains(&(callee, dim)) => {
+                Some(at) if self.exposure.per_use.contains(&(callee, dim)) => {
                     let Span { min, max } = self.window(callee, dim, &given[dim]);
                     at.clamp(&min, &max)
                 }
@@ -194,7 +190,7 @@ impl Guard<'_, '_> {
     /// Whether the bounds of `at` may need more of an input than its values do.
     fn may_overreach(&mut self, callee: Name, dim: usize, at: &Expr) -> bool {
         self.inputs == Inputs::Checked
-            && self.exposed.contains(&(callee, dim))
+            && self.exposure.contains(&(callee, dim))
             && self.can_be_inspected(callee, at)
             && !(is_exact(at) && self.reaches_its_bounds(at))
             && !is_clamped_to_buffer(at)
@@ -339,7 +335,11 @@ impl Guard<'_, '_> {
         let vars = at.vars().into_iter().collect_vec();
         let is_limited = |&var: &Name| unused.iter().any(|it| it.mentions(var) || it.is_uniform());
         vars.iter().all(|&var| slope(self.confiner.simplifier, at, var) != Slope::Unknown)
-            && (!vars.iter().any(is_limited) || holds_at_ends(self.definition, &vars))
+            && (!vars.iter().any(is_limited)
+                || *self
+                    .holds_at_ends
+                    .entry(vars)
+                    .or_insert_with_key(|vars| holds_at_ends(self.definition, vars)))
     }
 
     fn stays_within(&mut self, at: &Expr, held: &Span) -> bool {

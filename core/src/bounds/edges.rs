@@ -13,6 +13,28 @@ use crate::pipeline::{Definition, Func, Parts};
 /// Funcs, each with the position of an argument.
 pub type Dimensions = FxHashSet<(Name, usize)>;
 
+/// Where Funcs that are sure to have a buffer have values only as far as an input reaches.
+#[derive(Default)]
+pub struct Exposure {
+    /// Of outputs, and of Funcs that cannot be computed a point at a time.
+    pub stored: Dimensions,
+    /// Of inline reductions, which are computed anew at each use.
+    pub per_use: Dimensions,
+}
+
+impl Exposure {
+    pub fn of(parts: &Parts, is_inline_reduction: impl Fn(Name) -> bool) -> Exposure {
+        let (per_use, mut stored): (Dimensions, Dimensions) =
+            exposed(parts, |_, _| false).into_iter().partition(|&(func, _)| is_inline_reduction(func));
+        stored.retain(|(func, _)| parts.output(*func).is_some() || !parts.funcs[func].is_pointwise());
+        Exposure { stored, per_use }
+    }
+
+    pub(super) fn contains(&self, dim: &(Name, usize)) -> bool {
+        self.stored.contains(dim) || self.per_use.contains(dim)
+    }
+}
+
 /// The dimensions in which a schedule may round a Func's region up.
 pub fn paddable(parts: &Parts) -> Dimensions {
     unexposed(parts, |_, _| false, |_, _, is_exposed| is_exposed)

@@ -17,7 +17,7 @@ mod sized;
 
 pub use accesses::{Check, Guards, Inputs, Window, guard_accesses};
 pub use coordinates::is_exact;
-pub use edges::{Dimensions, exposed, may_jump, paddable, paddable_over};
+pub use edges::{Exposure, may_jump, paddable, paddable_over};
 pub use hints::with_plain_hints;
 pub use index_inputs::index_ranges;
 pub use interval::{Interval, Intervals};

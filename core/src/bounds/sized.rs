@@ -46,7 +46,8 @@ impl Inference {
             Func { stages, args: func.args.clone(), ..*func }
         };
         let mut funcs = pipeline.funcs.values().map(|func| (func.name, simplified(func, general))).collect();
-        let guards = guard_accesses(&mut funcs, pipeline, &Default::default(), inputs, general)?;
+        let exposure = edges::Exposure::of(pipeline, |_| false);
+        let guards = guard_accesses(&mut funcs, pipeline, &exposure, inputs, general)?;
         let (regions, needed) = Demand::whole(&funcs, &Demand::accesses(&funcs), pipeline, general)?;
         Ok(Inference { guards, regions, needed, simplifier })
     }

@@ -45,10 +45,10 @@ pub(super) fn inline(lowering: &mut Lowering) -> Result<(), LowerError> {
 }
 
 pub(super) fn bound_indices(lowering: &mut Lowering) -> Result<(), LowerError> {
-    let Lowering { plan, funcs, per_use, simplifier, .. } = lowering;
+    let Lowering { plan, funcs, exposure, simplifier, .. } = lowering;
     let originals = funcs.clone();
     let Guards { checks, windows } =
-        guard_accesses(funcs, &plan.pipeline, per_use, Inputs::Checked, simplifier)?;
+        guard_accesses(funcs, &plan.pipeline, exposure, Inputs::Checked, simplifier)?;
     (lowering.checks, lowering.windows) = (checks, (!windows.is_empty()).then_some((originals, windows)));
     Ok(())
 }

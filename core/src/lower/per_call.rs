@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Lowering;
 use crate::analysis::Linear;
-use crate::bounds::{exposed, may_jump};
+use crate::bounds::{Exposure, may_jump};
 use crate::ir::{Expr, Name, Op, Transformer, calls_in, with_stack};
 use crate::pipeline::{Definition, Func};
 use crate::schedule::{FuncPlan, Level, Plan};
@@ -22,10 +22,9 @@ const MOST_UNROLLED_COPIES: usize = 32;
 pub(super) fn copy_reductions(lowering: &mut Lowering) {
     let originals = std::mem::take(&mut lowering.funcs);
     let hosts = hosts(&lowering.plan);
-    lowering.per_use = exposed(&lowering.plan.pipeline, |_, _| false);
-    lowering.per_use.retain(|(func, _)| {
-        lowering.plan.funcs[func].compute == Level::Inline
-            && originals.get(func).is_some_and(Func::is_pointwise)
+    lowering.exposure = Exposure::of(&lowering.plan.pipeline, |func| {
+        lowering.plan.funcs[&func].compute == Level::Inline
+            && originals.get(&func).is_some_and(Func::is_pointwise)
     });
     let is_free = |func: &&Func| {
         lowering.plan.funcs[&func.name].compute == Level::Inline
@@ -79,9 +78,10 @@ impl Copier<'_, '_> {
             (Op::Call(callee, element), at)
                 if scattered.contains(&callee) && self.can_copy(name, callee, at) =>
             {
-                let copy = copies
-                    .entry((callee, at.to_vec()))
-                    .or_insert_with(|| with_stack(|| self.copy(callee, at, has_where)));
+                let copy = copies.entry((callee, at.to_vec())).or_insert_with(|| {
+                    let passed = if has_where { self.passed_under_where(callee, at) } else { Vec::new() };
+                    with_stack(|| self.copy(callee, at, &passed))
+                });
                 Expr::call(copy.0, element.into(), e.ty(), copy.1.iter().cloned())
             }
             _ => e,
@@ -97,16 +97,20 @@ impl Copier<'_, '_> {
             && self.copies < MOST_COPIES
     }
 
-    /// The name of the copy, and the coordinates at which to call it.
-    fn copy(&mut self, callee: Name, at: &[Expr], has_where: bool) -> (Name, Vec<Expr>) {
+    /// The dimensions whose coordinates stay arguments of a copy that is called under a `where`. The copy knows
+    /// nothing of that, and it may be all that keeps a coordinate inside an input.
+    fn passed_under_where(&self, callee: Name, at: &[Expr]) -> Vec<usize> {
+        let is_exposed = |dim: usize| self.lowering.exposure.per_use.contains(&(callee, dim));
+        (0..at.len()).filter(|&dim| is_exposed(dim) && !may_jump(&at[dim]) && !at[dim].is_uniform()).collect()
+    }
+
+    /// The name of the copy, and the coordinates at which to call it. Those not `passed` are written into it.
+    fn copy(&mut self, callee: Name, at: &[Expr], passed: &[usize]) -> (Name, Vec<Expr>) {
         self.copies += 1;
-        let (original, Lowering { names, per_use, .. }) = (&self.free[&callee], &mut *self.lowering);
+        let (original, Lowering { names, exposure, .. }) = (&self.free[&callee], &mut *self.lowering);
         let name = names.numbered(&format!("{callee}.at"));
-        // The copy knows nothing of the caller's `where`, which may be all that keeps a coordinate inside an input.
-        let (passed, written): (Vec<usize>, Vec<usize>) = (0..at.len()).partition(|&dim| {
-            has_where && per_use.contains(&(callee, dim)) && !may_jump(&at[dim]) && !at[dim].is_uniform()
-        });
-        per_use.extend((0..passed.len()).map(|position| (name, position)));
+        exposure.per_use.extend((0..passed.len()).map(|position| (name, position)));
+        let written = (0..at.len()).filter(|dim| !passed.contains(dim)).collect_vec();
         let vars = written.iter().flat_map(|&dim| at[dim].vars()).unique().collect_vec();
         let stems = passed.iter().map(|&dim| &original.args[dim]).chain(&vars);
         let args = stems.map(|var| names.fresh(format!("{name}.{var}"))).collect_vec();
@@ -127,9 +131,15 @@ impl Copier<'_, '_> {
             ..stage.map_exprs(|e| simplifier.expr(&own_calls.apply(e).substitute_all(&at)))
         };
         let copy = Func { name, args, stages: original.stages.iter().map(stage).collect() };
+        let plan = self.plan_of_copy(callee, &copy);
+        self.lowering.plan.funcs.insert(name, plan);
+        self.add(copy);
+        (name, given)
+    }
 
-        // Loops over the reduction stay unrolled, unless they were split.
-        let mut plan = FuncPlan::new(&copy);
+    /// Loops over the reduction stay unrolled, unless they were split.
+    fn plan_of_copy(&self, callee: Name, copy: &Func) -> FuncPlan {
+        let mut plan = FuncPlan::new(copy);
         for (own, given) in plan.stages.iter_mut().zip(&self.lowering.plan.funcs[&callee].stages) {
             for dim in
                 own.dims.iter_mut().filter(|_| given.splits.is_empty() && self.copies <= MOST_UNROLLED_COPIES)
@@ -138,8 +148,6 @@ impl Copier<'_, '_> {
             }
             (own.atomic, own.allow_race_conditions) = (given.atomic, given.allow_race_conditions);
         }
-        self.lowering.plan.funcs.insert(name, plan);
-        self.add(copy);
-        (name, given)
+        plan
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::LowerError;
 use super::flatten::Layout;
 use super::nest::Placements;
-use crate::bounds::{Check, Dimensions, Window};
+use crate::bounds::{Check, Exposure, Window};
 use crate::ir::{BufferArgument, Expr, Module, Name, map_exprs};
 use crate::options::Options;
 use crate::pipeline::Func;
@@ -24,8 +24,8 @@ pub(super) struct Lowering<'a> {
     /// Takes for granted what `check-arguments` checks. Its memo lasts from pass to pass.
     pub simplifier: Simplifier,
     pub names: Names,
-    /// Where the inline reductions among `funcs` lead to an input with no clamp.
-    pub per_use: Dimensions,
+    /// Takes in the copies of inline reductions among `funcs`.
+    pub exposure: Exposure,
     /// By Func and stage.
     pub checks: FxHashMap<(Name, usize), Vec<Check>>,
     /// Those that `inspect` has yet to find, with `funcs` as they were before their accesses were guarded.
@@ -79,7 +79,7 @@ impl<'a> Lowering<'a> {
         module.streamed = streamed.map(|output| output.buffer).collect();
         let (funcs, checks, windows, placements, layouts) = Default::default();
         Lowering {
-            per_use: Dimensions::default(),
+            exposure: Exposure::default(),
             plan: plan.clone(),
             general_plan: (!plan.layout.is_empty()).then(|| plan.clone()),
             options,

@@ -37,6 +37,8 @@ struct Writer {
     is_total: bool,
     /// The reduction variable that is in scope, if any.
     rvar: Option<String>,
+    /// Whether only its `where` keeps it at zero, so that it may be added to a coordinate of an input.
+    is_rvar_zero: bool,
     may_stop: bool,
     names: usize,
 }
@@ -45,8 +47,18 @@ pub fn source(seed: u64) -> String {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let (dims, may_stop) = (LAYOUTS[rng.random_range(0..LAYOUTS.len())], rng.random_ratio(2, 5));
     let (lines, pictures, tables) = Default::default();
-    let mut writer =
-        Writer { rng, dims, lines, pictures, tables, is_total: true, rvar: None, may_stop, names: 0 };
+    let mut writer = Writer {
+        rng,
+        dims,
+        lines,
+        pictures,
+        tables,
+        is_total: true,
+        rvar: None,
+        is_rvar_zero: false,
+        may_stop,
+        names: 0,
+    };
     writer.declarations();
     for _ in 0..writer.pick(&[0, 1, 1, 2, 2, 3, 4]) {
         writer.step();
@@ -226,16 +238,21 @@ impl Writer {
         let (z, range) = (self.name("z"), self.pick(&["0..4", "-1..=1", "0..2", "0..9", "0..limit % 5"]));
         let (far, order) = (self.pick(&FAR), self.pick(&["<", "<=", ">", ">="]));
         self.rvar = Some(z.clone());
-        let condition = match self.rng.random_range(0..8) {
+        let condition = match self.rng.random_range(0..10) {
             0 | 1 => format!(" where {z} {order} {far}"),
             2 => format!(" where {z} + x - a.x.min {order} {far}"),
             3 => format!(" where {z} * 2 - 1 {order} {far} && {z} != 1"),
             4 => format!(" where x + {z} {order} a.x.max"),
             5 => format!(" where {}", self.condition(1)),
+            6 => format!(" where {z} * {z} {order} {}", self.pick(&["4", "limit"])),
+            7 => {
+                self.is_rvar_zero = true;
+                format!(" where {z} * {z} < {}", self.pick(&["1", "tame_one"]))
+            }
             _ => String::new(),
         };
         let (reducer, value) = (self.pick(&["sum", "sum", "maximum", "minimum"]), self.value(ty, 2));
-        self.rvar = None;
+        (self.rvar, self.is_rvar_zero) = (None, false);
         format!("{reducer}({z} in {range}{condition}, {value})")
     }
 
@@ -374,6 +391,7 @@ impl Writer {
             0 => &[
                 "select(V > M, V - 1, V)",
                 "V - (V - M) % 2",
+                "V - (V - M) / 2",
                 "M + (V - M) * 3 % E",
                 "M + (M + E - 1 - V)",
                 "M + i32(f32(V - M) * 0.5)",
@@ -386,6 +404,7 @@ impl Writer {
                 "M + (V - M) * (V - M + tame_one) / E",
             ],
             1 if depth > 0 => &["M + I % E", "clamp(M + S, M, M + E - 1)", "M + i32(min(U, u32(E - 1)))"],
+            3 | 4 if self.is_rvar_zero => &["V + Z", "V - 2 * Z"],
             _ => &["V"],
         };
         let form = self.pick(forms);

@@ -201,6 +201,23 @@ impl Body {
         body.finished(definition.exprs().fold(key_of(own), |key, e| key_of((key, e.fingerprint()))))
     }
 
+    /// With a read for each of `calls` whose buffer it does not read, as in an arm that is never chosen at these
+    /// sizes. The schedule serves other sizes too, so that Func needs a region, and a place around this stage.
+    pub(super) fn also_reading(
+        mut self,
+        calls: &[(Name, &Expr)],
+        indexer: &mut Indexer,
+        ids: &FxHashMap<Name, BufferId>,
+    ) -> Body {
+        for (callee, call) in calls {
+            if self.reads_of(ids[callee]).next().is_none() {
+                self.call(Access::new(ids[callee], indexer.coordinates(call.args()), call.ty().bytes()));
+            }
+        }
+        let key = self.key;
+        self.finished(key)
+    }
+
     /// The mean trip of the loop over `var`, given the body of all its `trips` together.
     pub(super) fn shared_by(mut self, trips: f64, var: usize) -> Body {
         let repeated = self.work.iter_mut().filter(|work| work.varies & bit(var) != 0);

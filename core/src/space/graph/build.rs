@@ -233,7 +233,7 @@ impl Builder<'_> {
         let selectivity =
             conditions.map(|condition| selectivity(&condition, self.sizes, &names, &ranges)).product();
         let is_empty = changes_nothing || selectivity == 0.0;
-        let mut body = match taken_apart(definition) {
+        let body = match taken_apart(definition) {
             Some((trips, all)) => {
                 let var =
                     indexer.position(definition.domain[0].name).expect("a reduction variable has a position");
@@ -245,6 +245,9 @@ impl Builder<'_> {
             }
             None => Body::of(definition, id, &mut indexer, &self.ids),
         };
+        let mut producers = calls_in(definition.exprs());
+        producers.retain(|(callee, _)| *callee != func.name && self.pipeline.funcs.contains_key(callee));
+        let mut body = body.also_reading(&producers, &mut indexer, &self.ids);
         body.key = key_of((body.key, stage));
         let is_order_free =
             !definition.domain.is_empty() && is_order_free(func.name, definition, self.strict_float);
@@ -391,4 +394,27 @@ fn inline_body(stages: &[StageInfo], unrolled: bool) -> Option<Body> {
         }
     }
     Some(body.finished(key_of((stages[0].body.key, unrolled))))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::space::SpaceConfig;
+    use crate::space::moves::testing::reached;
+
+    #[test]
+    fn a_func_that_is_not_read_at_the_estimates_still_gets_a_legal_place() {
+        let colour = "g(x, y, c) = select(c == 0, a(x, y), f(x, y) + f(x, y + 2))";
+        let first_step =
+            "g(x, y, c) = a(x, y)  g(x, y, r) += select(r == 0, 1.0, f(x, y + r)) over r in 0..1";
+        for reader in [colour, first_step] {
+            for other in ["1.0", "f(x, y) * f(x, y + 1)"] {
+                let source = format!(
+                    "input a: f32[x, y] estimate [1024, 514]  f(x, y) = sqrt(a(x, y))  {reader}
+                    output h(x, y, c) estimate [1024, 512, 1] = g(x, y, c) + {other}"
+                );
+                let schedules = reached(&source, &SpaceConfig::default());
+                assert!(schedules.iter().any(|it| it.contains("f.compute_root()")), "{source}");
+            }
+        }
+    }
 }

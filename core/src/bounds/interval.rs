@@ -14,6 +14,8 @@ use crate::simplify::Simplifier;
 
 /// A constant bound this large only reflects the limits of a wide type.
 pub(super) const USELESS: f64 = (1 << 28) as f64;
+/// Nodes. Such a bound is worked out at each access, and each stencil on the way multiplies its size.
+const LARGEST_BOUND_ON_DATA: u32 = 256;
 /// An index that is shifted left by no more than this is taken for a product, which must not overflow.
 pub(super) const LONGEST_SCALING_SHIFT: i64 = 8;
 
@@ -254,9 +256,12 @@ impl<'a> Intervals<'a> {
             return known.clone();
         }
         let mut interval = with_stack(|| self.node(e));
-        if self.is_monotonic && e.ty().is_integer() && e.reads_memory() {
-            // Or else `x` plus a saturated value would pass for having bounds.
-            let is_useful = |end: &Expr| end.evaluate(|_| None).is_none_or(|it| it.to_f64().abs() < USELESS);
+        if self.is_monotonic && e.reads_memory() {
+            // With a vast end, `x` plus a saturated value would pass for having bounds.
+            let is_vast = |end: &Expr| {
+                e.ty().is_integer() && end.evaluate(|_| None).is_some_and(|it| it.to_f64().abs() >= USELESS)
+            };
+            let is_useful = |end: &Expr| end.size() <= LARGEST_BOUND_ON_DATA && !is_vast(end);
             interval = Interval { min: interval.min.filter(is_useful), max: interval.max.filter(is_useful) };
         }
         if interval.both().is_none() {

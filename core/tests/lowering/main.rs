@@ -64,3 +64,24 @@ fn reads_under_a_where_are_checked_only_if_it_may_exclude_the_ends_of_the_domain
         assert_eq!(loops.contains("reads `photo` outside"), is_checked, "{column} where {condition}");
     }
 }
+
+#[test]
+fn the_bounds_of_an_index_do_not_grow_with_the_stencils_that_lead_to_it() {
+    let loops = lowered(
+        "input photo: u8[x]
+         param scale: f32 = 0.25
+         at(x) = f32(x) * scale
+         moved(x) = lerp(f32(photo(x)), f32(photo(x + 1)), at(x) - floor(at(x)))
+         once(x) = moved(x) + 2 * moved(x + 1) + moved(x + 2)
+         twice(x) = once(x) + 2 * once(x + 3) + once(x + 6)
+         thrice(x) = twice(x) + 2 * twice(x + 9) + twice(x + 18)
+         curve(i) = sqrt(f32(i))
+         output out(x) = curve(i32(clamp(thrice(x), 0.0, 1023.0)))
+         schedule {
+             moved.compute_root() once.compute_root() twice.compute_root()
+             thrice.compute_root() curve.compute_root()
+         }",
+    );
+    assert!(loops.contains("allocate curve: f32[1024]"), "{loops}");
+    assert!(loops.len() < 3000, "{loops}");
+}

@@ -15,7 +15,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::coordinates::{Confiner, Extent, SMALL_TABLE, spread};
+use super::coordinates::{Confiner, Extent, SMALL_TABLE, typical_spread};
 use super::edges::Exposure;
 use super::interval::as_bound;
 use super::predicate::{holds_at_ends, promise_predicate, tightens};
@@ -206,7 +206,8 @@ impl Guard<'_, '_> {
         }
         let possible = self.spread(at);
         possible > FARTHEST_DISPLACEMENT && {
-            let scanned = updated_span(func, dim, self.confiner.simplifier).as_ref().and_then(spread);
+            let scanned = updated_span(func, dim, self.confiner.simplifier)
+                .and_then(|span| typical_spread(&span, &self.parts.params));
             let scattered = func.stages.iter().map(|stage| self.spread(&stage.site[dim]));
             scattered.chain(scanned).all(|visited| 2 * visited < possible)
         }
@@ -221,7 +222,8 @@ impl Guard<'_, '_> {
     fn spread(&mut self, at: &Expr) -> i64 {
         // Any other is one known point, given its variables.
         let is_of_data = at.reads_memory() || at.any(|e| e.op() == Op::Confine);
-        is_of_data.then(|| spread(&self.confiner.span(at, Extent::Local)?)).flatten().unwrap_or(1)
+        let span = is_of_data.then(|| self.confiner.span(at, Extent::Local)).flatten();
+        span.and_then(|span| typical_spread(&span, &self.parts.params)).unwrap_or(1)
     }
 
     fn bounded(&mut self, coordinates: &[Expr]) -> Vec<Option<Expr>> {

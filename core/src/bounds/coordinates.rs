@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 use super::interval::{LONGEST_SCALING_SHIFT, USELESS, signed_magnitude};
 use super::{Interval, Intervals, Span};
 use crate::analysis::{Linear, ValueRange};
-use crate::ir::{Expr, Intrinsic, Name, Op, Type, visit_all, with_stack};
-use crate::pipeline::{Func, Table};
+use crate::ir::{Expr, Field, Intrinsic, Name, Op, Scalar, Type, visit_all, with_stack};
+use crate::pipeline::{Func, Param, Table};
 use crate::simplify::Simplifier;
 
 /// So few coordinates are a small table, of which nothing is gained by computing a part.
@@ -192,6 +192,21 @@ fn table_bounds(Table { data, .. }: &Table) -> Option<(Interval, ValueRange)> {
 }
 
 /// How many coordinates `span` has, if that is a constant.
-pub(super) fn spread(span: &Span) -> Option<i64> {
+fn spread(span: &Span) -> Option<i64> {
     Linear::difference(&span.max, &span.min).as_constant().map(|difference| difference + 1)
+}
+
+/// How many it has with each parameter at its default, or else at one. What buffers' sizes add is left out.
+pub(super) fn typical_spread(span: &Span, params: &[Param]) -> Option<i64> {
+    let typical = |leaf: &Expr| match leaf.op() {
+        Op::Param(name) => {
+            let default = params.iter().find(|param| param.name == name).and_then(|param| param.default);
+            default.or(Expr::int(leaf.ty(), 1).as_const())
+        }
+        Op::Field(_, Field::Extent, _) => Some(Scalar::Int(1)),
+        Op::Field(..) | Op::Var(_) => Some(Scalar::Int(0)),
+        _ => None,
+    };
+    let value = |end: &Expr| Some(end.evaluate(typical)?.to_i128() as i64);
+    spread(span).or_else(|| Some((value(&span.max)? - value(&span.min)? + 1).max(1)))
 }

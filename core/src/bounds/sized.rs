@@ -151,8 +151,10 @@ fn completed(pipeline: &Pipeline, sizes: &Sizes) -> Sizes {
 
 /// Those whose regions are vast or unknown, because some data says where they are read.
 fn too_large(pipeline: &Pipeline, sizes: &Sizes, inference: &mut Inference) -> FxHashSet<Name> {
-    let outputs = pipeline.outputs.iter().filter_map(|output| inference.extents(output.func));
-    let largest_output = outputs.map(|extents| extents.iter().product()).fold(0.0, f64::max);
+    // As they are asked for: an output that others read may be stretched by the same data.
+    let outputs = pipeline.outputs.iter().map(|output| &sizes.buffers[&output.func]);
+    let points = |shape: &Vec<Range>| shape.iter().map(|range| f64::from(range.extent)).product();
+    let largest_output = outputs.map(points).fold(0.0, f64::max);
     let longest_side = sizes.buffers.values().flatten().map(|range| range.extent).max().unwrap_or(0);
     let is_vast = |extents: Vec<f64>| {
         // A grid with a level for each of some dozen intensities is in proportion to the picture.

@@ -65,7 +65,10 @@ impl<'ctx> Emitter<'_, 'ctx> {
             {
                 self.load_stretched(buffer, ty, &offset, (&base, run, &stride))
             }
-            Shape::Clamped(clamped) => self.load_clamped(buffer, ty, &offset, &clamped, mask),
+            Shape::Clamped(clamped) => {
+                let clamped = self.with_saturated_ends(clamped);
+                self.load_clamped(buffer, ty, &offset, &clamped, mask)
+            }
             _ if let Some(entries) = self.permute(buffer, ty, &offset, &index) => entries,
             _ => {
                 let (base, offsets) = (self.base(buffer), self.whole_index(&offset, &index));

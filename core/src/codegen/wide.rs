@@ -8,7 +8,7 @@
 use super::emitter::Emitter;
 use crate::analysis::{VAST, is_index};
 use crate::ir::{Expr, Intrinsic, Op, Type, with_stack};
-use crate::policy::Shapes;
+use crate::policy::{Clamped, Shapes};
 
 /// How far into a vector of indices its ramps are looked for.
 const DEPTH: u32 = 6;
@@ -66,6 +66,29 @@ impl Emitter<'_, '_> {
             op @ (Op::Min | Op::Max) => self.with_saturated_limits(op, a, b),
             _ => None,
         }
+    }
+
+    /// Data may put a ramp across an end of `i32`. The lanes that overflow are undefined, but must not spoil the rest.
+    pub fn with_saturated_ends(&mut self, index: Clamped) -> Clamped {
+        if !index.base.reads_memory() {
+            return index;
+        }
+        let [base, first, last] = [&index.base, &index.first, &index.last]
+            .map(|e| saturated(&self.widened_with_data(e), i32::MIN.into(), i32::MAX.into(), Type::I32));
+        Clamped { base, first, last, ..index }
+    }
+
+    /// As `widened`, through the arithmetic on data too.
+    fn widened_with_data(&mut self, e: &Expr) -> Expr {
+        let (op @ (Op::Add | Op::Sub | Op::Mul | Op::Min | Op::Max), [a, b]) = e.view() else {
+            return self.widened(e);
+        };
+        if let Some(done) = self.unit.widened.get(e) {
+            return done.clone();
+        }
+        let done = with_stack(|| self.widened_with_data(a).binary(op, self.widened_with_data(b)));
+        self.unit.widened.insert(e.clone(), done.clone());
+        done
     }
 
     /// Whether `e` may be far beyond any coordinate, as a limit in a `where` may.

@@ -379,6 +379,8 @@ impl Writer {
                 "M + i32(f32(V - M) + clamp(F, -2.0, 2.0))",
                 "clamp(V + I, M, M + 5)",
                 "clamp(V + i32(F), M, M + 40)",
+                "clamp(V + R, M, M + 40)",
+                "clamp(2 * (V - M + R), 0, 40) + M",
             ],
         };
         let form = self.pick(forms);
@@ -426,6 +428,8 @@ impl Writer {
             'B' => self.value(Type::U8, depth),
             'W' => self.value(Type::I16, depth),
             'C' => self.condition(depth),
+            // The same in all lanes of a vector.
+            'R' => format!("map_edge({})", self.args().replace(var, "1")),
             _ => format!("map_edge({})", self.args()),
         }
     }

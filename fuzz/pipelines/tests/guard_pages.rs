@@ -2,7 +2,7 @@
 
 use loopwright_autoscheduler::data::{output_buffers, random_arguments};
 use loopwright_core::interpret::interpret;
-use loopwright_core::ir::Range;
+use loopwright_core::ir::{Range, Scalar};
 use loopwright_core::lang;
 use loopwright_core::options::Options;
 use loopwright_core::pipeline::Sizes;
@@ -116,6 +116,38 @@ fn a_magnitude_needs_only_the_coordinates_that_it_reaches() {
             let results = run_guarded(&kernel, &pipeline, &arguments, &blank)
                 .unwrap_or_else(|error| panic!("{index} under {schedule}: {error}"));
             assert!(results.iter().all(|outputs| *outputs == expected), "{index} under {schedule}");
+        }
+    }
+}
+
+#[test]
+fn lanes_that_data_makes_overflow_harm_no_others() {
+    let (least, most) = (i64::from(i32::MIN), i64::from(i32::MAX));
+    let shifts = [most, most - 4, most / 2, 3, least / 2, least + 4, least];
+    let sizes = shaped(&[("src", &[(0, 40)]), ("shift", &[(0, 7)]), ("out", &[(-9, 19), (0, 7)])]);
+    for (index, of_x, of_shift) in
+        [("x + shift(y)", 1, 1), ("x + (shift(y) + shift(y))", 1, 2), ("2 * (x + shift(y))", 2, 2)]
+    {
+        let text = format!(
+            "input src: i32[x]  input shift: i32[y]  edge = repeat_edge(src)  output out(x, y) = edge({index})"
+        );
+        let pipeline = lang::parse(&text).unwrap().pipeline;
+        let schedule = lang::parse_schedule("out.vectorize(x, 8, guard)", &pipeline).unwrap().schedule;
+        let options = Options { target: Target { threads: 1, ..Target::host() }, strict_float: false };
+        let kernel = loopwright_core::compile(&pipeline, &schedule, &options).unwrap();
+        let (mut arguments, blank) =
+            (random_arguments(&pipeline, &sizes, 0).unwrap(), output_buffers(&pipeline, &sizes).unwrap());
+        (0..40).for_each(|x| arguments.inputs[0].set(x, Scalar::Int(x as i128)));
+        (0..7).for_each(|y| arguments.inputs[1].set(y, Scalar::Int(shifts[y].into())));
+        for outputs in run_guarded(&kernel, &pipeline, &arguments, &blank).unwrap() {
+            for (y, x) in itertools::iproduct!(0..7, -9..10) {
+                let shift = of_shift * shifts[y as usize];
+                let at = of_x * x + shift;
+                if [shift, at].iter().all(|it| (least..=most).contains(it)) {
+                    let found = outputs[0].get(outputs[0].offset(&[x, y]).unwrap());
+                    assert_eq!(found, Scalar::Int(at.clamp(0, 39).into()), "{index} at {x}, {y}");
+                }
+            }
         }
     }
 }

@@ -34,17 +34,19 @@ pub fn write(
     target: &Target,
 ) -> Option<ScheduleBuilder> {
     let filter = expansion.filter;
-    let vector = (target.vector_bytes() / filter.element.bytes()) as i32;
+    let [vector, state_vector] =
+        [filter.element, filter.state_type()].map(|ty| (target.vector_bytes() / ty.bytes()) as i32);
     let read = pipeline.funcs.get(&filter.source).map_or(vec![filter.source], |source| source.callees());
     let input = read.into_iter().exactly_one().ok().filter(|&name| pipeline.input(name).is_some());
-    Writer { expansion, extents, vector, input, schedule }.write(hosts)
+    Writer { expansion, extents, vector, state_vector, input, schedule }.write(hosts)
 }
 
 struct Writer<'a> {
     expansion: Expansion<'a>,
     extents: &'a [u32],
-    /// The lanes of a native vector.
+    /// The lanes of a native vector of the source, and of one of the state, which may be wider.
     vector: i32,
+    state_vector: i32,
     /// What the source is, or alone reads. Blocks are read in an order that the processor cannot foresee.
     input: Option<Name>,
     schedule: ScheduleBuilder,
@@ -141,7 +143,7 @@ impl Writer<'_> {
     }
 
     fn lanes(&self, dim: usize) -> Option<Lanes> {
-        let width = VECTORS * self.vector;
+        let width = VECTORS * self.state_vector;
         match (self.across(dim), self.tile(dim)) {
             // Whole rows of this many lines must fit in cache.
             (Some(other), None) if dim == 0 && self.tile(other).is_none() => {
@@ -274,7 +276,7 @@ impl Writer<'_> {
             .func(&func.name)
             .compute_at(states.as_str(), if dim == 0 { &tile } else { &func.args[0] });
         let chain = if dim == 0 {
-            let width = self.tile(dim).unwrap_or(1).min(2 * VECTORS * self.vector);
+            let width = self.tile(dim).unwrap_or(1).min(2 * VECTORS * self.state_vector);
             let chain = self.schedule.func(&func.name).update(0).split(&r, &r, &terms, width);
             chain.reorder(&words(&first(&[terms, s, r], &func.args))).atomic(false).vectorize(&terms)
         } else {

@@ -110,4 +110,16 @@ mod tests {
         offers(&MOVE, source, "f.tile_scans(x, 128)");
         is_idle(&MOVE, &source.replace("65536", "100"));
     }
+
+    #[test]
+    fn a_wider_state_is_scanned_in_fewer_lanes() {
+        let filter = |pole: f64| {
+            format!(
+                "input a: f32[x] estimate [65536]
+                f = recursive_filter(a, causal(x, 1.0, {pole})) output f estimate [65536]"
+            )
+        };
+        offers(&MOVE, &filter(0.5), "split(x_tile, x_tile, lanes, 64, round_up)");
+        offers(&MOVE, &filter(0.999), "split(x_tile, x_tile, lanes, 32, round_up)");
+    }
 }

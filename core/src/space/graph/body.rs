@@ -209,10 +209,13 @@ impl Body {
         indexer: &mut Indexer,
         ids: &FxHashMap<Name, BufferId>,
     ) -> Body {
-        for (callee, call) in calls {
-            if self.reads_of(ids[callee]).next().is_none() {
-                self.call(Access::new(ids[callee], indexer.coordinates(call.args()), call.ty().bytes()));
-            }
+        let unread =
+            calls.iter().filter(|(callee, _)| self.reads_of(ids[callee]).next().is_none()).collect_vec();
+        if unread.is_empty() {
+            return self;
+        }
+        for (callee, call) in unread {
+            self.call(Access::new(ids[callee], indexer.coordinates(call.args()), call.ty().bytes()));
         }
         let key = self.key;
         self.finished(key)

@@ -5,7 +5,8 @@ use loopwright_core::interpret::interpret;
 use loopwright_core::ir::{Range, Scalar};
 use loopwright_core::lang;
 use loopwright_core::options::Options;
-use loopwright_core::pipeline::Sizes;
+use loopwright_core::pipeline::{Pipeline, Sizes};
+use loopwright_core::runtime::Kernel;
 use loopwright_core::target::Target;
 use loopwright_fuzz_pipelines::{Case, Tally, run_guarded};
 use rayon::prelude::*;
@@ -39,6 +40,12 @@ fn shaped(shapes: &[(&str, &[(i32, i32)])]) -> Sizes {
         buffers: shapes.iter().map(|&(name, shape)| (name.into(), ranges(shape))).collect(),
         ..Sizes::default()
     }
+}
+
+fn compiled(pipeline: &Pipeline, schedule: &str) -> Kernel {
+    let schedule = lang::parse_schedule(schedule, pipeline).unwrap().schedule;
+    let options = Options { target: Target { threads: 1, ..Target::host() }, strict_float: false };
+    loopwright_core::compile(pipeline, &schedule, &options).unwrap()
 }
 
 #[test]
@@ -80,9 +87,7 @@ fn coordinates_and_scratch_that_are_too_large_are_errors() {
     ];
     for (text, schedule, range, message) in cases {
         let pipeline = lang::parse(&format!("input src: u8[x]  {text}")).unwrap().pipeline;
-        let schedule = lang::parse_schedule(schedule, &pipeline).unwrap().schedule;
-        let options = Options { target: Target { threads: 1, ..Target::host() }, strict_float: false };
-        let kernel = loopwright_core::compile(&pipeline, &schedule, &options).unwrap();
+        let kernel = compiled(&pipeline, schedule);
         let sizes = shaped(&[("src", &[(0, 16)]), ("out", &[range])]);
         let (arguments, blank) =
             (random_arguments(&pipeline, &sizes, 0).unwrap(), output_buffers(&pipeline, &sizes).unwrap());
@@ -110,9 +115,7 @@ fn a_magnitude_needs_only_the_coordinates_that_it_reaches() {
         let mut expected = blank.clone();
         interpret(&pipeline, &arguments, &mut expected).unwrap();
         for schedule in ["f.compute_root()", "out.split(x, xo, xi, 4).vectorize(xi)  f.compute_at(out, xo)"] {
-            let parsed = lang::parse_schedule(schedule, &pipeline).unwrap().schedule;
-            let options = Options { target: Target { threads: 1, ..Target::host() }, strict_float: false };
-            let kernel = loopwright_core::compile(&pipeline, &parsed, &options).unwrap();
+            let kernel = compiled(&pipeline, schedule);
             let results = run_guarded(&kernel, &pipeline, &arguments, &blank)
                 .unwrap_or_else(|error| panic!("{index} under {schedule}: {error}"));
             assert!(results.iter().all(|outputs| *outputs == expected), "{index} under {schedule}");
@@ -132,9 +135,7 @@ fn lanes_that_data_makes_overflow_harm_no_others() {
             "input src: i32[x]  input shift: i32[y]  edge = repeat_edge(src)  output out(x, y) = edge({index})"
         );
         let pipeline = lang::parse(&text).unwrap().pipeline;
-        let schedule = lang::parse_schedule("out.vectorize(x, 8, guard)", &pipeline).unwrap().schedule;
-        let options = Options { target: Target { threads: 1, ..Target::host() }, strict_float: false };
-        let kernel = loopwright_core::compile(&pipeline, &schedule, &options).unwrap();
+        let kernel = compiled(&pipeline, "out.vectorize(x, 8, guard)");
         let (mut arguments, blank) =
             (random_arguments(&pipeline, &sizes, 0).unwrap(), output_buffers(&pipeline, &sizes).unwrap());
         (0..40).for_each(|x| arguments.inputs[0].set(x, Scalar::Int(x as i128)));

@@ -58,6 +58,23 @@ impl<'ctx> Emitter<'_, 'ctx> {
         self.b.add(self.value(index), self.value(&offset))
     }
 
+    /// A base and offsets for a gather of all lanes at `offset` plus `index`. Gathers with the same `index`, as
+    /// from two rows, get the same offsets. Those are of elements that exist, so their distance fits 32 bits.
+    pub fn anchored(
+        &mut self,
+        buffer: Name,
+        element: Type,
+        offset: &Expr,
+        index: &Expr,
+    ) -> (Address<'ctx>, Value<'ctx>) {
+        let (b, key) = (self.b, Key::Anchor(buffer, index.clone()));
+        let own = b.cast(self.wide_value(offset), Type::I32);
+        let anchor = Value { raw: self.recall(&key).unwrap_or(own.raw), ..own };
+        self.remember(key, anchor.raw);
+        let base = b.advance(self.base(buffer), element, b.sub(own, anchor));
+        (base, b.add(self.value(index), b.splat(anchor, index.lanes())))
+    }
+
     /// A scalar `index` as a sum of `i64` terms.
     pub fn sum(&mut self, index: &Expr) -> Linear {
         self.sum_within(index, &mut { FUEL })

@@ -134,6 +134,8 @@ pub enum Key {
     Buffer(Name),
     /// The address of the element at an `i64` offset.
     Element(Name, Expr),
+    /// The scalar that the first gather from a buffer added to this vector of indices.
+    Anchor(Name, Expr),
 }
 
 #[derive(Clone, Copy)]
@@ -295,7 +297,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
 
     pub fn remember(&mut self, key: Key, raw: Raw<'ctx>) {
         let reads = match &key {
-            Key::Value(e) | Key::Element(_, e) => self.unit.reads(e),
+            Key::Value(e) | Key::Element(_, e) | Key::Anchor(_, e) => self.unit.reads(e),
             Key::Buffer(_) => 0,
         };
         let previous = self.known.insert(key.clone(), Known { raw, reads, time: self.clock });
@@ -352,7 +354,9 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
                 Op::Field(name, field, dim) => (Some(Word::Field(name, field, dim)), name),
                 _ => (None, e.to_string().trim_end().into()),
             },
-            Key::Buffer(name) | Key::Element(name, _) => (Some(Word::Address(*name)), *name),
+            Key::Buffer(name) | Key::Element(name, _) | Key::Anchor(name, _) => {
+                (Some(Word::Address(*name)), *name)
+            }
         };
         let position = words.iter().position(|&other| Some(other) == word);
         if position.is_none() {

@@ -70,9 +70,8 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let (b, run) = (self.b, run_at(offset));
         let may_be_near = policy::has_windows(self.target(), ty) && self.is_one_coordinate(&family.1, FUEL);
         if !may_be_near && run.length == 1 {
-            let offsets =
-                (least < most).then(|| self.whole_index(&(family.2 + least).to_expr(), &family.1))?;
-            let base = self.base(buffer);
+            let (base, offsets) = (least < most)
+                .then(|| self.anchored(buffer, ty, &(family.2 + least).to_expr(), &family.1))?;
             return Some(self.gather(b.advance_by(base, ty, offset - least), offsets, ty, None));
         }
         if self.recall(&run.key(&family)).is_none() {

@@ -71,7 +71,10 @@ impl<'ctx> Emitter<'_, 'ctx> {
             }
             _ if let Some(entries) = self.permute(buffer, ty, &offset, &index) => entries,
             _ => {
-                let (base, offsets) = (self.base(buffer), self.whole_index(&offset, &index));
+                let (base, offsets) = match mask {
+                    None => self.anchored(buffer, ty, &offset, &index),
+                    Some(_) => (self.base(buffer), self.whole_index(&offset, &index)),
+                };
                 self.gather(base, offsets, ty, mask)
             }
         }
@@ -131,10 +134,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
     fn load_strided(&mut self, first: Address<'ctx>, ty: Type, stride: i64, margins: Margins) -> Value<'ctx> {
         let (b, lanes, phase) = (self.b, i64::from(ty.lanes), margins.before % stride);
         let (last_start, overlap) = ((stride - 1) * lanes, (stride - 1 - phase - margins.after).max(0));
-        if overlap == 0 {
-            // LLVM has shorter shuffles for the phases of one wide load.
-            let all = b.load(b.advance_by(first, ty, -phase), ty.with_lanes((stride * lanes) as u16));
-            return b.slice(all, phase, stride, ty.lanes);
+        let lead = phase + overlap;
+        if lead <= margins.before {
+            // LLVM has shorter shuffles for one wide load, and would cut a narrower one out of it by scalar shifts.
+            let all = b.load(b.advance_by(first, ty, -lead), ty.with_lanes((stride * lanes) as u16));
+            return b.slice(all, lead, stride, ty.lanes);
         }
         let moved = |position: i64| if position >= last_start { overlap } else { 0 };
         let starts = (0..stride).map(|part| part * lanes).map(|start| start - moved(start) - phase);

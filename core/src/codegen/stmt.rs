@@ -189,7 +189,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 let address = b.advance_by(closure.into(), Type::U8, offset as i64);
                 match key {
                     Key::Value(e) => b.store(address, this.value(&e)),
-                    Key::Buffer(name) | Key::Element(name, _) => {
+                    Key::Buffer(name) | Key::Element(name, _) | Key::Anchor(name, _) => {
                         b.store_raw(address, this.base(name).pointer.into(), 8);
                     }
                 }

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use super::*;
-use crate::codegen::jit;
+use crate::codegen::{assembly, jit};
 use crate::runtime::Arguments;
 
 /// A multiple of the page size on every system.
@@ -162,6 +162,43 @@ fn phases_of_strided_loads_stay_within_their_span() {
             fenced(&arguments.inputs[0], || kernel.run(&arguments, &mut outputs)).unwrap();
             let expected = indices.iter().map(|index| (p + index) as u16).collect_vec();
             assert_eq!(outputs[0].as_slice::<u16>().unwrap(), expected, "stride {stride}, phases {phases:?}");
+        }
+    }
+}
+
+#[test]
+fn gathers_from_several_rows_share_their_offsets() {
+    let gathers = |rows: i64| {
+        let columns = Expr::load("columns".into(), Type::I32, dense(Expr::index(0), 8));
+        let row = |row: i64| {
+            // The lanes are too far apart for a window.
+            let index = &columns * 9 + (param("p") + param("q") * row);
+            store("out", dense(Expr::index(8 * row), 8), Expr::load("source".into(), Type::F32, index))
+        };
+        let inputs = [("source".into(), Type::F32), ("columns".into(), Type::I32)];
+        module(&inputs, &[("out".into(), Type::F32)], (0..rows).map(row).collect())
+    };
+    let avx2 = options(&Target::generic(Isa::Avx2), true);
+    let [one, three] = [1, 3].map(|rows| assembly(&gathers(rows), &avx2).unwrap().matches("vpextr").count());
+    assert!(one > 0 && three == one, "{one} and {three} extractions");
+
+    let (source, picked) = (random_buffer(Type::F32, 600, 1), [7, 0, 19, 3, 3, 11, 2, 16]);
+    // The two parts of an index may wrap, if their sum is right.
+    for (p, q, bias) in [(0, 200, 0), (i32::MIN, 200, i32::MIN), (i32::MIN + 400, -200, i32::MIN)] {
+        let mut columns = zeros(Type::I32, 8);
+        (0..8).for_each(|lane| columns.set(lane, Scalar::Int((picked[lane] + bias).into())));
+        let arguments =
+            Arguments { inputs: vec![source.clone(), columns], params: ints([p.into(), q.into()]) };
+        for target in runnable_targets() {
+            let mut outputs = [zeros(Type::F32, 24)];
+            jit(&gathers(3), &options(&target, true)).unwrap().run(&arguments, &mut outputs).unwrap();
+            for (at, (row, column)) in (0..3).cartesian_product(picked).enumerate() {
+                assert_eq!(
+                    outputs[0].get(at),
+                    source.get((p - bias + q * row + 9 * column) as usize),
+                    "p = {p}"
+                );
+            }
         }
     }
 }

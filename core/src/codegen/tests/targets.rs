@@ -118,3 +118,13 @@ fn byte_dot_products_use_the_extensions() {
         assert!(text.contains(instruction), "{text}");
     }
 }
+
+#[test]
+fn the_taps_of_a_downsampling_need_no_scalar_shifts() {
+    for (stride, taps) in [(2, 3), (2, 5), (3, 7)] {
+        let tap = |tap: i64| Expr::load("a".into(), Type::U8, (param("p") + tap).ramp(stride, 32));
+        let sum = (0..taps).map(tap).reduce(|a, b| a + b).unwrap();
+        let ir = llvm_ir(&storing(sum, Type::U8), &Options::default()).unwrap();
+        assert!(!ir.contains("lshr i"), "{ir}");
+    }
+}

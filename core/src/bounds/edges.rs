@@ -5,10 +5,11 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::is_exact;
-use crate::analysis::{Ranges, Undefined};
+use super::{is_exact, slope};
+use crate::analysis::{Ranges, Slope, Undefined};
 use crate::ir::{Expr, Field, Intrinsic, Name, Op, Scalar, calls_in};
 use crate::pipeline::{Definition, Func, Parts};
+use crate::simplify::Simplifier;
 
 /// Funcs, each with the position of an argument.
 pub type Dimensions = FxHashSet<(Name, usize)>;
@@ -108,13 +109,15 @@ fn exposed_by(
 
 /// The dimensions in which a Func's region may end beyond the last point that is read.
 pub(super) fn overshot(parts: &Parts) -> Dimensions {
-    let mut overshot = Dimensions::default();
+    let (mut overshot, mut simplifier) = (Dimensions::default(), Simplifier::default());
     for func in parts.funcs.values().rev() {
         let dims = (0..func.args.len()).filter(|&dim| overshot.contains(&(func.name, dim)));
         let vars: Vec<Name> = dims.map(|dim| func.args[dim]).collect();
         for stage in &func.stages {
-            let is_loose = |at: &Expr| {
-                stage.predicate.is_some() || may_jump(at) || vars.iter().any(|&var| at.mentions(var))
+            let mut is_loose = |at: &Expr| {
+                let overshoots =
+                    |var| vars.contains(&var) || slope(&mut simplifier, at, var) == Slope::Unknown;
+                stage.predicate.is_some() || may_jump(at) || at.vars().into_iter().any(overshoots)
             };
             for (callee, call) in calls_in(stage.exprs()).into_iter().filter(|call| call.0 != func.name) {
                 let dims = (0..call.args().len()).filter(|&dim| is_loose(&call.args()[dim]));

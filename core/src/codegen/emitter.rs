@@ -183,6 +183,8 @@ pub struct Emitter<'a, 'ctx> {
     pub loop_depth: usize,
     /// Whether the loops at this depth are so many that each becomes a function.
     pub is_crowded: bool,
+    /// Scalars that might have been vast, but that a test around here has found small.
+    pub small_terms: Vec<Expr>,
     /// Whether this is inside the code of some Func, as every task is.
     pub is_producing: bool,
     /// The number of the marked stage that this is in, counted from one, and where it is announced.
@@ -237,6 +239,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             bindings: FxHashMap::default(),
             loop_depth: 0,
             is_crowded: false,
+            small_terms: Vec::new(),
             masks: Vec::new(),
             touched: FxHashMap::default(),
             families: FxHashMap::default(),

@@ -53,6 +53,9 @@ impl<'ctx> Emitter<'_, 'ctx> {
     }
 
     fn derived(&mut self, e: &Expr) -> Option<Value<'ctx>> {
+        if let Some(value) = self.in_lanes_that_fit(e) {
+            return Some(value);
+        }
         if let Some(plainer) = self.without_overflow(e).or_else(|| plain::rewrite(e, self.options)) {
             return Some(self.value(&plainer));
         }

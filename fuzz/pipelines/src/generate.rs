@@ -16,6 +16,9 @@ const TYPES: [Type; 9] =
     [Type::F32, Type::F32, Type::F32, Type::F64, Type::U8, Type::I16, Type::I32, Type::I32, Type::U32];
 const FAR: [&str; 7] =
     ["2147483647", "2147483646", "2000000000", "-2147483647", "-2000000000", "limit", "limit"];
+/// What follows a reduction variable in a `where`, so that each lane has a limit of its own.
+const BY_COLUMN: [&str; 6] =
+    ["+ x - a.x.min", "+ x - a.x.min", "* 3 + x", "- x / 2", "+ min(x, limit)", "+ select(x > 9, x, 3)"];
 
 /// A Func or an input with the pipeline's dimensions.
 #[derive(Clone)]
@@ -240,7 +243,7 @@ impl Writer {
         self.rvar = Some(z.clone());
         let condition = match self.rng.random_range(0..10) {
             0 | 1 => format!(" where {z} {order} {far}"),
-            2 => format!(" where {z} + x - a.x.min {order} {far}"),
+            2 | 8 => format!(" where {z} {} {order} {far}", self.pick(&BY_COLUMN)),
             3 => format!(" where {z} * 2 - 1 {order} {far} && {z} != 1"),
             4 => format!(" where x + {z} {order} a.x.max"),
             5 => format!(" where {}", self.condition(1)),

@@ -152,3 +152,40 @@ fn lanes_that_data_makes_overflow_harm_no_others() {
         }
     }
 }
+
+#[test]
+fn a_where_may_give_each_lane_a_vast_limit() {
+    let conditions = [
+        "z + x >= limit",
+        "3 * z + x >= limit",
+        "z + x / 2 >= limit",
+        "z + min(x, 20) >= limit",
+        "2 * z + select(x > 9, x, 3) >= limit",
+        "z + min(x, limit) <= limit",
+        "z + min(x, limit) == limit",
+    ];
+    let schedule = "
+        out.split(x, x, xii, 8, guard).split(x, x, xi, 16, guard)
+        total.compute_at(out, x).update(0).split(x, x, xi, 32, guard).split(xi, xi, xii, 8)
+            .reorder(xii, xi, z, x).vectorize(xii)
+        f.compute_at(total, xii)";
+    for condition in conditions {
+        let text = format!(
+            "param limit: i32 = 2  f(x, z) = 7 * x + z
+            total(x) += f(x, z) over z in 0..4 where {condition}
+            output out(x) = total(x)"
+        );
+        let pipeline = lang::parse(&text).unwrap().pipeline;
+        let kernel = compiled(&pipeline, schedule);
+        for limit in [i32::MIN, i32::MIN + 7, 11, i32::MAX] {
+            let mut sizes = shaped(&[("out", &[(0, 40)])]);
+            sizes.params.insert("limit".into(), Scalar::Int(limit.into()));
+            let (arguments, blank) =
+                (random_arguments(&pipeline, &sizes, 0).unwrap(), output_buffers(&pipeline, &sizes).unwrap());
+            let mut expected = blank.clone();
+            interpret(&pipeline, &arguments, &mut expected).unwrap();
+            let results = run_guarded(&kernel, &pipeline, &arguments, &blank).unwrap();
+            assert!(results.iter().all(|outputs| *outputs == expected), "{condition} at {limit}");
+        }
+    }
+}

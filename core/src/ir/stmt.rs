@@ -72,6 +72,8 @@ pub struct Loop {
     pub extent: Expr,
     pub kind: LoopKind,
     pub partition: Partition,
+    /// Whether two iterations may update one element.
+    pub reduces: bool,
     pub body: Block,
 }
 

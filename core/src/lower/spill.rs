@@ -36,6 +36,7 @@ pub(super) fn copy(output: &Func, [from, to]: [Name; 2], fits: &Expr, names: &mu
                 extent,
                 kind: LoopKind::Serial,
                 partition: Partition::Never,
+                reduces: false,
                 body,
             })]
         },

@@ -416,6 +416,7 @@ impl Placer<'_> {
                 extent,
                 kind: LoopKind::Serial,
                 partition: Partition::Never,
+                reduces: false,
                 body: vec![inner],
             })
         })

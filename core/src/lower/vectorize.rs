@@ -48,6 +48,7 @@ struct Widener<'a> {
     lanes: u16,
     counter: Expr,
     first: Expr,
+    reduces: bool,
     /// The variables whose lanes differ, as vectors.
     vectors: FxHashMap<Name, Expr>,
     /// Buffers allocated inside the loop: one for all lanes, or one with the lanes' elements side by side.
@@ -68,6 +69,7 @@ impl<'a> Widener<'a> {
             lanes: lanes(each),
             counter: Expr::var(each.var),
             first,
+            reduces: each.reduces,
             vectors,
             shared,
             per_lane,
@@ -109,6 +111,8 @@ impl<'a> Widener<'a> {
             &Stmt::Store { buffer, ref index, ref value, atomic } => {
                 let (index, wide) = (self.index(buffer, index), self.expr(value));
                 let value = match index.ty().is_scalar() {
+                    // Lanes may collide. A `where` can make the index vary, by narrowing a loop to one point.
+                    false if self.reduces && !self.per_lane.contains(&buffer) => return None,
                     false => wide.broadcast(self.lanes),
                     true if self.shared.contains(&buffer) => wide,
                     true => self.reduce(&wide, &Expr::load(buffer, value.ty(), index.clone()))?,

@@ -53,7 +53,15 @@ fn store(buffer: impl Into<Name>, index: Expr, value: Expr) -> Stmt {
 }
 
 fn for_loop(var: &str, kind: LoopKind, extent: Expr, body: Block) -> Stmt {
-    Stmt::For(Loop { var: var.into(), min: Expr::index(0), extent, kind, partition: Partition::Auto, body })
+    Stmt::For(Loop {
+        var: var.into(),
+        min: Expr::index(0),
+        extent,
+        kind,
+        partition: Partition::Auto,
+        reduces: false,
+        body,
+    })
 }
 
 fn dense(base: Expr, lanes: u16) -> Expr {

@@ -29,7 +29,15 @@ fn bind(name: &str, value: Expr) -> Stmt {
 }
 
 fn repeat(var: &str, extent: Expr, kind: LoopKind, body: Block) -> Stmt {
-    Stmt::For(Loop { var: var.into(), min: Expr::index(0), extent, kind, partition: Partition::Auto, body })
+    Stmt::For(Loop {
+        var: var.into(),
+        min: Expr::index(0),
+        extent,
+        kind,
+        partition: Partition::Auto,
+        reduces: false,
+        body,
+    })
 }
 
 fn serial(var: &str, body: Block) -> Stmt {

@@ -22,7 +22,7 @@ use crate::ir::{
     Block, Expr, Loop, LoopKind, Message, Name, Stmt, Type, map_exprs, substitution, with_stack,
 };
 use crate::pipeline::{Func, Source};
-use crate::schedule::{Level, Plan, StagePlan};
+use crate::schedule::{Level, Plan, Role, StagePlan};
 use crate::simplify::Simplifier;
 
 type Result<T> = std::result::Result<T, LowerError>;
@@ -344,7 +344,8 @@ impl<'a> Nest<'a> {
         for (stage, offset) in stages.iter_mut().zip(&offsets) {
             stage.run_in(depth, var, offset, &extent, simplifier);
         }
-        let each = Loop { var, min: Expr::index(0), extent, kind, partition, body: Block::new() };
+        let reduces = stages.iter().any(|stage| stage.loops[depth].role == Role::ImpureRVar);
+        let each = Loop { var, min: Expr::index(0), extent, kind, partition, reduces, body: Block::new() };
         self.place(stages, depth + 1, Some(each), simplifier)
     }
 

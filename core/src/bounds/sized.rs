@@ -195,8 +195,7 @@ fn overreaching(pipeline: &Pipeline, sizes: &Sizes, inference: &mut Inference) -
         }
     }
     // A read that is checked as it happens would be checked at the surplus points too.
-    let checks = inference.guards.checks.values().flatten();
-    let checked = checks.filter(|check| is_exact(&check.read.2)).map(|check| check.read.0);
+    let checked = inference.guards.checks.values().flatten().map(|check| check.read.0);
     let unknown = pipeline.inputs.iter().map(|it| it.name).filter(|name| !sizes.buffers.contains_key(name));
     let in_doubt = with_consumers(pipeline, checked.chain(unknown).collect());
     let (exposed, overshot) = (edges::exposed(pipeline, |_, _| false), edges::overshot(pipeline));

@@ -99,7 +99,7 @@ pub fn guard_accesses(
                 memo: FxHashMap::default(),
                 holds_at_ends: FxHashMap::default(),
             };
-            let guarded = promise_predicate(&guard.definition());
+            let guarded = promise_predicate(&guard.definition(), &exposure.restricted);
             own_windows.extend(guard.own.into_iter().map(|(dim, limits)| (func.name, stage, dim, limits)));
             funcs[&func.name].stages[stage] = guarded;
         }

@@ -21,6 +21,8 @@ pub struct Exposure {
     pub stored: Dimensions,
     /// Of inline reductions, which are computed anew at each use.
     pub per_use: Dimensions,
+    /// The copies of those that test their caller's `where` themselves, and so have values everywhere.
+    pub restricted: FxHashSet<Name>,
 }
 
 impl Exposure {
@@ -28,7 +30,7 @@ impl Exposure {
         let (per_use, mut stored): (Dimensions, Dimensions) =
             exposed(parts, |_, _| false).into_iter().partition(|&(func, _)| is_inline_reduction(func));
         stored.retain(|(func, _)| parts.output(*func).is_some() || !parts.funcs[func].is_pointwise());
-        Exposure { stored, per_use }
+        Exposure { stored, per_use, restricted: FxHashSet::default() }
     }
 
     pub(super) fn contains(&self, dim: &(Name, usize)) -> bool {

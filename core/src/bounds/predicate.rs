@@ -1,7 +1,7 @@
 //! Writes the linear conditions of a `where` into the coordinates under it, as promises.
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::interval::USELESS;
 use super::is_exact;
@@ -12,8 +12,9 @@ use crate::pipeline::Definition;
 /// How many points of a domain are tried for one at which a `where` holds.
 const MOST_TRIES: usize = 1 << 12;
 
-/// Tightens the coordinates of an update by the linear conditions of its `where`.
-pub(super) fn promise_predicate(stage: &Definition) -> Definition {
+/// Tightens the coordinates of an update by the linear conditions of its `where`. Calls of `restricted` Funcs
+/// are left alone: promises on their arguments would make their own seem idle.
+pub(super) fn promise_predicate(stage: &Definition, restricted: &FxHashSet<Name>) -> Definition {
     let Some(predicate) = &stage.predicate else { return stage.clone() };
     let facts: Vec<Linear> = predicate.conjuncts().iter().filter_map(fact).collect();
     let tighten = |coordinate: &Expr| {
@@ -28,7 +29,10 @@ pub(super) fn promise_predicate(stage: &Definition) -> Definition {
         })
     };
     let in_calls = |e: &Expr, change: &dyn Fn(&Expr) -> Expr| {
-        let call = |e: Expr| if matches!(e.op(), Op::Call(..)) { e.map_args(change) } else { e };
+        let call = |e: Expr| match e.op() {
+            Op::Call(callee, _) if !restricted.contains(&callee) => e.map_args(change),
+            _ => e,
+        };
         Transformer::new(Expr::reads_memory, call).apply(e)
     };
     let coordinate =

@@ -62,6 +62,24 @@ fn scattered_callees(func: &Func) -> FxHashSet<Name> {
     scattered
 }
 
+/// The conditions of a `where` that are `usable`.
+fn conditions(predicate: &Option<Expr>, usable: impl Fn(&Expr) -> bool) -> Option<Expr> {
+    predicate.iter().flat_map(Expr::conjuncts).filter(usable).reduce(|all, next| all.and(next))
+}
+
+/// Has `func` read nothing where `condition` fails. Its values there are of no use.
+fn restrict(func: &mut Func, condition: &Expr) {
+    let first = &func.stages[0];
+    // Only an update can have a `where`.
+    if first.values.iter().any(Expr::reads_memory) {
+        let values = first.values.iter().map(|value| Expr::int(value.ty(), 0)).collect();
+        func.stages.insert(0, Definition { values, ..first.clone() });
+    }
+    for update in &mut func.stages[1..] {
+        update.predicate = Some(update.predicate.take().map_or(condition.clone(), |own| condition.and(own)));
+    }
+}
+
 struct Copier<'a, 'b> {
     lowering: &'a mut Lowering<'b>,
     /// The inline reductions that may be copied.
@@ -72,23 +90,39 @@ struct Copier<'a, 'b> {
 impl Copier<'_, '_> {
     /// Adds `func` to the pipeline, after the copies that it calls.
     fn add(&mut self, mut func: Func) {
-        let (name, mut copies, scattered) = (func.name, FxHashMap::default(), scattered_callees(&func));
-        let has_where = func.stages.iter().any(|stage| stage.predicate.is_some());
-        let mut redirect = Transformer::new(Expr::reads_memory, |e| match e.view() {
+        let (name, scattered) = (func.name, scattered_callees(&func));
+        for stage in &mut func.stages {
+            // The reads of a `where` cannot rely on its tests of data.
+            let predicate = stage.predicate.take();
+            let known = conditions(&predicate, |test| !test.reads_memory());
+            let predicate = predicate.map(|it| self.redirect(name, &scattered, known)(&it));
+            let known = conditions(&predicate, |test| calls_in([test]).iter().all(|call| call.0 != name));
+            *stage = Definition { predicate, ..stage.map_exprs(self.redirect(name, &scattered, known)) };
+        }
+        self.lowering.funcs.insert(name, func);
+    }
+
+    /// Turns the calls that `caller` makes where `known` holds into calls of copies.
+    fn redirect(
+        &mut self,
+        caller: Name,
+        scattered: &FxHashSet<Name>,
+        known: Option<Expr>,
+    ) -> impl FnMut(&Expr) -> Expr {
+        let mut copies = FxHashMap::default();
+        let mut calls = Transformer::new(Expr::reads_memory, move |e| match e.view() {
             (Op::Call(callee, element), at)
-                if scattered.contains(&callee) && self.can_copy(name, callee, at) =>
+                if scattered.contains(&callee) && self.can_copy(caller, callee, at) =>
             {
-                let copy = copies.entry((callee, at.to_vec())).or_insert_with(|| {
-                    let passed = if has_where { self.passed_under_where(callee, at) } else { Vec::new() };
-                    with_stack(|| self.copy(callee, at, &passed))
+                let (copy, vars) = copies.entry((callee, at.to_vec())).or_insert_with(|| {
+                    let known = known.as_ref().filter(|_| self.may_leave_inputs(callee, at));
+                    with_stack(|| self.copy(callee, at, known))
                 });
-                Expr::call(copy.0, element.into(), e.ty(), copy.1.iter().cloned())
+                Expr::call(*copy, element.into(), e.ty(), vars.iter().copied().map(Expr::var))
             }
             _ => e,
         });
-        func.stages.iter_mut().for_each(|stage| *stage = stage.map_exprs(|e| redirect.apply(e)));
-        drop(redirect);
-        self.lowering.funcs.insert(name, func);
+        move |e| calls.apply(e)
     }
 
     fn can_copy(&self, caller: Name, callee: Name, at: &[Expr]) -> bool {
@@ -97,53 +131,51 @@ impl Copier<'_, '_> {
             && self.copies < MOST_COPIES
     }
 
-    /// The dimensions whose coordinates stay arguments of a copy that is called under a `where`. The copy knows
-    /// nothing of that, and it may be all that keeps a coordinate inside an input.
-    fn passed_under_where(&self, callee: Name, at: &[Expr]) -> Vec<usize> {
-        let is_exposed = |dim: usize| self.lowering.exposure.per_use.contains(&(callee, dim));
-        (0..at.len()).filter(|&dim| is_exposed(dim) && !may_jump(&at[dim]) && !at[dim].is_uniform()).collect()
+    /// Whether a `where` may be all that keeps the reads behind a call inside the inputs.
+    fn may_leave_inputs(&self, callee: Name, at: &[Expr]) -> bool {
+        let is_exposed = |dim| self.lowering.exposure.per_use.contains(&(callee, dim));
+        at.iter().enumerate().any(|(dim, at)| is_exposed(dim) || at.reads_memory())
     }
 
-    /// The name of the copy, and the coordinates at which to call it. Those not `passed` are written into it.
-    fn copy(&mut self, callee: Name, at: &[Expr], passed: &[usize]) -> (Name, Vec<Expr>) {
+    /// The name of a copy of `callee` at `at`, and the variables to call it with. It reads only where
+    /// `known` holds.
+    fn copy(&mut self, callee: Name, at: &[Expr], known: Option<&Expr>) -> (Name, Vec<Name>) {
         self.copies += 1;
-        let (original, Lowering { names, exposure, .. }) = (&self.free[&callee], &mut *self.lowering);
+        let (original, Lowering { names, simplifier, .. }) = (&self.free[&callee], &mut *self.lowering);
         let name = names.numbered(&format!("{callee}.at"));
-        exposure.per_use.extend((0..passed.len()).map(|position| (name, position)));
-        let written = (0..at.len()).filter(|dim| !passed.contains(dim)).collect_vec();
-        let vars = written.iter().flat_map(|&dim| at[dim].vars()).unique().collect_vec();
-        let stems = passed.iter().map(|&dim| &original.args[dim]).chain(&vars);
-        let args = stems.map(|var| names.fresh(format!("{name}.{var}"))).collect_vec();
+        let vars = at.iter().chain(known).flat_map(Expr::vars).unique().collect_vec();
+        let args = vars.iter().map(|var| names.fresh(format!("{name}.{var}"))).collect_vec();
         let site = args.iter().copied().map(Expr::var).collect_vec();
-        let given =
-            passed.iter().map(|&dim| at[dim].clone()).chain(vars.iter().copied().map(Expr::var)).collect();
-        let renamed = vars.iter().copied().zip(site[passed.len()..].iter().cloned()).collect();
-        let written = written.iter().map(|&dim| (original.args[dim], at[dim].substitute_all(&renamed)));
-        let at =
-            passed.iter().map(|&dim| original.args[dim]).zip(site.iter().cloned()).chain(written).collect();
+        let renamed = vars.iter().copied().zip(site.iter().cloned()).collect();
+        let written = at.iter().map(|at| at.substitute_all(&renamed));
+        let written = original.args.iter().copied().zip(written).collect();
         let mut own_calls = Transformer::new(Expr::reads_memory, |e| match e.op() {
             Op::Call(own, element) if own == callee => Expr::call(name, element.into(), e.ty(), site.clone()),
             _ => e,
         });
-        let simplifier = &mut self.lowering.simplifier;
         let stage = |stage: &Definition| Definition {
             site: site.clone(),
-            ..stage.map_exprs(|e| simplifier.expr(&own_calls.apply(e).substitute_all(&at)))
+            ..stage.map_exprs(|e| simplifier.expr(&own_calls.apply(e).substitute_all(&written)))
         };
-        let copy = Func { name, args, stages: original.stages.iter().map(stage).collect() };
-        let plan = self.plan_of_copy(callee, &copy);
+        let mut copy = Func { name, args, stages: original.stages.iter().map(stage).collect() };
+        if let Some(known) = known {
+            restrict(&mut copy, &known.substitute_all(&renamed));
+            self.lowering.exposure.restricted.insert(name);
+        }
+        let plan = self.plan_of_copy(callee, &copy, at);
         self.lowering.plan.funcs.insert(name, plan);
         self.add(copy);
-        (name, given)
+        (name, vars)
     }
 
-    /// Loops over the reduction stay unrolled, unless they were split.
-    fn plan_of_copy(&self, callee: Name, copy: &Func) -> FuncPlan {
-        let mut plan = FuncPlan::new(copy);
-        for (own, given) in plan.stages.iter_mut().zip(&self.lowering.plan.funcs[&callee].stages) {
-            for dim in
-                own.dims.iter_mut().filter(|_| given.splits.is_empty() && self.copies <= MOST_UNROLLED_COPIES)
-            {
+    /// Loops over the reduction stay unrolled, unless they were split or that would repeat another reduction.
+    fn plan_of_copy(&self, callee: Name, copy: &Func, at: &[Expr]) -> FuncPlan {
+        let (mut plan, plans) = (FuncPlan::new(copy), &self.lowering.plan.funcs);
+        let is_inline = |func| plans.get(&func).is_some_and(|it| it.compute == Level::Inline);
+        let unrolls =
+            self.copies <= MOST_UNROLLED_COPIES && !calls_in(at).iter().any(|call| is_inline(call.0));
+        for (own, given) in plan.stages.iter_mut().rev().zip(plans[&callee].stages.iter().rev()) {
+            for dim in own.dims.iter_mut().filter(|_| unrolls && given.splits.is_empty()) {
                 dim.kind = given.position(dim.var).map_or(dim.kind, |position| given.dims[position].kind);
             }
             (own.atomic, own.allow_race_conditions) = (given.atomic, given.allow_race_conditions);

@@ -89,14 +89,18 @@ impl<'ctx> Emitter<'_, 'ctx> {
         ty: Type,
         mask: Mask<'ctx>,
     ) -> Value<'ctx> {
-        if ty.bits < 32 && self.has_gather(ty, mask) {
+        // Narrow elements are worth loading as words only if one instruction then brings them all.
+        if ty.bits < 32 && self.has_gather(Type::U32.with_lanes(ty.lanes), mask) {
             return self.b.cast(self.gather_runs(base, offsets, ty.element(), 1, mask), ty);
         }
         self.gather_in_steps(base, ty, offsets, ty, mask)
     }
 
     fn has_gather(&self, ty: Type, mask: Mask<'ctx>) -> bool {
-        self.target().isa == Isa::Avx512 && ty.lanes >= 8 && !self.loads_beat_gathers(ty, mask)
+        self.target().isa == Isa::Avx512
+            && ty.bits >= 32
+            && ty.lanes >= 8
+            && !self.loads_beat_gathers(ty, mask)
     }
 
     /// Loads a `ty` at `offsets` that count elements of the type `step`, and is aligned as those are.

@@ -167,6 +167,20 @@ fn phases_of_strided_loads_stay_within_their_span() {
 }
 
 #[test]
+fn bytes_are_loaded_as_words_only_by_a_gather_instruction() {
+    let levels = Expr::load("levels".into(), Type::U16, dense(Expr::index(0), 64));
+    let entries = Expr::load("curve".into(), Type::U8, levels.cast(Type::I32));
+    let inputs = [("curve".into(), Type::U8), ("levels".into(), Type::U16)];
+    let lookup =
+        module(&inputs, &[("out".into(), Type::U8)], vec![store("out", dense(Expr::index(0), 64), entries)]);
+    for (cpu, expected) in [("skylake-avx512", "vpgatherdd"), ("znver5", "movzbl")] {
+        let target = Target { cpu: cpu.into(), ..Target::generic(Isa::Avx512) };
+        let code = assembly(&lookup, &options(&target, true)).unwrap();
+        assert!(code.contains(expected) && !code.contains("vpinsrd"), "{cpu}: {code}");
+    }
+}
+
+#[test]
 fn gathers_from_several_rows_share_their_offsets() {
     let gathers = |rows: i64| {
         let columns = Expr::load("columns".into(), Type::I32, dense(Expr::index(0), 8));
